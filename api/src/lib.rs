@@ -1,0 +1,1 @@
+//! Resource types of the olm.operatorframework.io API.

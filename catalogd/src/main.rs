@@ -1,0 +1,2 @@
+//! Serves file-based catalogs over an authenticated HTTPS API.
+fn main() {}

@@ -1,0 +1,1 @@
+//! Turns operator bundles into Kubernetes objects, and compares CRDs.

@@ -1,0 +1,1 @@
+//! Client of catalogd's HTTP API.

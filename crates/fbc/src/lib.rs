@@ -1,0 +1,1 @@
+//! File-based catalogs: the model, and JSON and YAML reading.

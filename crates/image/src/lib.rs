@@ -1,0 +1,1 @@
+//! Registries, credentials, mirrors, signatures and layers.

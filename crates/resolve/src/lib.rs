@@ -1,0 +1,1 @@
+//! Versions, ranges, upgrade graphs and the dependency solver.

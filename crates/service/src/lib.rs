@@ -1,0 +1,1 @@
+//! What both servers share: TLS, probes, metrics, leases and shutdown.

@@ -1,0 +1,2 @@
+//! Resolves, installs, upgrades and removes Kubernetes extensions.
+fn main() {}

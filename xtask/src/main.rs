@@ -1,0 +1,2 @@
+//! The project's demo, test and benchmark commands.
+fn main() {}
