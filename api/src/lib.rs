@@ -1,1 +1,19 @@
-//! Resource types of the olm.operatorframework.io API.
+//! Resource types of `olm.operatorframework.io/v1`.
+//!
+//! The doc comments on fields become the descriptions that `kubectl explain` prints, so they speak to
+//! cluster admins. After changing a type, run `cargo run -p olm-api --example crdgen`.
+
+pub mod catalog;
+pub mod conditions;
+pub mod extension;
+pub mod keys;
+pub mod object_set;
+mod schema;
+
+pub use catalog::ClusterCatalog;
+pub use extension::ClusterExtension;
+pub use object_set::ClusterObjectSet;
+pub use schema::crds;
+
+/// The API group of all three resources.
+pub const GROUP: &str = "olm.operatorframework.io";

@@ -1,0 +1,125 @@
+//! What an extension reports.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::conditions::Condition;
+use crate::schema::never_observed;
+
+/// What is installed, and what happens next.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ClusterExtensionStatus {
+    /// The generation of the spec that this status describes.
+    #[serde(default = "never_observed")]
+    pub observed_generation: i64,
+    /// Ready is True when the installed bundle satisfies the spec and its probes pass; otherwise Reconciling
+    /// or Stalled says whether that can change without help. Installed is True once any bundle has rolled
+    /// out, and Available while it passes its probes. Progressing says what the controller is doing, or what
+    /// stops it. Deprecated, PackageDeprecated, ChannelDeprecated and BundleDeprecated relay the catalog.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
+    pub conditions: Vec<Condition>,
+    /// What is installed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub install: Option<InstallStatus>,
+    /// The installed ClusterObjectSet, followed by those that are rolling out.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
+    pub active_revisions: Vec<RevisionStatus>,
+    /// An upgrade that is held back, and why.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub available_upgrade: Option<AvailableUpgrade>,
+    /// With the CatalogPath policy: the versions still to be installed, in order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub upgrade_path: Vec<String>,
+    /// The upgrade that was rolled back.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failed_upgrade: Option<VersionNote>,
+    /// Newer versions that were not chosen, and why.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub passed_over: Vec<VersionNote>,
+    /// The extensions that this one needs.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub dependencies: Vec<DependencyStatus>,
+    /// Objects of the bundle that are not installed, and why.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub omitted: Vec<String>,
+    /// What the account in spec.actAs must be allowed to do before anything is written.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub missing_permissions: Vec<String>,
+    /// Things that work today but need attention, such as a bundle that won't support the cluster's next version.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
+}
+
+/// What is installed.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+pub struct InstallStatus {
+    /// The installed bundle.
+    pub bundle: BundleMetadata,
+    /// The ClusterCatalog that it came from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub catalog: Option<String>,
+}
+
+/// The identity of a bundle.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+pub struct BundleMetadata {
+    /// The bundle's name in its catalog.
+    pub name: String,
+    /// Its semantic version.
+    #[schemars(pattern("^[0-9]"))]
+    pub version: String,
+    /// Its release, which orders rebuilds of one version.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 20))]
+    pub release: Option<String>,
+}
+
+/// An active revision.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+pub struct RevisionStatus {
+    /// The name of the ClusterObjectSet.
+    pub name: String,
+    /// Its Available and Progressing conditions, while it rolls out.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
+    pub conditions: Vec<Condition>,
+}
+
+/// An upgrade that is held back.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct AvailableUpgrade {
+    /// The bundle's name.
+    pub name: String,
+    /// Its version. Put it in spec.upgrade.approvedVersion to approve it.
+    pub version: String,
+    /// What it would be allowed to do that the installed bundle is not.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub added_permissions: Vec<String>,
+    /// What it is waiting for.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub message: String,
+}
+
+/// A version, and what there is to say about it.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+pub struct VersionNote {
+    /// The version.
+    pub version: String,
+    /// Why it is not installed.
+    pub message: String,
+}
+
+/// An extension that another one needs.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+pub struct DependencyStatus {
+    /// The name of its ClusterExtension.
+    pub name: String,
+    /// Its package.
+    pub package: String,
+    /// The version that was chosen for it.
+    pub version: String,
+}

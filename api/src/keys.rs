@@ -1,0 +1,60 @@
+//! Names of labels, annotations and finalizers.
+
+macro_rules! keys {
+    ($($(#[$doc:meta])+ $name:ident = $suffix:literal;)+) => {
+        $($(#[$doc])+ pub const $name: &str = concat!("olm.operatorframework.io/", $suffix);)+
+    };
+}
+
+keys! {
+    /// Label on a catalog: its own name, so that selectors can pick it.
+    METADATA_NAME = "metadata.name";
+    /// Label on revisions and managed objects: the kind of their owner.
+    OWNER_KIND = "owner-kind";
+    /// Label on revisions, their Secrets and managed objects: the name of their extension.
+    OWNER_NAME = "owner-name";
+    /// Label on a Secret of object data: the revision that it belongs to.
+    REVISION_NAME = "revision-name";
+    /// Label on an extension: `true` while it exists only as a dependency of others.
+    AUTOMATIC = "automatic";
+
+    /// Annotation on revisions and managed objects: the package.
+    PACKAGE_NAME = "package-name";
+    /// Annotation on a revision: the bundle's name.
+    BUNDLE_NAME = "bundle-name";
+    /// Annotation on revisions and managed objects: the bundle's version.
+    BUNDLE_VERSION = "bundle-version";
+    /// Annotation on a revision: the bundle's release, if it has one.
+    BUNDLE_RELEASE = "bundle-release";
+    /// Annotation on a revision: the bundle's image.
+    BUNDLE_REFERENCE = "bundle-reference";
+    /// Annotation on a revision: the catalog's record of the bundle, as JSON.
+    RESOLVED = "resolved";
+    /// Annotation on a revision: a digest of all that its objects were rendered from.
+    INPUTS = "inputs";
+    /// Annotation on a revision: the files of the bundle that were left out, as JSON.
+    OMITTED = "omitted";
+    /// Annotation on a revision: `Succeeded` or `Failed`, once that is known.
+    OUTCOME = "outcome";
+    /// Annotation on a failed revision: a digest of the request that led to it.
+    FAILED_REQUEST = "failed-request";
+    /// Annotation on a managed object: the number of the revision that holds it.
+    REVISION = "revision";
+    /// Annotation on a managed object that existed before its extension did.
+    ADOPTED = "adopted";
+    /// Annotation on an automatic extension: the extensions that it was created for, joined by commas.
+    REQUIRED_BY = "required-by";
+    /// Annotation on a webhook configuration, CRD or APIService: `<namespace>/<name>` of the serving
+    /// certificate's Secret, which the controller issues, and whose CA it keeps in `caBundle`.
+    INJECT_CA_FROM = "inject-ca-from";
+
+    /// Finalizer on a catalog.
+    DELETE_SERVER_CACHE = "delete-server-cache";
+    /// Finalizer on an extension.
+    UNINSTALL = "uninstall";
+    /// Finalizer on a revision.
+    TEARDOWN = "teardown";
+
+    /// Type of the Secrets that hold a revision's objects.
+    OBJECT_DATA = "object-data";
+}
