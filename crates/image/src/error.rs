@@ -1,0 +1,118 @@
+//! Why a pull failed, in one sentence that is fit for a status condition.
+
+use std::{io, path::PathBuf};
+
+use crate::{Digest, ImageRef};
+
+/// A failed pull. Its `Display` names the image and the whole chain of causes.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("image {image}: {cause}")]
+pub struct Error {
+    image: String,
+    cause: Cause,
+}
+
+impl Error {
+    pub(crate) fn new(image: &ImageRef, cause: Cause) -> Self {
+        Self { image: image.to_string(), cause }
+    }
+
+    /// What went wrong.
+    pub fn cause(&self) -> &Cause {
+        &self.cause
+    }
+
+    /// Whether the fault is in the image itself, so that pulling the same digest again cannot help.
+    pub fn is_permanent(&self) -> bool {
+        matches!(self.cause, Cause::Malformed(_) | Cause::TooLarge(_))
+    }
+}
+
+/// The kinds of failure.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Cause {
+    /// No connection, or one that broke or stalled.
+    #[error("{0}")]
+    Transport(String),
+    /// The registry has no such manifest or blob.
+    #[error("not found in the registry ({0})")]
+    NotFound(String),
+    /// The registry wants other credentials.
+    #[error("access denied ({0}): check the image's name and the pull secret")]
+    Denied(String),
+    /// Any other refusal.
+    #[error("the registry answered {0}")]
+    Refused(String),
+    /// The bytes that arrived are not the ones that were asked for.
+    #[error("wrong digest: expected {expected}, but the registry sent {found}")]
+    WrongDigest {
+        /// What the reference or the manifest names.
+        expected: Digest,
+        /// What arrived.
+        found: Digest,
+    },
+    /// A blob is longer or shorter than the manifest says.
+    #[error("blob {digest} does not have the size of {expected} bytes that its manifest declares")]
+    WrongSize {
+        /// The blob.
+        digest: Digest,
+        /// Its declared size.
+        expected: u64,
+    },
+    /// A manifest, configuration or layer that cannot be read.
+    #[error("{0}")]
+    Malformed(String),
+    /// Something is past its limit, which the message names.
+    #[error("{0}")]
+    TooLarge(String),
+}
+
+impl Cause {
+    pub(crate) fn too_large(what: &str, limit: u64) -> Self {
+        Self::TooLarge(format!("{what} is larger than the limit of {limit} bytes"))
+    }
+}
+
+impl From<reqwest::Error> for Cause {
+    fn from(error: reqwest::Error) -> Self {
+        // The URL of a redirected blob holds a signature, so only its host is told.
+        let host = error.url().and_then(|url| url.host_str()).unwrap_or("the registry").to_owned();
+        let what = match (error.is_connect(), error.is_timeout()) {
+            (true, _) => "cannot connect to",
+            (false, true) => "timed out waiting for",
+            (false, false) => "lost the connection to",
+        };
+        Self::Transport(format!("{what} {host}: {}", chain(&error.without_url())))
+    }
+}
+
+impl From<io::Error> for Cause {
+    fn from(error: io::Error) -> Self {
+        match error.kind() {
+            io::ErrorKind::FileTooLarge => Self::TooLarge(error.to_string()),
+            _ => Self::Malformed(error.to_string()),
+        }
+    }
+}
+
+/// Why a [`Puller`](crate::Puller) could not be made.
+#[derive(Debug, thiserror::Error)]
+pub enum SetupError {
+    /// The directory of CA certificates is unreadable, or holds none.
+    #[error("cannot load CA certificates from {}: {}", .0.display(), .1)]
+    Roots(PathBuf, String),
+    /// The cache directory is unusable.
+    #[error("cannot use {} as the image cache: {}", .0.display(), .1)]
+    Cache(PathBuf, io::Error),
+    /// The TLS client could not be built.
+    #[error("cannot set up the registry client: {0}")]
+    Client(String),
+}
+
+pub(crate) fn chain(error: &dyn std::error::Error) -> String {
+    let mut causes: Vec<_> =
+        std::iter::successors(Some(error), |error| error.source()).map(ToString::to_string).collect();
+    causes.dedup();
+    causes.join(": ")
+}

@@ -1,0 +1,102 @@
+//! Reads manifests, indexes and image configurations.
+
+use std::collections::BTreeMap;
+
+use oci_client::{
+    client::{current_platform_resolver, linux_amd64_resolver},
+    manifest::{ImageIndexEntry, OciDescriptor},
+};
+use serde::Deserialize;
+
+use crate::{Cause, Digest, ImageRef, InvalidDigest};
+
+/// An image's table of contents.
+#[derive(Clone, Debug)]
+pub struct Image {
+    /// The reference by digest. For a multi-platform image, that is the digest of its index.
+    pub reference: ImageRef,
+    /// The labels of its configuration.
+    pub labels: BTreeMap<String, String>,
+    /// Its layers, lowest first.
+    pub layers: Vec<Descriptor>,
+}
+
+/// A blob of an image. A descriptor's `urls` are dropped: an image must not steer requests elsewhere.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Descriptor {
+    /// The digest of the bytes as stored, which are usually compressed.
+    pub digest: Digest,
+    /// The number of those bytes.
+    pub size: u64,
+}
+
+pub(crate) struct Manifest {
+    pub(crate) config: Descriptor,
+    pub(crate) layers: Vec<Descriptor>,
+}
+
+pub(crate) enum Document {
+    Manifest(Manifest),
+    /// An index, reduced to the manifest to use.
+    Index(Digest),
+}
+
+pub(crate) fn parse(bytes: &[u8]) -> Result<Document, Cause> {
+    #[derive(Deserialize)]
+    struct Raw {
+        manifests: Option<Vec<ImageIndexEntry>>,
+        config: Option<OciDescriptor>,
+        layers: Option<Vec<OciDescriptor>>,
+    }
+    match serde_json::from_slice(bytes).map_err(malformed)? {
+        Raw { manifests: Some(entries), .. } => {
+            let chosen = choose(&entries).ok_or_else(|| malformed("the index lists no image"))?;
+            Ok(Document::Index(chosen.parse().map_err(malformed::<InvalidDigest>)?))
+        }
+        Raw { config: Some(config), layers, .. } => Ok(Document::Manifest(Manifest {
+            config: descriptor(&config)?,
+            layers: layers.iter().flatten().map(descriptor).collect::<Result<_, _>>()?,
+        })),
+        Raw { .. } => Err(malformed("it is neither an OCI nor a Docker schema 2 manifest or index")),
+    }
+}
+
+/// Nothing in a catalog or a bundle is run, so any platform will do when ours is missing.
+fn choose(entries: &[ImageIndexEntry]) -> Option<String> {
+    // BuildKit lists its attestations under the platform unknown/unknown.
+    let is_image = |entry: &&ImageIndexEntry| {
+        entry.platform.as_ref().is_none_or(|platform| platform.os.to_string() != "unknown")
+    };
+    current_platform_resolver(entries)
+        .or_else(|| linux_amd64_resolver(entries))
+        .or_else(|| entries.iter().find(is_image).map(|entry| entry.digest.clone()))
+}
+
+fn descriptor(raw: &OciDescriptor) -> Result<Descriptor, Cause> {
+    Ok(Descriptor {
+        digest: raw.digest.parse().map_err(malformed::<InvalidDigest>)?,
+        size: raw.size.try_into().map_err(|_| malformed("a blob has a negative size"))?,
+    })
+}
+
+fn malformed<E: std::fmt::Display>(error: E) -> Cause {
+    Cause::Malformed(format!("unreadable manifest: {error:.300}", error = error.to_string()))
+}
+
+pub(crate) fn labels(configuration: &[u8]) -> Result<BTreeMap<String, String>, Cause> {
+    #[derive(Deserialize)]
+    struct File {
+        config: Option<Config>,
+    }
+    #[derive(Deserialize)]
+    struct Config {
+        #[serde(rename = "Labels")]
+        labels: Option<BTreeMap<String, String>>,
+    }
+    if configuration.is_empty() {
+        return Ok(BTreeMap::new());
+    }
+    let file: File = serde_json::from_slice(configuration)
+        .map_err(|error| Cause::Malformed(format!("unreadable configuration: {:.300}", error.to_string())))?;
+    Ok(file.config.and_then(|config| config.labels).unwrap_or_default())
+}
