@@ -1,1 +1,24 @@
-//! Turns operator bundles into Kubernetes objects, and compares CRDs.
+//! Turns operator bundles into Kubernetes objects, and says what installing them would risk and need.
+//!
+//! [`Bundle::load`] reads a bundle's files, [`render`] makes its objects, and [`phases`] orders them.
+//! [`crd`] judges changes to CRDs, and [`permissions`] answers questions about RBAC. Nothing here does I/O.
+
+mod config;
+mod conform;
+pub mod crd;
+mod csv;
+mod fields;
+mod finding;
+mod load;
+mod names;
+mod object;
+pub mod permissions;
+mod phases;
+mod render;
+
+pub use config::{ConfigError, ConfigSource, InstallModes, merge_config};
+pub use finding::{Finding, Findings, InvalidBundle, Origin, summarize};
+pub use load::Bundle;
+pub use object::Object;
+pub use phases::{Phase, TooManyObjects, phases};
+pub use render::{Certificates, Options, Rendered, render};

@@ -1,0 +1,5 @@
+//! RBAC.
+
+mod rule;
+
+pub use self::rule::Rule;

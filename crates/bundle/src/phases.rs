@@ -1,0 +1,84 @@
+//! The order in which objects are applied.
+
+use crate::Object;
+
+const MAX_PHASES: usize = 20;
+const MAX_OBJECTS: usize = 50;
+
+/// Each phase's name, and its kinds by API group.
+#[rustfmt::skip]
+const ORDER: [(&str, &[(&str, &[&str])]); 13] = [
+    ("namespaces", &[("", &["Namespace"])]),
+    ("policies", &[
+        ("networking.k8s.io", &["NetworkPolicy"]),
+        ("policy", &["PodDisruptionBudget"]),
+        ("scheduling.k8s.io", &["PriorityClass"]),
+    ]),
+    ("identity", &[("", &["ServiceAccount"])]),
+    ("configuration", &[("", &["Secret", "ConfigMap"]), ("operators.coreos.com", &["OperatorCondition"])]),
+    ("storage", &[("", &["PersistentVolume", "PersistentVolumeClaim"]), ("storage.k8s.io", &["StorageClass"])]),
+    ("crds", &[("apiextensions.k8s.io", &["CustomResourceDefinition"])]),
+    ("roles", &[("rbac.authorization.k8s.io", &["ClusterRole", "Role"])]),
+    ("bindings", &[("rbac.authorization.k8s.io", &["ClusterRoleBinding", "RoleBinding"])]),
+    ("infrastructure", &[("", &["Service"]), ("cert-manager.io", &["Issuer", "Certificate"])]),
+    ("deploy", &[]),
+    ("scaling", &[("autoscaling.k8s.io", &["VerticalPodAutoscaler"])]),
+    ("publish", &[
+        ("monitoring.coreos.com", &["PrometheusRule", "ServiceMonitor", "PodMonitor"]),
+        ("networking.k8s.io", &["Ingress"]),
+        ("route.openshift.io", &["Route"]),
+        ("console.openshift.io", &[
+            "ConsoleYAMLSample", "ConsoleQuickStart", "ConsoleCLIDownload", "ConsoleLink", "ConsolePlugin",
+        ]),
+    ]),
+    // Last, because the API server calls these as soon as they exist.
+    ("admission", &[
+        ("admissionregistration.k8s.io", &["ValidatingWebhookConfiguration", "MutatingWebhookConfiguration"]),
+        ("apiregistration.k8s.io", &["APIService"]),
+    ]),
+];
+
+/// Objects that are applied together, and are ready before the next phase starts.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Phase {
+    /// Such as `crds`, or `crds-2` for its next fifty objects.
+    pub name: String,
+    /// Sorted by group, version, kind, namespace and name.
+    pub objects: Vec<Object>,
+}
+
+/// More objects than a ClusterObjectSet can hold.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error(
+    "{objects} objects need {phases} phases, but a revision holds at most {MAX_PHASES} phases of {MAX_OBJECTS} objects"
+)]
+pub struct TooManyObjects {
+    objects: usize,
+    phases: usize,
+}
+
+/// Sorts objects into phases, leaving out the empty ones and splitting the large ones.
+pub fn phases(mut objects: Vec<Object>) -> Result<Vec<Phase>, TooManyObjects> {
+    fn identity(object: &Object) -> (&str, &str, &str, Option<&str>, &str) {
+        (object.group(), object.version(), object.kind(), object.namespace(), object.name())
+    }
+    objects.sort_by(|a, b| identity(a).cmp(&identity(b)));
+    let mut phases = Vec::new();
+    for (name, _) in ORDER {
+        let members: Vec<Object> = objects.iter().filter(|it| phase_of(it) == name).cloned().collect();
+        phases.extend(members.chunks(MAX_OBJECTS).enumerate().map(|(index, objects)| Phase {
+            name: if index == 0 { name.to_owned() } else { format!("{name}-{}", index + 1) },
+            objects: objects.to_vec(),
+        }));
+    }
+    if phases.len() > MAX_PHASES {
+        return Err(TooManyObjects { objects: objects.len(), phases: phases.len() });
+    }
+    Ok(phases)
+}
+
+fn phase_of(object: &Object) -> &'static str {
+    let (group, kind) = (object.group(), object.kind());
+    let holds = |members: &[(&str, &[&str])]| members.iter().any(|it| it.0 == group && it.1.contains(&kind));
+    ORDER.iter().find(|(_, members)| holds(members)).map_or("deploy", |(name, _)| name)
+}
