@@ -1,6 +1,9 @@
-//! An RBAC rule.
+//! An RBAC rule, and which part of it other rules don't cover.
 
 use serde::{Deserialize, Serialize};
+
+/// A rule that spells out more combinations than this is judged as a whole.
+const MAX_COMBINATIONS: usize = 20_000;
 
 /// Kubernetes' PolicyRule. It serialises as Go's does, since generated names hold a hash of that.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
@@ -32,4 +35,63 @@ impl Rule {
             ..Self::default()
         }
     }
+
+    /// The parts of this rule that none of `held` allows.
+    pub(super) fn beyond(&self, held: &[&Self]) -> Vec<Self> {
+        if held.iter().any(|it| it.covers(self)) {
+            return Vec::new();
+        }
+        let lists =
+            [&self.verbs, &self.api_groups, &self.resources, &self.resource_names, &self.non_resource_urls];
+        if lists.iter().map(|list| list.len().max(1)).fold(1, usize::saturating_mul) > MAX_COMBINATIONS {
+            return vec![self.clone()];
+        }
+        let lacking = |mut target: Self| {
+            let relevant: Vec<&&Self> = held.iter().filter(|it| it.covers(&target)).collect();
+            let verbs = self.verbs.iter().filter(|verb| !relevant.iter().any(|it| allows(&it.verbs, verb)));
+            target.verbs = verbs.cloned().collect();
+            (!target.verbs.is_empty()).then_some(target)
+        };
+        self.targets().into_iter().filter_map(lacking).collect()
+    }
+
+    /// A rule without verbs for each URL, resource or named object that this one is about.
+    fn targets(&self) -> Vec<Self> {
+        let urls = self.non_resource_urls.iter();
+        let mut targets: Vec<Self> =
+            urls.map(|url| Self { non_resource_urls: vec![url.clone()], ..Self::default() }).collect();
+        for group in &self.api_groups {
+            for resource in &self.resources {
+                let all = Self::new(&[], group, &[resource]);
+                let names = self.resource_names.iter();
+                targets.extend(names.map(|name| Self { resource_names: vec![name.clone()], ..all.clone() }));
+                targets.extend(self.resource_names.is_empty().then_some(all));
+            }
+        }
+        targets
+    }
+
+    /// Whether this rule alone allows all that `other` does, as Kubernetes' escalation check has it.
+    fn covers(&self, other: &Self) -> bool {
+        let resource = |resource: &String| {
+            let of_any = resource.split_once('/').map(|(_, subresource)| format!("*/{subresource}"));
+            allows(&self.resources, resource) || of_any.is_some_and(|it| self.resources.contains(&it))
+        };
+        let url = |url: &String| {
+            let is_under = |held: &String| held.ends_with('*') && url.starts_with(held.trim_end_matches('*'));
+            self.non_resource_urls.iter().any(|held| held == url || is_under(held))
+        };
+        let names = self.resource_names.is_empty()
+            || (!other.resource_names.is_empty()
+                && other.resource_names.iter().all(|name| self.resource_names.contains(name)));
+        names
+            && other.api_groups.iter().all(|group| allows(&self.api_groups, group))
+            && other.resources.iter().all(resource)
+            && other.verbs.iter().all(|verb| allows(&self.verbs, verb))
+            && other.non_resource_urls.iter().all(url)
+    }
+}
+
+fn allows(held: &[String], wanted: &str) -> bool {
+    held.iter().any(|held| held == "*" || held == wanted)
 }

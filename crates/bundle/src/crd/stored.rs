@@ -1,0 +1,138 @@
+//! The `StoredData` check: whether the objects that exist would come to harm under a new CRD.
+
+use std::collections::{BTreeSet, HashSet};
+use std::fmt;
+
+use serde_json::Value;
+
+use super::validation::Validator;
+use super::{Change, converts_by_webhook, structure, version, versions};
+use crate::fields::text;
+
+/// A reason why an object doesn't suit a schema. It names the field, and never quotes the object's values.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Violation {
+    /// Such as `spec.ports[2].name`, or empty for the whole object.
+    pub field: String,
+    /// What is wrong with it, such as `must be at most 10`.
+    pub message: String,
+}
+
+impl fmt::Display for Violation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", if self.field.is_empty() { "the object" } else { &self.field }, self.message)
+    }
+}
+
+/// Checks stored objects against one version of a new CRD.
+pub struct StoredData<'a> {
+    version: &'a str,
+    list_version: &'a str,
+    old: &'a Value,
+    /// Absent if only the new operator's webhook could tell what the objects look like in `version`.
+    new: Option<&'a Value>,
+    validator: Validator,
+}
+
+impl<'a> StoredData<'a> {
+    /// The checks that stored objects must pass before `new` replaces `old`, given their [`compare`](super::compare).
+    ///
+    /// There is one for each version whose schema has a finding, and one for a new storage version, under
+    /// which all objects will be rewritten.
+    pub fn plan(old: &'a Value, new: &'a Value, changes: &[Change]) -> Vec<Self> {
+        let mut concerned = BTreeSet::new();
+        for change in changes {
+            if let Change::Schema { version, .. } = change {
+                concerned.insert(version.as_str());
+            }
+        }
+        let storage = |crd| versions(crd).find(|version| version.storage).map(|version| version.name);
+        if storage(old) != storage(new) && !converts_by_webhook(new) {
+            concerned.extend(storage(new));
+        }
+        // No object is read, written or kept in a version that is neither served nor stored.
+        let stored = |name| crate::fields::texts(&old["status"]["storedVersions"]).any(|it| it == name);
+        let in_use = versions(new).filter(|it| it.served || it.storage || stored(it.name));
+        in_use
+            .filter(|it| concerned.contains(it.name))
+            .filter_map(|it| Self::new(old, new, it.name))
+            .collect()
+    }
+
+    /// The check for the version of `new` with this name, if there is one.
+    pub fn new(old: &'a Value, new: &'a Value, name: &str) -> Option<Self> {
+        let target = version(new, name)?;
+        // Reading through another version than the stored one hides the fields that it lacks. That is
+        // right for a version that stays as it is, but not for one that objects are about to move to.
+        let moves_here = target.storage && !converts_by_webhook(new);
+        let source = versions(old)
+            .max_by_key(|it| (it.served, moves_here && it.storage, it.name == name, it.storage))?;
+        Some(Self {
+            version: target.name,
+            list_version: source.name,
+            old: source.schema,
+            new: (source.name == name || !converts_by_webhook(new)).then_some(target.schema),
+            validator: Validator::default(),
+        })
+    }
+
+    /// The version of the new CRD that objects are checked against.
+    pub fn version(&self) -> &str {
+        self.version
+    }
+
+    /// The version at which to list the objects from the cluster.
+    pub fn list_version(&self) -> &str {
+        self.list_version
+    }
+
+    /// The harm that the new CRD would do to one listed object, and whatever cannot be ruled out.
+    ///
+    /// A fault that the object already has under the old schema is not the upgrade's doing, and is left out.
+    pub fn check(&self, object: &Value) -> Vec<Violation> {
+        let Some(new) = self.new else {
+            let message =
+                format!("cannot be checked, because the cluster does not serve version {}", self.version);
+            return vec![Violation { field: String::new(), message }];
+        };
+        let (lost, mut invalid) = examine(&self.validator, new, object);
+        if !invalid.is_empty() {
+            let already: HashSet<Violation> =
+                examine(&self.validator, self.old, object).1.into_iter().collect();
+            invalid.retain(|violation| !already.contains(violation));
+        }
+        let message = format!("would be lost, because version {} has no such field", self.version);
+        lost.into_iter().map(|field| Violation { field, message: message.clone() }).chain(invalid).collect()
+    }
+}
+
+/// What the API server would make of `object`: the fields that it prunes, and the faults in the rest.
+fn examine(validator: &Validator, schema: &Value, object: &Value) -> (Vec<String>, Vec<Violation>) {
+    let mut object = object.clone();
+    let lost = structure::prune(schema, &mut object);
+    structure::default(schema, &mut object);
+    (lost, validator.validate(schema, &object))
+}
+
+fn schema_of<'a>(crd: &'a Value, object: &Value) -> Option<&'a Value> {
+    Some(version(crd, text(&object["apiVersion"]).rsplit('/').next()?)?.schema)
+}
+
+/// Removes the fields of a custom resource that `crd` doesn't declare, and returns their paths.
+///
+/// Creating the object would drop them too, but server-side apply refuses them.
+pub fn prune(crd: &Value, object: &mut Value) -> Vec<String> {
+    schema_of(crd, object).map(|schema| structure::prune(schema, object)).unwrap_or_default()
+}
+
+/// Every fault of a custom resource under `crd`, undeclared fields included.
+pub fn validate(crd: &Value, object: &Value) -> Vec<Violation> {
+    let Some(schema) = schema_of(crd, object) else {
+        return vec![Violation { field: "apiVersion".into(), message: "is not a version of the CRD".into() }];
+    };
+    let (lost, invalid) = examine(&Validator::default(), schema, object);
+    lost.into_iter()
+        .map(|field| Violation { field, message: "is not in the schema".into() })
+        .chain(invalid)
+        .collect()
+}
