@@ -1,0 +1,194 @@
+//! Finds blobs by schema, package, name and what they provide, without reading them.
+
+use std::{collections::BTreeMap, ops::Range, sync::Arc};
+
+use itertools::{Either, Itertools};
+use olm_fbc::schema;
+use serde::{Deserialize, Serialize};
+
+/// One blob. A key that it lacks is empty.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Entry {
+    pub schema: Arc<str>,
+    pub package: Arc<str>,
+    pub name: Arc<str>,
+    /// Of its line, with the line feed.
+    pub length: u64,
+    #[serde(skip)]
+    offset: u64,
+}
+
+impl Entry {
+    pub fn range(&self) -> Range<u64> {
+        self.offset..self.offset + self.length
+    }
+}
+
+/// Something that a bundle can be looked up by.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Fact {
+    /// It provides this API.
+    Api { group: String, version: String, kind: String },
+    /// It has this `olm.label`.
+    Label(String),
+    /// It has a property of this type.
+    Property(String),
+}
+
+impl Fact {
+    fn weight(&self) -> usize {
+        size_of::<(Self, Vec<usize>)>()
+            + match self {
+                Self::Api { group, version, kind } => group.len() + version.len() + kind.len(),
+                Self::Label(text) | Self::Property(text) => text.len(),
+            }
+    }
+}
+
+/// The blobs of a file or of a whole catalog, in order. This is the part of an index that is saved.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Listing {
+    entries: Vec<Entry>,
+    #[serde(with = "pairs")]
+    facts: BTreeMap<Fact, Vec<usize>>,
+    #[serde(skip)]
+    weight: usize,
+}
+
+impl Listing {
+    pub fn push(&mut self, schema: &str, package: &str, name: &str, length: u64) {
+        let last = self.entries.last();
+        let share = |text: &str, earlier: Option<&Arc<str>>| {
+            earlier.filter(|earlier| ***earlier == *text).cloned().unwrap_or_else(|| text.into())
+        };
+        let entry = Entry {
+            schema: share(schema, last.map(|last| &last.schema)),
+            package: share(package, last.map(|last| &last.package)),
+            name: name.into(),
+            length,
+            offset: 0,
+        };
+        self.weight += 2 * size_of::<Entry>() + schema.len() + package.len() + name.len();
+        self.entries.push(entry);
+    }
+
+    /// Records a fact about the blob that was pushed last.
+    pub fn note(&mut self, fact: Fact) {
+        let Some(position) = self.entries.len().checked_sub(1) else { return };
+        let holders = self.facts.entry(fact).or_insert_with_key(|fact| {
+            self.weight += fact.weight();
+            Vec::new()
+        });
+        if holders.last() != Some(&position) {
+            self.weight += size_of::<usize>();
+            holders.push(position);
+        }
+    }
+
+    pub fn append(&mut self, other: &Self) {
+        let first = self.entries.len();
+        self.entries.extend_from_slice(&other.entries);
+        for (fact, holders) in &other.facts {
+            self.facts.entry(fact.clone()).or_default().extend(holders.iter().map(|at| first + at));
+        }
+        self.weight += other.weight;
+    }
+
+    /// Roughly the bytes of memory that indexing these blobs takes.
+    pub fn weight(&self) -> usize {
+        self.weight
+    }
+}
+
+/// Exact values that a blob must have.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Filter<'a> {
+    pub schema: Option<&'a str>,
+    pub package: Option<&'a str>,
+    pub name: Option<&'a str>,
+}
+
+type Key = fn(&Entry) -> &str;
+const KEYS: [Key; 3] = [|entry| &entry.schema, |entry| &entry.package, |entry| &entry.name];
+
+#[derive(Debug)]
+pub struct Index {
+    listing: Listing,
+    /// For each key, the entries' positions, sorted by that key and then by position.
+    orders: [Vec<usize>; 3],
+}
+
+impl Index {
+    pub fn new(mut listing: Listing) -> Self {
+        listing.entries.shrink_to_fit();
+        let mut offset = 0;
+        for entry in &mut listing.entries {
+            entry.offset = offset;
+            offset += entry.length;
+        }
+        let entries = &listing.entries;
+        let orders = KEYS.map(|key| (0..entries.len()).sorted_by_key(|&at| key(&entries[at])).collect());
+        Self { listing, orders }
+    }
+
+    /// The length of all the blobs together.
+    pub fn length(&self) -> u64 {
+        self.listing.entries.last().map_or(0, |last| last.range().end)
+    }
+
+    /// The blobs that pass the filter, in the catalog's order.
+    pub fn select<'a, 'f>(&'a self, filter: &Filter<'f>) -> impl Iterator<Item = &'a Entry> + use<'a, 'f> {
+        let entries = &self.listing.entries;
+        let wanted = [filter.schema, filter.package, filter.name];
+        let narrowest = itertools::izip!(KEYS, &self.orders, wanted)
+            .filter_map(|(key, order, value)| {
+                let value = value?;
+                let rest = &order[order.partition_point(|&at| key(&entries[at]) < value)..];
+                Some(&rest[..rest.partition_point(|&at| key(&entries[at]) == value)])
+            })
+            .min_by_key(|positions| positions.len());
+        let candidates = match narrowest {
+            Some(positions) => Either::Left(positions.iter().map(|&at| &entries[at])),
+            None => Either::Right(entries.iter()),
+        };
+        candidates.filter(move |entry| {
+            KEYS.iter().zip(wanted).all(|(key, value)| value.is_none_or(|value| key(entry) == value))
+        })
+    }
+
+    /// A package's own blob and all that belong to it, in the catalog's order.
+    pub fn package<'a, 'n>(&'a self, name: &'n str) -> impl Iterator<Item = &'a Entry> + use<'a, 'n> {
+        let own = self.select(&Filter { schema: Some(schema::PACKAGE), name: Some(name), package: None });
+        let members = self.select(&Filter { package: Some(name), ..Filter::default() });
+        own.merge_by(members, |a, b| a.offset <= b.offset).dedup_by(|a, b| a.offset == b.offset)
+    }
+
+    /// The names of the packages, sorted.
+    pub fn packages(&self) -> impl Iterator<Item = &str> {
+        let blobs = self.select(&Filter { schema: Some(schema::PACKAGE), ..Filter::default() });
+        blobs.map(|entry| &*entry.name).filter(|name| !name.is_empty()).sorted_unstable().dedup()
+    }
+
+    /// The bundles of which some wanted fact holds, in the catalog's order.
+    pub fn holders(&self, wanted: impl Fn(&Fact) -> bool) -> impl Iterator<Item = &Entry> {
+        let holders = self.listing.facts.iter().filter(|(fact, _)| wanted(fact)).flat_map(|(_, at)| at);
+        holders.sorted_unstable().dedup().filter_map(|&at| self.listing.entries.get(at))
+    }
+}
+
+/// JSON has only strings for keys.
+mod pairs {
+    use serde::{Deserializer, Serializer};
+
+    use super::{BTreeMap, Deserialize, Fact};
+
+    type Facts = BTreeMap<Fact, Vec<usize>>;
+
+    pub fn serialize<S: Serializer>(facts: &Facts, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(facts)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Facts, D::Error> {
+        Vec::deserialize(deserializer).map(Facts::from_iter)
+    }
+}
