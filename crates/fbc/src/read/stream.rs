@@ -91,7 +91,7 @@ impl<R: Read> Stream<R> {
         }
     }
 
-    /// Takes everything up to the next line that starts a document.
+    /// Takes everything up to the next line that starts or ends a document.
     fn next_yaml(&mut self) -> Result<Option<YamlText>, Error> {
         let line = self.input.line;
         let mut text = Vec::new();
@@ -114,7 +114,10 @@ impl<R: Read> Stream<R> {
                     (in_directives, in_content) = (false, true);
                 }
                 [b'%', ..] if !in_content => in_directives = true,
-                [b'.', b'.', b'.', b'\r' | b'\n', ..] => in_content = false,
+                [b'.', b'.', b'.', b' ' | b'\t' | b'\r' | b'\n', ..] => {
+                    self.take_line(text)?;
+                    break;
+                }
                 [b'#' | b'\r' | b'\n', ..] => {}
                 _ => (in_directives, in_content) = (false, true),
             }

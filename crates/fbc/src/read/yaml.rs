@@ -10,6 +10,8 @@ use super::{Blob, Cause, Error, Limits};
 
 /// What each value that an alias repeats counts for beside its text: about its size in memory.
 const VALUE_WEIGHT: usize = 32;
+/// An empty [`Blob`] takes about as much memory as this many values.
+const VALUES_PER_BLOB: usize = 16;
 
 /// A stretch of a YAML file that starts and ends between documents.
 #[derive(Debug)]
@@ -39,8 +41,15 @@ impl YamlText {
 
     /// Its blobs: usually one, and none for an empty document.
     pub fn parse(self) -> Result<Vec<Blob>, Error> {
-        let mut blobs = Vec::new();
-        self.each(&mut 0, |line, root| Blob::new(line, root).map(|blob| blobs.push(blob)))?;
+        let (mut blobs, most) = (Vec::new(), self.limits.values());
+        self.each(&mut 0, |line, root| {
+            // Lines that end in a lone carriage return are not split, so one text can be a whole file.
+            if blobs.len() * VALUES_PER_BLOB >= most {
+                return Err(Cause::TooManyValues(most).at(line));
+            }
+            blobs.push(Blob::new(line, root)?);
+            Ok(())
+        })?;
         Ok(blobs)
     }
 

@@ -130,16 +130,17 @@ fn an_endless_document_is_refused_at_the_blob_limit() {
         let error = read(start.as_bytes().chain(io::repeat(filler)), limits).unwrap_err();
         assert_eq!(error.cause.to_string(), "the document is larger than the blob limit of 100000 bytes");
     }
-    for blob in ["{\"a\":1}\n", "---\na: 1\n"] {
+    for blob in ["{\"a\":1}\n", "---\na: 1\n", "a: 1\n... # end\n"] {
         assert_eq!(read(blob.repeat(20_000).as_bytes(), limits).unwrap().lines().count(), 20_000);
     }
 }
 
 #[test]
 fn a_blob_of_tiny_values_is_refused_before_it_outgrows_the_limit_in_memory() {
-    let file = format!("{{\"a\": [{}0]}}", "0,".repeat(100_000));
-    let error = read(file.as_bytes(), Limits { blob_bytes: 1 << 20, ..Limits::default() }).unwrap_err();
-    assert!(matches!(error.cause, Cause::TooManyValues(_)) && error.cause.is_size_limit());
+    for file in [format!("{{\"a\": [{}0]}}", "0,".repeat(100_000)), "--- {}\r".repeat(10_000)] {
+        let error = read(file.as_bytes(), Limits { blob_bytes: 1 << 20, ..Limits::default() }).unwrap_err();
+        assert!(matches!(error.cause, Cause::TooManyValues(_)) && error.cause.is_size_limit());
+    }
 }
 
 #[test]
