@@ -183,9 +183,18 @@ impl<'a> Ref<'a> {
         members.map(move |&[key, value]| (string::unquote(key.of(&self.tree.text)), self.tree.at(value)))
     }
 
-    /// The member whose key is `key` in any case.
+    /// The member whose key is `key`, which needs no escapes, in any case.
     pub fn get(self, key: &str) -> Option<Self> {
-        self.members().filter(|(name, _)| name.eq_ignore_ascii_case(key)).last().map(|(_, value)| value)
+        let is_named = |[name, _]: &&[Node; 2]| {
+            let quoted = name.of(&self.tree.text);
+            quoted[1..quoted.len() - 1].eq_ignore_ascii_case(key.as_bytes())
+        };
+        self.children(Kind::Object)
+            .as_chunks()
+            .0
+            .iter()
+            .rfind(is_named)
+            .map(|&[_, value]| self.tree.at(value))
     }
 
     fn text(self) -> &'a [u8] {
