@@ -1,2 +1,41 @@
-//! The project's demo, test and benchmark commands.
-fn main() {}
+//! The project's own commands, run as `cargo xtask`.
+
+mod cargo;
+mod demo;
+mod tools;
+
+use anyhow::Result;
+use clap::Parser;
+
+/// Demo, tests and benchmarks, on a real API server and registry. Needs neither root nor Docker.
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Start a cluster on loopback with both servers, then install and upgrade an operator
+    Demo(demo::Options),
+    /// Run every test, the end-to-end ones included
+    Test {
+        /// Passed on to `cargo test`, such as a part of a test's name
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        arguments: Vec<String>,
+    },
+    /// Install the missing ones of etcd, Kubernetes and crane, and print where each is
+    Tools,
+}
+
+fn main() -> Result<()> {
+    match Task::parse() {
+        Task::Demo(options) => demo::run(&options),
+        Task::Test { arguments } => test(&arguments),
+        Task::Tools => {
+            tools::ensure().map(|found| found.iter().for_each(|tool| println!("{}", tool.display())))
+        }
+    }
+}
+
+fn test(arguments: &[String]) -> Result<()> {
+    tools::ensure()?;
+    // `cargo test` alone would not build the servers that e2e/ starts.
+    cargo::run(cargo::command().args(["build", "--workspace", "--bins", "--tests"]))?;
+    cargo::run(cargo::command().args(["test", "--workspace", "--no-fail-fast"]).args(arguments))
+}

@@ -1,0 +1,128 @@
+//! Starts the parts that every server in a cluster has, and stops them in the right order.
+
+use std::sync::Arc;
+
+use axum::Router;
+use prometheus_client::registry::Registry;
+use rustls::ServerConfig;
+use tokio::sync::watch;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+
+use crate::{
+    Error, Flags,
+    auth::Authorizer,
+    cluster::Cluster,
+    flags::BindAddress,
+    health::{self, Readiness},
+    lease::Candidate,
+    listener::Listener,
+    metrics, shutdown,
+    tls::{Identity, Profile},
+};
+
+/// A running server's surroundings.
+pub struct Service {
+    /// The way to the API server.
+    pub cluster: Cluster,
+    /// The system namespace.
+    pub namespace: String,
+    /// Cancelled by SIGTERM or SIGINT.
+    pub shutdown: CancellationToken,
+    /// What `/readyz` answers.
+    pub readiness: Readiness,
+    /// Metrics must be registered before [`serve_metrics`](Self::serve_metrics), which takes them.
+    pub registry: Registry,
+    /// The TLS profile, for clients too.
+    pub profile: Profile,
+    /// The profile with `--tls-cert`, if that was given. Set it to serve a certificate from elsewhere.
+    pub tls: Option<Arc<ServerConfig>>,
+    flags: Flags,
+    /// Cancelled once the caller has stopped working.
+    finished: CancellationToken,
+    tasks: TaskTracker,
+}
+
+impl Service {
+    /// Sets up logs, signals, TLS and the Kubernetes client, and serves the probes.
+    pub async fn start(flags: &Flags) -> Result<Self, Error> {
+        flags.log.init();
+        flags.lease.validate()?;
+        if flags.pprof_bind_address != BindAddress::Off {
+            tracing::warn!("--pprof-bind-address has no effect");
+        }
+        let profile = flags.tls_profile.profile()?;
+        let tls = match (&flags.tls_cert, &flags.tls_key) {
+            (Some(chain), Some(key)) => Some(profile.server(Identity::from_files(chain, key).await?)?),
+            _ => None,
+        };
+        let mut registry = Registry::default();
+        let service = Self {
+            cluster: Cluster::connect(flags.kubeconfig.as_deref(), &mut registry).await?,
+            namespace: flags.system_namespace(),
+            shutdown: shutdown::on_signal()?,
+            readiness: Readiness::default(),
+            registry,
+            profile,
+            tls,
+            flags: flags.clone(),
+            finished: CancellationToken::new(),
+            tasks: TaskTracker::new(),
+        };
+        if flags.health_probe_bind_address != BindAddress::Off {
+            let probes = health::router(service.readiness.clone(), service.shutdown.clone());
+            let listener = Listener::bind(&flags.health_probe_bind_address).await?;
+            // Not tracked: a server that drains must still pass its liveness probe.
+            tokio::spawn(listener.serve(probes, CancellationToken::new()));
+        }
+        tracing::info!(version = env!("CARGO_PKG_VERSION"), namespace = service.namespace, "starting");
+        Ok(service)
+    }
+
+    /// Serves `router` in the background until shutdown. [`finish`](Self::finish) waits for it to drain.
+    pub fn serve(&self, listener: Listener, router: Router) {
+        self.tasks.spawn(listener.serve(router, self.shutdown.clone()));
+    }
+
+    /// Serves `/metrics` at `--metrics-bind-address`, or on `default_port` if there is a certificate.
+    pub async fn serve_metrics(&mut self, default_port: u16) -> Result<(), Error> {
+        let (address, tls) = match (self.flags.metrics_bind_address.clone(), self.tls.clone()) {
+            (Some(BindAddress::Off), _) | (None, None) => return Ok(()),
+            (Some(_), None) => {
+                return Err(Error::Flags("--metrics-bind-address needs --tls-cert and --tls-key".into()));
+            }
+            (address, Some(tls)) => (address.unwrap_or(BindAddress::Any(default_port)), tls),
+        };
+        // The scraper's own reviews are not worth a series.
+        let authorizer = Authorizer::kubernetes(self.cluster.client(), None, &mut Registry::default());
+        let router = metrics::router(std::mem::take(&mut self.registry), authorizer);
+        self.serve(Listener::bind(&address).await?.tls(tls), router);
+        Ok(())
+    }
+
+    /// Whether this replica may write: always without `--leader-elect`, else while it holds the Lease.
+    ///
+    /// The value can turn false and true again. The lease is kept until [`finish`](Self::finish), so that
+    /// work in flight at shutdown ends before the next leader begins.
+    pub fn elect(&self, lease: &str) -> watch::Receiver<bool> {
+        let (leader, receiver) = watch::channel(!self.flags.leader_elect);
+        let finished = self.finished.clone();
+        if self.flags.leader_elect {
+            let candidate = Candidate::new(self.cluster.client(), &self.namespace, lease, self.flags.lease);
+            self.tasks.spawn(candidate.run(leader, finished));
+        } else {
+            self.tasks.spawn(async move {
+                finished.cancelled().await;
+                leader.send_replace(false);
+            });
+        }
+        receiver
+    }
+
+    /// Releases the lease and drains the listeners. Call it once reconcilers have stopped.
+    pub async fn finish(self) {
+        self.shutdown.cancel();
+        self.finished.cancel();
+        self.tasks.close();
+        self.tasks.wait().await;
+    }
+}

@@ -1,0 +1,8 @@
+//! TLS settings: which protocol a server speaks, and which certificate it shows.
+
+mod identity;
+mod profile;
+
+pub use identity::Identity;
+pub(crate) use identity::parse as parse_pair;
+pub use profile::{Profile, ProfileFlags};
