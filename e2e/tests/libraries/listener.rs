@@ -1,0 +1,192 @@
+//! The TLS listener: protocols, profiles, reloading, slow clients and shutdown.
+
+use std::{
+    fs,
+    io::{self, Read, Write},
+    net::{SocketAddr, TcpStream},
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
+
+use axum::{Router, body::Body, routing::get};
+use clap::Parser;
+use olm_e2e::{Request, block_on, certificates, scratch_dir, stays, until};
+use olm_service::{
+    listener::{Limits, Listener},
+    pki,
+    tls::{Identity, Profile, ProfileFlags},
+};
+use rustls::{ClientConfig, ServerConfig, pki_types::pem::PemObject};
+use tokio::task::JoinHandle;
+use tokio_util::sync::CancellationToken;
+
+const BRIEF: Duration = Duration::from_millis(300);
+const FOREVER: Duration = Duration::from_secs(3600);
+const LAX: Limits = Limits {
+    connections: 100,
+    handshake: FOREVER,
+    header_read: FOREVER,
+    stalled_write: FOREVER,
+    idle: FOREVER,
+    drain: FOREVER,
+};
+
+pub struct Running {
+    pub url: String,
+    address: SocketAddr,
+    stop: CancellationToken,
+    task: JoinHandle<()>,
+}
+
+pub fn serve(router: Router, limits: Limits) -> Running {
+    serve_with(router, limits, Profile::default().server(identity()).expect("the default profile works"))
+}
+
+fn identity() -> Arc<Identity> {
+    block_on(Identity::from_files(&certificates().cert, &certificates().key)).expect("the certificate loads")
+}
+
+fn serve_with(router: Router, limits: Limits, tls: Arc<ServerConfig>) -> Running {
+    block_on(async {
+        let listener =
+            Listener::bind(&"127.0.0.1:0".parse().expect("it is an address")).await.expect("a port is free");
+        let (address, stop) = (listener.address(), CancellationToken::new());
+        let task = tokio::spawn(listener.tls(tls).limits(limits).serve(router, stop.clone()));
+        Running { url: format!("https://{address}"), address, stop, task }
+    })
+}
+
+fn hello() -> Router {
+    let endless =
+        async || Body::from_stream(futures::stream::repeat_with(|| io::Result::Ok(vec![0u8; 1 << 16])));
+    Router::new().route("/", get("hello")).route("/endless", get(endless))
+}
+
+fn tcp(server: &Running) -> io::Result<TcpStream> {
+    let socket = TcpStream::connect(server.address)?;
+    socket.set_read_timeout(Some(Duration::from_secs(60)))?;
+    Ok(socket)
+}
+
+fn handshake(
+    server: &Running,
+    ca: &[u8],
+    version: &'static rustls::SupportedProtocolVersion,
+) -> io::Result<impl Read + Write + use<>> {
+    let mut roots = rustls::RootCertStore::empty();
+    roots.add_parsable_certificates(PemObject::pem_slice_iter(ca).flatten());
+    let config = ClientConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()))
+        .with_protocol_versions(&[version])
+        .map_err(io::Error::other)?
+        .with_root_certificates(roots)
+        .with_no_client_auth();
+    let mut connection = rustls::ClientConnection::new(Arc::new(config), server.address.ip().into())
+        .map_err(io::Error::other)?;
+    let mut socket = tcp(server)?;
+    connection.complete_io(&mut socket)?;
+    Ok(rustls::StreamOwned::new(connection, socket))
+}
+
+fn send(server: &Running, text: &str) -> io::Result<impl Read + use<>> {
+    let mut stream = handshake(server, &fs::read(&certificates().ca)?, &rustls::version::TLS13)?;
+    stream.write_all(text.as_bytes())?;
+    Ok(stream)
+}
+
+fn is_closed_by_server(mut stream: impl Read) -> bool {
+    !io::copy(&mut stream, &mut io::sink()).is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
+}
+
+#[test]
+fn both_http_versions_are_served() {
+    let server = serve(hello(), LAX);
+    assert_eq!(Request::get(&server.url).send().text(), "hello");
+    let ca = reqwest::Certificate::from_pem(&fs::read(&certificates().ca).unwrap());
+    let client = reqwest::Client::builder().tls_certs_only(ca).no_proxy().build().unwrap();
+    let response = block_on(async { client.get(&server.url).send().await }).unwrap();
+    assert_eq!(response.version(), reqwest::Version::HTTP_2);
+    assert_eq!(block_on(response.text()).unwrap(), "hello");
+}
+
+#[test]
+fn a_profile_decides_which_versions_connect() {
+    #[derive(Parser)]
+    struct Cli {
+        #[command(flatten)]
+        flags: ProfileFlags,
+    }
+    let ca = fs::read(&certificates().ca).unwrap();
+    let custom = |cipher| format!("--tls-profile=custom --tls-custom-ciphers={cipher}");
+    for (flags, speaks_tls12) in [
+        ("--tls-profile=intermediate", true),
+        ("--tls-profile=old", true),
+        ("--tls-profile=modern", false),
+        ("--tls-profile=custom --tls-custom-version=TLSv1.3 --tls-custom-curves=prime256v1", false),
+        (&custom("TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256"), true),
+        // The certificate's key is not RSA.
+        (&custom("TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256"), false),
+    ] {
+        let profile = Cli::parse_from(["test"].into_iter().chain(flags.split(' '))).flags.profile().unwrap();
+        let server = serve_with(hello(), LAX, profile.server(identity()).unwrap());
+        assert!(handshake(&server, &ca, &rustls::version::TLS13).is_ok(), "{flags}");
+        assert_eq!(handshake(&server, &ca, &rustls::version::TLS12).is_ok(), speaks_tls12, "{flags}");
+    }
+}
+
+#[test]
+fn a_new_certificate_is_served_once_its_key_has_arrived_too() {
+    let directory = scratch_dir("reload");
+    let [old, new] = [(); 2].map(|()| pki::issue(&["127.0.0.1".into()], FOREVER, SystemTime::now()).unwrap());
+    let place = |data: &pki::Data, name: &str| {
+        fs::write(directory.path().join(name), &data[name]).unwrap();
+        directory.path().join(name)
+    };
+    let identity = block_on(Identity::from_files(&place(&old, "tls.crt"), &place(&old, "tls.key"))).unwrap();
+    let server = serve_with(hello(), LAX, Profile::default().server(identity).unwrap());
+    let trusts = |data: &pki::Data| handshake(&server, &data["ca.crt"], &rustls::version::TLS13).is_ok();
+
+    place(&new, "tls.crt");
+    stays("the old pair is served", || trusts(&old));
+    place(&new, "tls.key");
+    until("the new pair is served", || trusts(&new));
+}
+
+#[test]
+fn clients_that_never_finish_are_cut_off() {
+    assert!(is_closed_by_server(tcp(&serve(hello(), Limits { handshake: BRIEF, ..LAX })).unwrap()));
+    let server = serve(hello(), Limits { header_read: BRIEF * 10, ..LAX });
+    assert!(is_closed_by_server(send(&server, "GET / HT").unwrap()));
+
+    let server = serve(Router::new().fallback(async |body: String| body), Limits { idle: BRIEF * 10, ..LAX });
+    assert!(is_closed_by_server(
+        send(&server, "POST / HTTP/1.1\r\nhost: x\r\ncontent-length: 9\r\n\r\nabc").unwrap()
+    ));
+}
+
+#[test]
+fn a_client_that_stops_reading_gives_up_its_place() {
+    let server = serve(hello(), Limits { connections: 1, stalled_write: BRIEF, ..LAX });
+    let _hog = send(&server, "GET /endless HTTP/1.1\r\nhost: x\r\n\r\n").unwrap();
+    assert_eq!(Request::get(&server.url).send().text(), "hello");
+}
+
+#[test]
+fn shutdown_closes_the_port_and_finishes_requests_in_flight() {
+    let (entered, release) = (CancellationToken::new(), CancellationToken::new());
+    let gates = (entered.clone(), release.clone());
+    let slow = async move || {
+        gates.0.cancel();
+        gates.1.cancelled().await;
+        "finished"
+    };
+    let server = serve(Router::new().route("/", get(slow)), LAX);
+    let reply = send(&server, "GET / HTTP/1.1\r\nhost: x\r\n\r\n").unwrap();
+    block_on(entered.cancelled());
+
+    server.stop.cancel();
+    until("the port to close", || tcp(&server).is_err());
+    assert!(!server.task.is_finished());
+    release.cancel();
+    assert!(io::read_to_string(reply).unwrap().ends_with("finished"));
+    until("the listener to end", || server.task.is_finished());
+}
