@@ -1,5 +1,7 @@
 //! Names of labels, annotations and finalizers.
 
+use sha2::{Digest, Sha256};
+
 macro_rules! keys {
     ($($(#[$doc:meta])+ $name:ident = $suffix:literal;)+) => {
         $($(#[$doc])+ pub const $name: &str = concat!("olm.operatorframework.io/", $suffix);)+
@@ -42,6 +44,18 @@ keys! {
     REVISION = "revision";
     /// Annotation on a managed object that existed before its extension did.
     ADOPTED = "adopted";
+    /// Annotation on a CRD: the extension that may take it over from its present owner.
+    HAND_OVER_TO = "hand-over-to";
+    /// Annotation on a revision that holds values from a Secret: errors about its objects are abridged.
+    CONFIDENTIAL = "confidential";
+    /// Annotation on an extension: the installed version, for when a restore has dropped its status.
+    INSTALLED_VERSION = "installed-version";
+    /// Annotation on an extension: the number of the installed revision, for the same purpose.
+    INSTALLED_REVISION = "installed-revision";
+    /// Annotation on a failed revision: what it was waiting for when its time ran out.
+    FAILURE = "failure";
+    /// Annotation on an automatic extension: when it was first asked for.
+    REQUIRED_AT = "required-at";
     /// Annotation on an automatic extension: the extensions that it was created for, joined by commas.
     REQUIRED_BY = "required-by";
     /// Annotation on a webhook configuration, CRD or APIService: `<namespace>/<name>` of the serving
@@ -57,4 +71,19 @@ keys! {
 
     /// Type of the Secrets that hold a revision's objects.
     OBJECT_DATA = "object-data";
+}
+
+/// A resource's name as a label value. Names can be longer than label values, so a long one ends in a hash.
+///
+/// ```
+/// use olm_api::keys::label_value;
+///
+/// assert_eq!(label_value("argocd"), "argocd");
+/// assert_eq!(label_value(&"a".repeat(200)).len(), 63);
+/// ```
+pub fn label_value(name: &str) -> String {
+    if name.len() <= 63 {
+        return name.to_owned();
+    }
+    format!("{}_{}", &name[..name.floor_char_boundary(46)], hex::encode(&Sha256::digest(name)[..8]))
 }
