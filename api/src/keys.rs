@@ -52,6 +52,8 @@ keys! {
     INSTALLED_VERSION = "installed-version";
     /// Annotation on an extension: the number of the installed revision, for the same purpose.
     INSTALLED_REVISION = "installed-revision";
+    /// Annotation on a revision that returned to an earlier bundle but kept CRDs of a later one.
+    KEPT_CRDS = "kept-crds";
     /// Annotation on a failed revision: what it was waiting for when its time ran out.
     FAILURE = "failure";
     /// Annotation on an automatic extension: when it was first asked for.
