@@ -1,5 +1,6 @@
 //! The project's own commands, run as `cargo xtask`.
 
+mod bench;
 mod cargo;
 mod demo;
 mod tools;
@@ -19,6 +20,9 @@ enum Task {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         arguments: Vec<String>,
     },
+    /// Measure the release build beside standard tools
+    #[command(subcommand)]
+    Bench(bench::Part),
     /// Install the missing ones of etcd, Kubernetes and crane, and print where each is
     Tools,
 }
@@ -27,6 +31,7 @@ fn main() -> Result<()> {
     match Task::parse() {
         Task::Demo(options) => demo::run(&options),
         Task::Test { arguments } => test(&arguments),
+        Task::Bench(part) => bench::run(&part),
         Task::Tools => {
             tools::ensure().map(|found| found.iter().for_each(|tool| println!("{}", tool.display())))
         }

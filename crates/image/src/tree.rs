@@ -1,6 +1,9 @@
 //! Stacks layers into one file tree in memory: whiteouts, replaced paths and links.
 
-use std::{collections::BTreeMap, io};
+use std::{
+    collections::{BTreeMap, HashSet},
+    io,
+};
 
 use crate::{Entry, EntryKind};
 
@@ -14,6 +17,8 @@ pub struct Tree<T> {
     /// Files and links with the layer that wrote them. Directories are implied.
     nodes: BTreeMap<String, (usize, Node<T>)>,
     layer: usize,
+    /// Directories that this layer has whited out. Repeats are skipped, or they could take quadratic time.
+    swept: HashSet<String>,
     has_links: bool,
 }
 
@@ -25,7 +30,7 @@ enum Node<T> {
 
 impl<T> Default for Tree<T> {
     fn default() -> Self {
-        Self { nodes: BTreeMap::new(), layer: 0, has_links: false }
+        Self { nodes: BTreeMap::new(), layer: 0, swept: HashSet::new(), has_links: false }
     }
 }
 
@@ -33,12 +38,13 @@ impl<T: Clone> Tree<T> {
     /// Starts the next layer. A whiteout hides only what earlier layers wrote.
     pub fn begin_layer(&mut self) {
         self.layer += 1;
+        self.swept.clear();
     }
 
     /// Applies an entry. A file without `content` is left out, though it still replaces what was there.
     pub fn apply(&mut self, entry: Entry, content: Option<T>) {
         if entry.kind == EntryKind::OpaqueWhiteout {
-            return self.remove_below(&entry.path, self.layer);
+            return self.sweep(entry.path);
         }
         let path = self.place(entry.path);
         let node = match entry.kind {
@@ -46,7 +52,7 @@ impl<T: Clone> Tree<T> {
                 if self.nodes.get(&path).is_some_and(|(layer, _)| *layer < self.layer) {
                     self.nodes.remove(&path);
                 }
-                return self.remove_below(&path, self.layer);
+                return self.sweep(path);
             }
             EntryKind::Directory => return drop(self.nodes.remove(&path)),
             EntryKind::File { .. } => content.map(Node::File),
@@ -81,7 +87,8 @@ impl<T: Clone> Tree<T> {
         while let Some((real, alias, via)) = pending.pop() {
             let below = prefix(&real);
             for (path, node) in self.below(&below) {
-                linked += via.len();
+                // A long path costs as much memory as several short ones.
+                linked += via.len() * (1 + (alias.len() + path.len()) / 256);
                 if linked > MAX_LINKED_PATHS {
                     let message = format!("links to directories add more than {MAX_LINKED_PATHS} paths");
                     return Err(io::Error::new(io::ErrorKind::FileTooLarge, message));
@@ -128,6 +135,12 @@ impl<T: Clone> Tree<T> {
     fn below<'a>(&'a self, prefix: &str) -> impl Iterator<Item = (&'a str, &'a Node<T>)> {
         let after = self.nodes.range(prefix.to_owned()..);
         after.take_while(move |(path, _)| path.starts_with(prefix)).map(|(path, (_, node))| (&**path, node))
+    }
+
+    fn sweep(&mut self, directory: String) {
+        if self.swept.insert(directory.clone()) {
+            self.remove_below(&directory, self.layer);
+        }
     }
 
     fn remove_below(&mut self, directory: &str, older_than: usize) {

@@ -57,7 +57,7 @@ pub struct Flags {
     #[arg(long, value_name = "DIR")]
     pub pull_cas_dir: Option<PathBuf>,
 
-    /// Secret with registry credentials for every pull
+    /// Has no effect: images are pulled without credentials
     #[arg(long, value_name = "NAMESPACE/NAME")]
     pub global_pull_secret: Option<NamespacedName>,
 

@@ -50,6 +50,9 @@ impl Service {
         if flags.pprof_bind_address != BindAddress::Off {
             tracing::warn!("--pprof-bind-address has no effect");
         }
+        if flags.global_pull_secret.is_some() {
+            tracing::warn!("--global-pull-secret has no effect: images are pulled without credentials");
+        }
         let profile = flags.tls_profile.profile()?;
         let tls = match (&flags.tls_cert, &flags.tls_key) {
             (Some(chain), Some(key)) => Some(profile.server(Identity::from_files(chain, key).await?)?),

@@ -39,6 +39,12 @@ fn whiteouts_hide_lower_layers_and_not_their_own() {
 }
 
 #[test]
+fn each_layer_can_white_out_the_same_directory() {
+    let layer = |name| Layer::of([(name, "1"), ("d/.wh..wh..opq", ""), ("d/.wh..wh..opq", "")]);
+    assert_eq!(merged(&[layer("d/a"), layer("d/b"), layer("d/c")], "").unwrap(), ["d/c=1"]);
+}
+
+#[test]
 fn files_and_directories_replace_each_other() {
     let lower = Layer::of([("a/inner", "1"), ("b", "1"), ("c", "1"), ("d/kept", "1")]);
     let upper = Layer::of([("a", "2"), ("b/inner", "2")]).directory("c").directory("d");
