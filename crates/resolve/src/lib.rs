@@ -1,1 +1,48 @@
-//! Versions, ranges, upgrade graphs and the dependency solver.
+//! Decides which bundle an extension should run: versions, ranges, upgrade graphs, dependencies and gates.
+//!
+//! Nothing here does I/O. [`plan`] says what it needs from catalogs, and is called again with the answers:
+//!
+//! ```
+//! use olm_resolve::{Answer, Fetched, Request, Resolution, Step, World, plan};
+//!
+//! fn resolve(name: &str, world: &World, ask: impl Fn(&Request) -> Answer) -> Resolution {
+//!     let mut fetched = Fetched::new();
+//!     loop {
+//!         match plan(name, world, &fetched) {
+//!             Step::Fetch(requests) => fetched.extend(requests.into_iter().map(|r| (r.clone(), ask(&r)))),
+//!             Step::Done(resolution) => return *resolution,
+//!         }
+//!     }
+//! }
+//! ```
+
+mod cel_rule;
+mod cluster;
+mod fetched;
+mod links;
+mod member;
+mod outcome;
+mod package;
+mod plan;
+mod range;
+mod release;
+mod removal;
+mod requirement;
+mod solver;
+mod upgrade_graph;
+mod version;
+mod window;
+
+pub use cluster::{Api, Cluster, Origin};
+pub use fetched::{Answer, Fetched, Query, Request, Trait};
+pub use links::linked;
+pub use member::{Member, Members, request_digest};
+pub use outcome::{
+    Deprecations, Failure, FailureKind, Handover, Hold, NewExtension, Offer, Plan, Resolution, Step,
+};
+pub use package::Package;
+pub use plan::{World, plan};
+pub use range::{CatalogRange, RangeError, SpecRange};
+pub use release::Release;
+pub use removal::{Removal, needed_by, removal};
+pub use version::{Version, VersionError, lenient_version};

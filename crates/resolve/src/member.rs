@@ -1,0 +1,151 @@
+//! An extension together with what its revisions say about it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use olm_api::extension::{CatalogFilter, ClusterExtensionSpec, DependencyStatus};
+use olm_api::object_set::LifecycleState;
+use olm_api::{ClusterExtension, ClusterObjectSet, conditions, keys};
+use sha2::{Digest, Sha256};
+
+use crate::{Release, Version};
+
+/// Annotation on an automatic extension: when it was first asked for. A restored copy is much younger.
+pub(crate) const REQUIRED_AT: &str = "olm.operatorframework.io/required-at";
+
+/// Every extension of the cluster, by name.
+pub type Members = BTreeMap<String, Arc<Member>>;
+
+/// An extension, as resolution sees it.
+#[derive(Clone, Debug)]
+pub struct Member {
+    /// The resource.
+    pub extension: Arc<ClusterExtension>,
+    /// The release of the newest revision that succeeded.
+    pub installed: Option<Arc<Release>>,
+    /// The release of a newer revision that is still rolling out.
+    pub rolling: Option<Arc<Release>>,
+    /// Releases of earlier revisions that succeeded, newest first.
+    pub retained: Vec<Arc<Release>>,
+    /// Versions that were rolled back and have not been asked for anew, newest revision first.
+    pub failed: Vec<Version>,
+    /// Whether dependents may start: it is Ready, or runs well while a change of version is held.
+    pub ready: bool,
+    /// The message of the operator's `Upgradeable=False` condition.
+    pub not_upgradeable: Option<String>,
+}
+
+impl Member {
+    /// Reads an extension and its revisions, which may come in any order.
+    pub fn new<'a>(
+        extension: Arc<ClusterExtension>,
+        revisions: impl IntoIterator<Item = &'a ClusterObjectSet>,
+    ) -> Self {
+        let mut revisions: Vec<_> = revisions.into_iter().collect();
+        revisions.sort_by_key(|revision| std::cmp::Reverse(revision.spec.revision));
+        let mut member = Self {
+            ready: extension
+                .status
+                .as_ref()
+                .is_some_and(|s| conditions::is_true(&s.conditions, conditions::READY)),
+            extension,
+            installed: None,
+            rolling: None,
+            retained: Vec::new(),
+            failed: Vec::new(),
+            not_upgradeable: None,
+        };
+        for (age, revision) in revisions.into_iter().enumerate() {
+            member.record(revision, age == 0);
+        }
+        member
+    }
+
+    fn record(&mut self, revision: &ClusterObjectSet, newest: bool) {
+        let Some(annotations) = &revision.metadata.annotations else { return };
+        // A revision that outlived an extension of the same name may be of another package.
+        let Some(release) = Release::from_annotations(annotations).filter(|r| r.package == self.package())
+        else {
+            return;
+        };
+        let active = revision.spec.lifecycle_state == LifecycleState::Active;
+        let reports =
+            |type_| revision.status.as_ref().is_some_and(|s| conditions::is_true(&s.conditions, type_));
+        let completed = reports(conditions::SUCCEEDED);
+        match annotations.get(keys::OUTCOME).map(String::as_str).or(completed.then_some("Succeeded")) {
+            Some("Succeeded") if active && self.installed.is_none() => {
+                self.installed = Some(release.into());
+                self.ready |= newest && reports(conditions::AVAILABLE);
+            }
+            Some("Succeeded") => self.retained.push(release.into()),
+            Some(_) if annotations.get(keys::FAILED_REQUEST) == Some(&request_digest(self.spec())) => {
+                self.failed.push(release.version);
+            }
+            None if active && newest => self.rolling = Some(release.into()),
+            _ => {}
+        }
+    }
+
+    /// The release that the extension runs or is about to.
+    pub fn current(&self) -> Option<&Arc<Release>> {
+        let abandoned =
+            |release: &Release| self.installed.is_some() && self.failed.contains(&release.version);
+        self.rolling.as_ref().filter(|release| !abandoned(release)).or(self.installed.as_ref())
+    }
+
+    /// Whether the extension exists only because others need it.
+    pub fn is_automatic(&self) -> bool {
+        let labels = self.extension.metadata.labels.as_ref();
+        labels.and_then(|labels| labels.get(keys::AUTOMATIC)).is_some_and(|value| value == "true")
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        self.extension.metadata.name.as_deref().unwrap_or_default()
+    }
+
+    pub(crate) fn spec(&self) -> &ClusterExtensionSpec {
+        &self.extension.spec
+    }
+
+    pub(crate) fn package(&self) -> &str {
+        self.spec().package()
+    }
+
+    pub(crate) fn filter(&self) -> Option<&CatalogFilter> {
+        self.spec().source.catalog.as_ref()
+    }
+
+    pub(crate) fn is_deleting(&self) -> bool {
+        self.extension.metadata.deletion_timestamp.is_some()
+    }
+
+    /// The releases whose objects may be on the cluster.
+    pub(crate) fn live(&self) -> impl Iterator<Item = &Arc<Release>> {
+        self.installed.iter().chain(&self.rolling)
+    }
+
+    pub(crate) fn annotation(&self, key: &str) -> Option<&str> {
+        self.extension.metadata.annotations.as_ref()?.get(key).map(String::as_str)
+    }
+
+    /// The extensions that this one was created for.
+    pub(crate) fn required_by(&self) -> impl Iterator<Item = &str> {
+        self.annotation(keys::REQUIRED_BY).into_iter().flat_map(|names| names.split(',')).map(str::trim)
+    }
+
+    pub(crate) fn published_dependencies(&self) -> &[DependencyStatus] {
+        self.extension.status.as_ref().map_or(&[], |status| &status.dependencies)
+    }
+}
+
+/// A digest of the fields by which a user asks for a version. A failed revision records it, and its version
+/// stays excluded while the digest is the same.
+pub fn request_digest(spec: &ClusterExtensionSpec) -> String {
+    let filter = spec.source.catalog.as_ref().map(|filter| (&filter.version, &filter.channels));
+    let approved = spec.upgrade.as_ref().and_then(|upgrade| upgrade.approved_version.as_ref());
+    short_digest(&serde_json::json!([filter, approved]).to_string())
+}
+
+pub(crate) fn short_digest(text: &str) -> String {
+    hex::encode(&Sha256::digest(text)[..8])
+}

@@ -1,0 +1,130 @@
+//! One package of one catalog, parsed once into the form that planning reads.
+
+use std::cmp::Reverse;
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use itertools::Itertools;
+use olm_fbc::{Deprecation, schema};
+
+use crate::requirement::Test;
+use crate::{CatalogRange, Deprecations, Release};
+
+/// A package's bundles, upgrade edges and deprecations.
+#[derive(Debug)]
+pub struct Package {
+    /// Best first: not deprecated, then newest.
+    pub(crate) listings: Vec<Listing>,
+    /// What is wrong with the blobs that were left out.
+    pub(crate) unreadable: Vec<String>,
+    deprecations: Vec<Deprecation>,
+}
+
+/// A bundle's place in its package.
+#[derive(Debug)]
+pub(crate) struct Listing {
+    pub release: Arc<Release>,
+    pub deprecated: bool,
+    pub in_default_channel: bool,
+    entries: Vec<Entry>,
+}
+
+/// A bundle's entry in one channel.
+#[derive(Debug)]
+struct Entry {
+    channel: Arc<str>,
+    supersedes: Vec<String>,
+    skip_range: Option<CatalogRange>,
+}
+
+impl Package {
+    /// A bundle that can't be read is set aside, and doesn't hide the others.
+    pub fn new(catalog: &str, source: &olm_fbc::Package) -> Self {
+        let mut entries: HashMap<&str, Vec<Entry>> = HashMap::new();
+        for channel in &source.channels {
+            let name: Arc<str> = channel.name.as_str().into();
+            for entry in &channel.entries {
+                entries.entry(&entry.name).or_default().push(Entry {
+                    channel: name.clone(),
+                    supersedes: entry.replaces.iter().chain(&entry.skips).cloned().collect(),
+                    // As upstream, which ignores a skipRange that doesn't parse.
+                    skip_range: entry.skip_range.as_ref().and_then(|range| range.parse().ok()),
+                });
+            }
+        }
+        let references = source.deprecations.iter().map(|entry| &entry.reference);
+        let deprecated: HashSet<_> =
+            references.filter(|it| it.schema == schema::BUNDLE).map(|it| &it.name).collect();
+        let mut unreadable = source.problems.iter().map(ToString::to_string).collect_vec();
+        let mut listings = Vec::with_capacity(source.bundles.len());
+        for bundle in &source.bundles {
+            let mut entries = entries.remove(bundle.name.as_str()).unwrap_or_default();
+            entries.shrink_to_fit();
+            match Release::new(catalog, bundle) {
+                Ok(release) => listings.push(Listing {
+                    release: release.into(),
+                    deprecated: deprecated.contains(&bundle.name),
+                    in_default_channel: entries.iter().any(|entry| *entry.channel == source.default_channel),
+                    entries,
+                }),
+                Err(error) => unreadable.push(format!("{} {:?}: {error}", schema::BUNDLE, bundle.name)),
+            }
+        }
+        listings.sort_by(|a, b| a.rank().cmp(&b.rank()));
+        Self { listings, unreadable, deprecations: source.deprecations.clone() }
+    }
+
+    /// The packages that its best bundle requires by name. Planning is likely to ask for them next.
+    pub fn likely_dependencies(&self) -> impl Iterator<Item = &str> {
+        let requirements =
+            self.listings.iter().take(1).flat_map(|listing| &listing.release.properties.requires);
+        requirements.filter_map(|requirement| match &requirement.test {
+            Test::Package(name, _) => Some(name.as_str()),
+            _ => None,
+        })
+    }
+
+    pub(crate) fn deprecations(&self, channels: &[String], installed: Option<&Release>) -> Deprecations {
+        let messages = |schema: &str, concerns: &dyn Fn(&String) -> bool| {
+            let entries =
+                self.deprecations.iter().filter(|it| it.reference.schema == schema && !it.message.is_empty());
+            let text = entries.filter(|it| concerns(&it.reference.name)).map(|it| &it.message).join("\n");
+            (!text.is_empty()).then_some(text)
+        };
+        Deprecations {
+            package: messages(schema::PACKAGE, &|_| true),
+            channel: messages(schema::CHANNEL, &|name| channels.is_empty() || channels.contains(name)),
+            bundle: messages(schema::BUNDLE, &|name| installed.is_some_and(|release| release.name == *name)),
+        }
+    }
+}
+
+impl Listing {
+    /// Lower is better.
+    pub fn rank(&self) -> impl Ord {
+        (self.deprecated, Reverse(&self.release.version))
+    }
+
+    /// No channels means any channel, or none.
+    pub fn is_in(&self, channels: &[String]) -> bool {
+        channels.is_empty() || self.entries_in(channels).next().is_some()
+    }
+
+    pub fn shares_a_channel_with(&self, other: &Self) -> bool {
+        self.entries.iter().any(|mine| other.entries.iter().any(|theirs| mine.channel == theirs.channel))
+    }
+
+    /// Whether an edge in these channels leads here.
+    pub fn follows(&self, from: &Release, channels: &[String]) -> bool {
+        self.entries_in(channels).any(|entry| {
+            entry.supersedes.contains(&from.name)
+                || entry.skip_range.as_ref().is_some_and(|range| range.contains(from.version.number()))
+        })
+    }
+
+    fn entries_in(&self, channels: &[String]) -> impl Iterator<Item = &Entry> {
+        self.entries
+            .iter()
+            .filter(|entry| channels.is_empty() || channels.iter().any(|name| *name == *entry.channel))
+    }
+}

@@ -1,0 +1,137 @@
+//! Whether an extension may make a move now: pauses, approvals, windows and the operator's own say.
+
+use jiff::Timestamp;
+use olm_api::extension::{Approval, Upgrade};
+
+use super::choice::{Choice, Move};
+use crate::cel_rule::Meter;
+use crate::links::Links;
+use crate::requirement::Test;
+use crate::{Hold, Member, Version, window};
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Gate {
+    Open,
+    /// Not approved itself, but allowed if a dependent's approved move needs it.
+    OnDemand,
+    Closed(Hold),
+}
+
+/// The gates of one extension. An automatic one obeys its sponsors' too.
+pub(super) struct Gates<'a> {
+    member: &'a Member,
+    sponsors: Vec<&'a Member>,
+    window: Option<Hold>,
+}
+
+fn settings(member: &Member) -> Option<&Upgrade> {
+    member.spec().upgrade.as_ref()
+}
+
+fn approval(member: &Member) -> Approval {
+    settings(member).map(|upgrade| upgrade.approval).unwrap_or_default()
+}
+
+fn approved(member: &Member) -> Option<&str> {
+    settings(member)?.approved_version.as_deref()
+}
+
+impl<'a> Gates<'a> {
+    pub fn new(member: &'a Member, sponsors: Vec<&'a Member>, now: Timestamp) -> Self {
+        // An automatic extension's own window is a copy, which may be out of date.
+        let mut windows: Vec<_> = sponsors.iter().filter_map(|it| settings(it)?.window.as_ref()).collect();
+        if windows.is_empty() {
+            windows.extend(settings(member).and_then(|upgrade| upgrade.window.as_ref()));
+        }
+        Self { member, sponsors, window: windows.into_iter().find_map(|it| window::hold(it, now)) }
+    }
+
+    pub fn window(&self) -> Option<&Hold> {
+        self.window.as_ref()
+    }
+
+    pub fn asks_for_approval(&self) -> bool {
+        self.everyone().any(|member| approval(member) != Approval::Automatic)
+    }
+
+    pub fn check(&self, choice: &Choice, circumstances: Circumstances) -> Gate {
+        if choice.kind == Move::Stay {
+            return Gate::Open;
+        }
+        if let Some(paused) = self.everyone().find(|member| member.spec().paused) {
+            // A dependency that several extensions wait for is installed for those that aren't paused.
+            if choice.kind != Move::Install || self.member.spec().paused {
+                return Gate::Closed(Hold::Paused(paused.name().to_owned()));
+            }
+        }
+        if choice.kind != Move::Upgrade {
+            return Gate::Open;
+        }
+        let approved = self.approves(choice, circumstances.brings_extensions);
+        if !approved && !self.sponsors_approve() {
+            return Gate::Closed(Hold::Approval);
+        }
+        let condition = self.member.not_upgradeable.clone().map(Hold::OperatorCondition);
+        match condition.or_else(|| self.window.clone()).filter(|_| !circumstances.under_way) {
+            Some(hold) => Gate::Closed(hold),
+            None if approved => Gate::Open,
+            None => Gate::OnDemand,
+        }
+    }
+
+    fn everyone(&self) -> impl Iterator<Item = &'a Member> {
+        [self.member].into_iter().chain(self.sponsors.iter().copied())
+    }
+
+    fn approves(&self, choice: &Choice, brings_extensions: bool) -> bool {
+        let destination = choice.destination();
+        let offer =
+            self.member.extension.status.as_ref().and_then(|status| status.available_upgrade.as_ref());
+        // Another operator has permissions of its own, which the offer doesn't list.
+        let harmless = !brings_extensions
+            && offer
+                .is_some_and(|offer| offer.name == destination.name && offer.added_permissions.is_empty());
+        approved(self.member).is_some_and(|text| destination.version.is_called(text))
+            || self.everyone().all(|member| match approval(member) {
+                Approval::Automatic => true,
+                Approval::OnPermissionChange => harmless,
+                Approval::Manual => false,
+            })
+    }
+
+    /// Whether each sponsor that asks for approvals is making a move that has one, or needs none.
+    fn sponsors_approve(&self) -> bool {
+        let mut strict =
+            self.sponsors.iter().filter(|sponsor| approval(sponsor) != Approval::Automatic).peekable();
+        strict.peek().is_some()
+            && strict.all(|sponsor| {
+                let approved =
+                    approved(sponsor).and_then(|it| it.trim_start_matches('v').parse::<Version>().ok());
+                sponsor
+                    .installed
+                    .as_ref()
+                    .is_none_or(|installed| approved.is_some_and(|it| it > installed.version))
+            })
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Circumstances {
+    /// The move would have other extensions created.
+    pub brings_extensions: bool,
+    /// It finishes or replaces an upgrade that has begun, so it waits for no window.
+    pub under_way: bool,
+}
+
+/// Whether a dependency has already moved to a version that suits the choice, and not the running release.
+pub(super) fn dependency_went_ahead(member: &Member, choice: &Choice, links: &Links) -> bool {
+    let meter = Meter::new();
+    let running = member.current().into_iter().flat_map(|release| &release.properties.requires);
+    running.into_iter().any(|old| {
+        let Test::Package(package, _) = &old.test else { return false };
+        links.of_package(package).and_then(Member::current).is_some_and(|dependency| {
+            let mut new = choice.release.properties.requires.iter().filter(|new| new.test.names(package));
+            !old.test.passes(dependency, &meter) && new.any(|new| new.test.passes(dependency, &meter))
+        })
+    })
+}

@@ -1,0 +1,249 @@
+//! The choices of one extension, best first, before other extensions and gates are considered.
+
+use std::sync::Arc;
+
+use itertools::Itertools;
+use olm_api::extension::UpgradeConstraintPolicy as Policy;
+
+use super::catalogs::{Found, Outage, Source};
+use super::choice::{Choice, Move};
+use super::wanted::{Refusal, Wanted, upgrading_from};
+use crate::package::Listing;
+use crate::upgrade_graph::Path;
+use crate::{Deprecations, Failure, FailureKind, Member, Package, Release};
+
+#[derive(Default)]
+pub(super) struct Menu<'a> {
+    /// Those after `Stay` are taken only if another extension needs them.
+    pub choices: Vec<Choice<'a>>,
+    /// Releases that match the spec but are never chosen.
+    pub refused: Vec<(&'a Arc<Release>, Refusal)>,
+    /// Why the catalogs offer nothing.
+    pub problem: Option<Failure>,
+    pub deprecations: Option<Deprecations>,
+}
+
+/// What dependents may ask of an extension beyond its own next step.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Latitude {
+    /// To walk several edges.
+    pub detours: bool,
+    /// To go back to a retained revision, as they do.
+    pub retreat: bool,
+}
+
+type Shelves<'a> = Found<'a, &'a Package>;
+
+/// What one catalog offers.
+struct Bid<'a> {
+    source: Source<'a>,
+    package: &'a Package,
+    paths: Vec<Path<'a>>,
+}
+
+impl<'a> Menu<'a> {
+    /// For an extension that can't do anything new.
+    pub fn frozen(member: &'a Member, problem: Failure) -> Self {
+        let stay =
+            member.current().map(|current| Choice { on_spec: false, ..Choice::new(Move::Stay, current) });
+        Self { choices: stay.into_iter().collect(), problem: Some(problem), ..Self::default() }
+    }
+
+    pub fn new(wanted: &Wanted<'a>, found: &Shelves<'a>, latitude: Latitude) -> Self {
+        let member = wanted.member;
+        let mut menu = Self::default();
+        let mut bids =
+            found.hits.iter().map(|&(source, package)| menu.bid(wanted, source, package)).collect_vec();
+        bids.retain(|bid| !bid.paths.is_empty());
+        let winner =
+            winner(wanted, found, &bids).and_then(|bid| bid.ok_or_else(|| menu.nothing_fits(wanted, found)));
+        let consulted = winner.as_ref().map(|bid| bid.package).ok().or(found.hits.first().map(|hit| hit.1));
+        menu.deprecations = consulted.map(|it| it.deprecations(wanted.channels, member.installed.as_deref()));
+        let winner = winner.map_err(|failure| menu.problem = Some(failure)).ok();
+
+        if let Some(current) = member.current() {
+            menu.list_moves(wanted, found, winner, current);
+            if let Some(bid) = winner {
+                menu.refused.retain(|(release, _)| release.catalog.as_deref() == Some(bid.source.name));
+            }
+            menu.add_last_resorts(wanted, winner, latitude);
+        } else {
+            // Which catalog suits a dependency depends on its dependent, so all stay in the running.
+            let running = bids.iter().filter(|bid| match member.is_automatic() {
+                true => found.outage_above(bid.source.priority).is_none(),
+                false => winner.is_some_and(|winner| winner.source == bid.source),
+            });
+            for bid in running {
+                menu.choices
+                    .extend(bid.paths.iter().map(|path| Choice::listed(Move::Install, bid.source, path[0])));
+            }
+        }
+        menu
+    }
+
+    pub fn stay(&self) -> Option<&Choice<'a>> {
+        self.choices.iter().find(|choice| choice.kind == Move::Stay)
+    }
+
+    fn bid(&mut self, wanted: &Wanted<'a>, source: Source<'a>, package: &'a Package) -> Bid<'a> {
+        let mut paths = wanted.paths(package);
+        paths.retain(|path| {
+            let refusal = wanted.refusal(&path[0].release);
+            refusal.map(|refusal| self.refused.push((&path[0].release, refusal))).is_none()
+        });
+        // A dependency keeps to the default channel, or to the one that it was taken from.
+        if let Some(current) = wanted.member.current().filter(|_| wanted.member.is_automatic()) {
+            let home = package.listings.iter().find(|listing| listing.release.version == current.version);
+            let home = home.filter(|home| !home.in_default_channel);
+            let at_home = |it: &Listing| {
+                it.in_default_channel || home.is_some_and(|home| it.shares_a_channel_with(home))
+            };
+            let strays = |it: &Listing| it.release.version != current.version && !at_home(it);
+            paths.sort_by_key(|path| wanted.channels.is_empty() && strays(path[0]));
+        }
+        Bid { source, package, paths }
+    }
+
+    fn list_moves(
+        &mut self,
+        wanted: &Wanted<'a>,
+        found: &Shelves<'a>,
+        bid: Option<&Bid<'a>>,
+        current: &'a Arc<Release>,
+    ) {
+        let installed = wanted.member.installed.as_ref();
+        let kind = |release: &Release| match installed {
+            _ if release.same_bundle(current) => Move::Stay,
+            None => Move::Install,
+            Some(installed) if release.same_bundle(installed) => Move::Return,
+            Some(_) => Move::Upgrade,
+        };
+        let paths = bid.into_iter().flat_map(|bid| bid.paths.iter().map(|path| (bid.source, path)));
+        let mut choices = paths
+            .map(|(source, path)| Choice::listed(kind(&path[0].release), source, path[0]).along(path))
+            .collect_vec();
+
+        // The catalog may list the running version with another image, or not at all.
+        let place = choices.iter().position(|choice| choice.release.version == current.version);
+        let mut worse = place.map(|place| choices.split_off(place)).unwrap_or_default();
+        let stay = match worse.first() {
+            Some(listed) if listed.kind == Move::Stay => listed.clone(),
+            rebuilt => {
+                choices.extend(rebuilt.cloned());
+                Choice {
+                    on_spec: suits(wanted, found, current),
+                    ..Choice::new(Move::Stay, recorded(found, current))
+                }
+            }
+        };
+        worse.retain(|choice| choice.release.version > current.version);
+
+        let back = installed.filter(|installed| !installed.same_bundle(current));
+        if stay.on_spec && back.is_some() && place.is_none() {
+            choices.retain(|choice| choice.release.version > current.version);
+        } else if !stay.on_spec {
+            let back = back.filter(|installed| suits(wanted, found, installed));
+            let retained =
+                wanted.pinned_retained().filter(|it| it.version < current.version || choices.is_empty());
+            if let Some(earlier) =
+                retained.or(back.filter(|_| choices.iter().all(|it| it.kind != Move::Return)))
+            {
+                choices.insert(
+                    if retained.is_some() { 0 } else { choices.len() },
+                    Choice::new(Move::Return, earlier),
+                );
+                self.problem = None;
+            }
+        }
+        // With no catalog selected there is nothing to wait for.
+        if stay.on_spec && found.searched == 0 {
+            self.problem = None;
+        }
+        self.choices = choices.into_iter().chain([stay]).chain(worse).collect();
+    }
+
+    fn add_last_resorts(&mut self, wanted: &Wanted<'a>, bid: Option<&Bid<'a>>, latitude: Latitude) {
+        let member = wanted.member;
+        let Some(stay) = self.stay().filter(|stay| stay.on_spec).map(|stay| stay.release) else { return };
+        let at_rest = member.installed.as_ref().is_some_and(|installed| installed.same_bundle(stay));
+        if let Some(bid) =
+            bid.filter(|_| latitude.detours && at_rest && wanted.policy != Policy::SelfCertified)
+        {
+            let paths = wanted.detours(bid.package, stay);
+            let choice =
+                |path: &Path<'a>| Some(Choice::listed(Move::Upgrade, bid.source, path.last()?).along(path));
+            self.choices.extend(paths.iter().filter_map(choice));
+        }
+        if latitude.retreat {
+            let earlier =
+                member.installed.iter().chain(&member.retained).filter(|it| it.version < stay.version);
+            let usable =
+                earlier.filter(|release| wanted.in_range(release) && wanted.refusal(release).is_none());
+            self.choices.extend(usable.map(|release| Choice::new(Move::Return, release)));
+        }
+    }
+
+    fn nothing_fits(&self, wanted: &Wanted, found: &Shelves) -> Failure {
+        let (kind, detail) = if let Some((release, refusal)) = self.refused.first() {
+            let unsupported = matches!(refusal, Refusal::Cluster(_));
+            let kind = if unsupported { FailureKind::Unsupported } else { FailureKind::NotFound };
+            (kind, format!(": {release} {}", refusal.text()))
+        } else if let Some(outage) = found.outages.first() {
+            (FailureKind::CatalogDown, format!(": {outage}"))
+        } else if let Some(blob) = found.hits.iter().find_map(|(_, package)| package.unreadable.first()) {
+            (FailureKind::NotFound, format!(": the catalog has an unreadable {blob}"))
+        } else {
+            (FailureKind::NotFound, String::new())
+        };
+        wanted.failure(kind, "no bundles found", &detail)
+    }
+}
+
+/// The one catalog that the extension takes its bundles from.
+fn winner<'a, 'b>(
+    wanted: &Wanted,
+    found: &Shelves,
+    bids: &'b [Bid<'a>],
+) -> Result<Option<&'b Bid<'a>>, Failure> {
+    let member = wanted.member;
+    let down = |outage: Outage| {
+        Failure::new(FailureKind::CatalogDown, format!("{}{outage}", upgrading_from(member)))
+    };
+    let own = member.current().and_then(|release| release.catalog.as_deref());
+    if let Some(&outage) = found.outages.iter().find(|outage| Some(outage.source.name) == own) {
+        return Err(down(outage));
+    }
+    if let Some(bid) = bids.iter().find(|bid| member.is_automatic() && Some(bid.source.name) == own) {
+        return Ok(Some(bid));
+    }
+    let survivors = bids.iter().min_set_by_key(|bid| bid.paths[0].last().is_some_and(|end| end.deprecated));
+    let Some(&best) = survivors.first() else { return Ok(None) };
+    if let Some(outage) = found.outage_above(best.source.priority) {
+        return Err(down(outage));
+    }
+    if !member.is_automatic()
+        && survivors.get(1).is_some_and(|next| next.source.priority == best.source.priority)
+    {
+        let names = survivors.iter().map(|bid| bid.source.name).sorted().join(" ");
+        let detail = format!(" in multiple catalogs with the same priority [{names}]");
+        return Err(wanted.failure(FailureKind::Ambiguous, "found bundles", &detail));
+    }
+    Ok(Some(best))
+}
+
+fn listings_of<'a>(found: &Shelves<'a>, release: &Release) -> impl Iterator<Item = &'a Listing> {
+    let listings = found.hits.iter().flat_map(|&(_, package)| &package.listings);
+    listings.filter(|listing| listing.release.version == release.version)
+}
+
+/// Whether a release on the cluster is what the spec asks for. One that catalogs have dropped keeps its channel.
+fn suits(wanted: &Wanted, found: &Shelves, release: &Release) -> bool {
+    let in_channel = listings_of(found, release).map(|listing| listing.is_in(wanted.channels)).max();
+    wanted.in_range(release) && in_channel.unwrap_or(true)
+}
+
+/// The fullest record of a release: a catalog's, if the revision has only what upstream wrote.
+fn recorded<'a>(found: &Shelves<'a>, release: &'a Arc<Release>) -> &'a Arc<Release> {
+    let mut listed = listings_of(found, release).map(|listing| &listing.release);
+    listed.find(|listed| release.catalog.is_none() && listed.same_bundle(release)).unwrap_or(release)
+}

@@ -1,0 +1,204 @@
+//! One extension's part of its group's verdict, as a plan or a failure.
+
+use std::sync::Arc;
+
+use itertools::Itertools;
+use olm_api::extension::{DependencyStatus, UpgradeConstraintPolicy, VersionNote};
+
+use super::choice::{Choice, Move};
+use super::gate::{Gate, Gates};
+use super::universe::Slot;
+use super::verdict::{Verdict, may_create};
+use super::wanted::{Refusal, upgrading_from};
+use crate::solver::{CandidateId, SlotId};
+use crate::{Failure, FailureKind, Hold, Member, Offer, Plan, Release};
+
+const MAX_PASSED_OVER: usize = 3;
+
+pub(super) struct Report<'v, 'a> {
+    pub verdict: &'v Verdict<'a>,
+    pub id: SlotId,
+    pub member: &'a Member,
+    pub gates: &'v Gates<'a>,
+}
+
+/// A release that would have been preferred, and what holds it, unless it is out for good.
+struct PassedOver<'a> {
+    release: &'a Arc<Release>,
+    message: String,
+    hold: Option<fn(String) -> Hold>,
+}
+
+impl<'v, 'a> Report<'v, 'a> {
+    pub fn plan(&self) -> Result<Plan, Failure> {
+        let verdict = self.verdict;
+        let Some(chosen) = verdict.chosen(self.id) else { return Err(self.why_nothing()) };
+        let (choice, ideal) = (self.choice(chosen), self.ideal().unwrap_or(chosen));
+        let mut problem = self.slot().menu.problem.clone().filter(|_| choice.kind == Move::Stay);
+        if !self.choice(ideal).on_spec {
+            let failure = self.why_nothing();
+            // A rollback needs a plan, even though the spec still asks for the version that failed.
+            if self.member.failed.is_empty() {
+                return Err(failure);
+            }
+            problem = Some(failure);
+        }
+        let passed_over = self.passed_over(ideal);
+        let heading =
+            if choice.kind == Move::Stay && choice.path.is_empty() { self.choice(ideal) } else { choice };
+        let dependency = |slot: SlotId| {
+            let release = verdict.universe.release(verdict.chosen(slot)?);
+            let (package, version) = (release.package.clone(), release.version.to_string());
+            Some(DependencyStatus { name: verdict.name(slot), package, version })
+        };
+        let note = |it: &PassedOver| VersionNote {
+            version: it.release.version.to_string(),
+            message: it.message.clone(),
+        };
+        Ok(Plan {
+            release: choice.first_stop().clone(),
+            satisfies_spec: choice.on_spec && choice.path.is_empty(),
+            problem,
+            offer: self.offer(chosen, ideal, &passed_over),
+            path: self.path(heading),
+            create: if may_create(self.member) {
+                verdict.new_extensions(self.id, self.member.spec())
+            } else {
+                Vec::new()
+            },
+            dependencies: verdict.dependencies(self.id).into_iter().filter_map(dependency).collect(),
+            wait_for: verdict.waits(self.id).into_iter().map(|slot| verdict.name(slot)).collect(),
+            handovers: verdict.handovers(self.id),
+            passed_over: passed_over.iter().map(note).collect(),
+            warnings: self.warnings(chosen),
+            deprecations: self.slot().menu.deprecations.clone(),
+        })
+    }
+
+    fn slot(&self) -> &'v Slot<'a> {
+        &self.verdict.universe.slots[self.id]
+    }
+
+    fn choice(&self, id: CandidateId) -> &'v Choice<'a> {
+        &self.verdict.universe.candidates[id].choice
+    }
+
+    fn ideal(&self) -> Option<CandidateId> {
+        self.verdict.ideal.solution.chosen[self.id]
+    }
+
+    /// Why the extension gets no release that its spec allows.
+    fn why_nothing(&self) -> Failure {
+        let (verdict, slot) = (self.verdict, self.slot());
+        let Some(&best) = slot.candidates.iter().find(|&&id| self.choice(id).on_spec) else {
+            let nothing = || {
+                Failure::new(
+                    FailureKind::NotFound,
+                    format!("no bundles found for package {:?}", slot.package),
+                )
+            };
+            return slot.menu.problem.clone().unwrap_or_else(nothing);
+        };
+        let ideal = self.ideal().filter(|&id| self.choice(id).on_spec);
+        let cause = match ideal.map(|id| (id, &verdict.gates[id])) {
+            Some((id, Gate::Closed(hold))) => {
+                let kind =
+                    if matches!(hold, Hold::Missing(_)) { FailureKind::Missing } else { FailureKind::Idle };
+                return Failure::new(
+                    kind,
+                    format!("{} is not installed yet: {hold}", self.choice(id).release),
+                );
+            }
+            _ if slot.is_optional() => {
+                let dependents = self.member.required_by().join(", ");
+                let message = format!(
+                    "it is a dependency of [{dependents}], and nothing that can be installed needs it now"
+                );
+                return Failure::new(FailureKind::Idle, message);
+            }
+            Some((id, _)) => verdict.explain(verdict.actual(), id),
+            None => verdict.explain(&verdict.ideal, best),
+        };
+        let opening = format!("{}no version of {:?} fits", upgrading_from(self.member), slot.package);
+        let message = match slot.candidates.iter().filter(|&&id| self.choice(id).on_spec).count() {
+            1 => format!("{opening}: {cause}"),
+            count => format!(
+                "{opening}: of {count}, take {}: {cause}",
+                self.choice(ideal.unwrap_or(best)).release.version
+            ),
+        };
+        Failure::new(cause.kind, message)
+    }
+
+    fn passed_over(&self, ideal: CandidateId) -> Vec<PassedOver<'a>> {
+        let (verdict, slot) = (self.verdict, self.slot());
+        let is_newer = |release: &Release| release.version > self.choice(ideal).destination().version;
+        let refused = slot.menu.refused.iter().filter(|(release, _)| is_newer(release)).take(MAX_PASSED_OVER);
+        let refused = refused.map(|(release, refusal)| PassedOver {
+            release,
+            message: format!("it {}", refusal.text()),
+            hold: matches!(refusal, Refusal::Cluster(_)).then_some(Hold::Cluster),
+        });
+        // A dependency's first version is its dependent's choice, not its own.
+        let better = slot.candidates.iter().take_while(|&&id| id != ideal && !slot.is_optional());
+        let better = better
+            .filter(|&&id| self.choice(id).kind != Move::Stay && is_newer(self.choice(id).destination()));
+        let infeasible = better.take(MAX_PASSED_OVER).map(|&id| PassedOver {
+            release: self.choice(id).destination(),
+            message: verdict.explain(&verdict.ideal, id).message,
+            hold: Some(Hold::Requirement),
+        });
+        let all = refused.chain(infeasible).sorted_by(|a, b| b.release.version.cmp(&a.release.version));
+        all.dedup_by(|a, b| a.release.version == b.release.version).take(MAX_PASSED_OVER).collect()
+    }
+
+    fn offer(&self, chosen: CandidateId, ideal: CandidateId, passed_over: &[PassedOver]) -> Option<Offer> {
+        let verdict = self.verdict;
+        let offer = |id, hold| Offer { release: self.choice(id).destination().clone(), hold };
+        self.member.installed.as_ref()?;
+        match (self.choice(chosen).kind, self.choice(ideal).kind) {
+            (Move::Upgrade, _) => self.gates.asks_for_approval().then(|| offer(chosen, Hold::Cleared)),
+            (Move::Stay, Move::Stay) => passed_over.iter().find_map(|it| {
+                Some(Offer { release: it.release.clone(), hold: it.hold?(it.message.clone()) })
+            }),
+            (Move::Stay, _) => Some(match &verdict.gates[ideal] {
+                Gate::Closed(hold) => offer(ideal, hold.clone()),
+                Gate::OnDemand => offer(ideal, Hold::Approval),
+                Gate::Open => {
+                    offer(ideal, Hold::Requirement(verdict.explain(verdict.actual(), ideal).message))
+                }
+            }),
+            _ => None,
+        }
+    }
+
+    fn path(&self, choice: &Choice) -> Vec<String> {
+        let walks = self
+            .member
+            .filter()
+            .is_some_and(|it| it.upgrade_constraint_policy == UpgradeConstraintPolicy::CatalogPath);
+        let arriving =
+            self.member.installed.as_ref().is_some_and(|installed| !installed.same_bundle(choice.release));
+        let last_step = (walks && arriving && choice.path.is_empty()).then_some(&choice.release);
+        choice.path.iter().chain(last_step).map(|release| release.version.to_string()).collect()
+    }
+
+    fn warnings(&self, chosen: CandidateId) -> Vec<String> {
+        let (verdict, release) = (self.verdict, self.choice(chosen).first_stop());
+        let platform = release.properties.platform.warnings(verdict.universe.world.cluster);
+        let mut warnings = platform.iter().map(|warning| format!("{release} {warning}")).collect_vec();
+        if let Some(strict) =
+            verdict.universe.stay(self.id).filter(|_| verdict.universe.candidates[chosen].lenient)
+        {
+            let cause = match &verdict.gates[strict] {
+                Gate::Closed(hold) => hold.to_string(),
+                _ => verdict.explain(verdict.actual(), strict).message,
+            };
+            warnings.push(format!("{release} runs with a requirement unmet: {cause}"));
+        }
+        warnings.extend(
+            self.gates.window().filter(|it| matches!(it, Hold::InvalidWindow(_))).map(Hold::to_string),
+        );
+        warnings
+    }
+}
