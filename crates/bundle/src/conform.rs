@@ -11,13 +11,15 @@ use serde::de::value::StrDeserializer;
 use serde::de::{self, DeserializeOwned, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
 
-use crate::fields::{integer, map_at, type_name};
+use crate::fields::{integer, items_mut, map_at, type_name};
 
 /// What fitting found, by field path.
 #[derive(Default)]
 pub struct Fit {
     /// Fields that the type doesn't have. They were removed.
     pub unknown: Vec<String>,
+    /// Fields written in the wrong case, which Go's decoder overlooks. They were renamed.
+    pub miscased: Vec<String>,
     /// Numbers and booleans where the type has a string. They were quoted.
     pub unquoted: Vec<Mismatch>,
     /// Values that cannot be made to fit.
@@ -162,7 +164,7 @@ impl<'de> Deserializer<'de> for Node<'_> {
 
     fn deserialize_seq<V: Visitor<'de>>(mut self, visitor: V) -> Result<V::Value, Refused> {
         self.expect(self.value.is_array(), "array", Value::Array(Vec::new()));
-        let items = crate::fields::items_mut(self.value, "").iter_mut().enumerate();
+        let items = items_mut(self.value, "").iter_mut().enumerate();
         visitor.visit_seq(Items { items, fit: self.fit })
     }
 
@@ -178,13 +180,20 @@ impl<'de> Deserializer<'de> for Node<'_> {
         visitor: V,
     ) -> Result<V::Value, Refused> {
         if let Value::Object(map) = self.value {
-            map.retain(|key, value| {
-                let known = fields.contains(&key.as_str());
-                if !known {
-                    self.fit.unknown.push(format!("{}.{key}", self.fit.path).trim_start_matches('.').into());
+            let strangers: Vec<String> =
+                map.keys().filter(|key| !fields.contains(&key.as_str())).cloned().collect();
+            for key in strangers {
+                let path = format!("{}.{key}", self.fit.path).trim_start_matches('.').to_owned();
+                let meant = fields.iter().find(|it| it.eq_ignore_ascii_case(&key) && !map.contains_key(**it));
+                match meant.zip(map.remove(&key)) {
+                    Some((field, value)) => {
+                        map.insert((*field).to_owned(), value);
+                        self.fit.miscased.push(path);
+                    }
+                    None => self.fit.unknown.push(path),
                 }
-                known && !value.is_null()
-            });
+            }
+            map.retain(|_, value| !value.is_null());
         }
         self.deserialize_map(visitor)
     }

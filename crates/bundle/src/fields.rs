@@ -1,5 +1,6 @@
 //! Reading and editing JSON of unknown shape. `value["key"] = ...` panics on a list; these never do.
 
+use serde::Serialize;
 use serde_json::{Map, Value};
 
 /// The string, or "" for anything else.
@@ -102,4 +103,12 @@ pub fn same(a: &Value, b: &Value) -> bool {
         }
         _ => a == b,
     }
+}
+
+/// Compact JSON, with the escapes that Go's encoder adds.
+pub fn go_json(value: &impl Serialize) -> String {
+    let json = serde_json::to_string(value).unwrap_or_default();
+    let escape =
+        |json: String, special: char| json.replace(special, &format!("\\u{:04x}", u32::from(special)));
+    ['<', '>', '&', '\u{2028}', '\u{2029}'].into_iter().fold(json, escape)
 }

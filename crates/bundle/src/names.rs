@@ -3,6 +3,7 @@
 use sha2::{Digest, Sha224};
 
 use crate::csv::Permission;
+use crate::fields::go_json;
 
 const LABEL_LENGTH: usize = 63;
 
@@ -33,12 +34,7 @@ pub fn certificate(service: &str) -> String {
 
 /// The role, and its binding, for one entry of a CSV's permissions.
 pub fn role(csv: &str, permission: &Permission) -> String {
-    let mut json = serde_json::to_string(permission).unwrap_or_default();
-    // Go's encoder escapes these, and ends the text with a newline.
-    for special in ['<', '>', '&', '\u{2028}', '\u{2029}'] {
-        json = json.replace(special, &format!("\\u{:04x}", u32::from(special)));
-    }
-    let hash = base36(&mut Sha224::digest(json + "\n"));
+    let hash = base36(&mut Sha224::digest(go_json(permission) + "\n"));
     join(&format!("{csv}-{}", permission.service_account()), &hash)
 }
 

@@ -39,7 +39,7 @@ impl DeploymentConfig {
         let mut config = config.cloned().unwrap_or_default();
         let mut fit = Fit::default();
         fit.conform::<Shape>("deploymentConfig", &mut config);
-        problems.extend(fit.unknown.iter().map(|field| unknown_field(field)));
+        problems.extend(fit.unknown.iter().chain(&fit.miscased).map(|field| unknown_field(field)));
         problems.extend(fit.mismatches.iter().chain(&fit.unquoted).map(|it| it.to_string().into()));
         for (list, key) in REQUIRED {
             let lacking =

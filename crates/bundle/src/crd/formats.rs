@@ -10,6 +10,12 @@ use serde_json::Value;
 use super::pattern::Patterns;
 use crate::names::{is_label, is_subdomain};
 
+/// An absolute path, or a URL with a host.
+const URI: &str = concat!(
+    r"^(/|[a-zA-Z][a-zA-Z0-9+.-]*://([\w.~-]+(:[\w.~-]*)?@)?[\w.-]*(:\d*)?([/?]|$))",
+    r"([^\x00-\x1f\x7f%]|%[[:xdigit:]]{2})*$",
+);
+
 /// Whether `text` has the format, or `None` if we cannot tell.
 ///
 /// Go's parsers accept more odd spellings than these do, so for the loosely defined formats a miss is no
@@ -38,8 +44,7 @@ pub fn holds(format: &str, text: &str, patterns: &Patterns) -> Option<bool> {
         "hostname" => surely(r"(?i)^([a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?\.)*[a-z]{2,63}$|^[a-z0-9]{1,63}$")
             .filter(|_| text.len() <= 255),
         "email" => surely(r"^[\w+-]+(\.[\w+-]+)*@[\w-]+(\.[\w-]+)*$"),
-        "uri" => surely(r"^([a-zA-Z][a-zA-Z0-9+.-]*://([\w.~-]+(:[\w.~-]*)?@)?[\w.-]*(:\d*)?)?(/([^\x00-\x1f\x7f%]|%[[:xdigit:]]{2})*)?$")
-            .filter(|_| !text.is_empty()),
+        "uri" => surely(URI),
         "uuid" => uuid("[0-9a-f]", "[0-9a-f]"),
         "uuid3" => uuid("3", "[0-9a-f]"),
         "uuid4" => uuid("4", "[89ab]"),

@@ -19,6 +19,12 @@ pub fn conform(fit: &mut Fit, crd: &mut Value) {
         .map(|version| take(version.get_mut("schema")?, "openAPIV3Schema").filter(|it| !it.is_null()))
         .collect();
     fit.conform::<CustomResourceDefinition>("", crd);
+    // Kubebuilder's placeholder, a lone newline, keeps a CRD from being established.
+    if let Some(client) = crd.pointer_mut("/spec/conversion/webhook/clientConfig")
+        && client["caBundle"] == "Cg=="
+    {
+        take(client, "caBundle");
+    }
 
     for (index, (version, schema)) in items_mut(crd, "/spec/versions").iter_mut().zip(schemas).enumerate() {
         let mut schema = schema.unwrap_or_else(|| json!({"type": "object", super::PRESERVE: true}));

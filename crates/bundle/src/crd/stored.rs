@@ -5,9 +5,9 @@ use std::fmt;
 
 use serde_json::Value;
 
-use super::validation::Validator;
+use super::validation::{UNFINISHED, Validator};
 use super::{Change, converts_by_webhook, structure, version, versions};
-use crate::fields::text;
+use crate::fields::{text, texts};
 
 /// A reason why an object doesn't suit a schema. It names the field, and never quotes the object's values.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -51,7 +51,7 @@ impl<'a> StoredData<'a> {
             concerned.extend(storage(new));
         }
         // No object is read, written or kept in a version that is neither served nor stored.
-        let stored = |name| crate::fields::texts(&old["status"]["storedVersions"]).any(|it| it == name);
+        let stored = |name| texts(&old["status"]["storedVersions"]).any(|it| it == name);
         let in_use = versions(new).filter(|it| it.served || it.storage || stored(it.name));
         in_use
             .filter(|it| concerned.contains(it.name))
@@ -99,7 +99,7 @@ impl<'a> StoredData<'a> {
         if !invalid.is_empty() {
             let already: HashSet<Violation> =
                 examine(&self.validator, self.old, object).1.into_iter().collect();
-            invalid.retain(|violation| !already.contains(violation));
+            invalid.retain(|violation| violation.message == UNFINISHED || !already.contains(violation));
         }
         let message = format!("would be lost, because version {} has no such field", self.version);
         lost.into_iter().map(|field| Violation { field, message: message.clone() }).chain(invalid).collect()

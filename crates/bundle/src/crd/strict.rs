@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::{Version, converts_by_webhook, version, versions};
 use crate::fields::{entries, is_empty, items, same, text, texts};
+use crate::summarize;
 
 /// A change that `Strict` refuses.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -214,5 +215,5 @@ fn changed(before: &Value, after: &Value) -> String {
 }
 
 fn brief(value: &Value) -> String {
-    crate::summarize([value], 120)
+    summarize([value], 120)
 }

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
+use std::thread;
 
 use serde_json::{Map, Value};
 
@@ -12,6 +13,10 @@ use super::{EMBEDDED, INT_OR_STRING, RULES, Violation, field, formats};
 use crate::fields::{integer, is_empty, items, same, text, texts, type_name};
 use crate::summarize;
 
+/// Address space only: pages are not backed until they are touched.
+const STACK_BYTES: usize = 256 << 20;
+pub const UNFINISHED: &str = "cannot be checked, because validation did not finish";
+
 /// Keeps compiled patterns and rules from one object to the next.
 #[derive(Default)]
 pub struct Validator {
@@ -20,10 +25,17 @@ pub struct Validator {
 }
 
 impl Validator {
+    /// The cel crate recurses with large frames, so the walk gets a stack that fits the deepest rule allowed.
     pub fn validate(&self, schema: &Value, resource: &Value) -> Vec<Violation> {
-        let mut walk = Walk { validator: self, budget: Budget::default(), found: Vec::new(), unsure: false };
-        walk.value("", schema, resource);
-        walk.found
+        let walk = || {
+            let mut walk = Walk::new(self, Budget::default());
+            walk.value("", schema, resource);
+            walk.found
+        };
+        let found = thread::scope(|scope| {
+            thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, walk).ok()?.join().ok()
+        });
+        found.unwrap_or_else(|| vec![Violation { field: String::new(), message: UNFINISHED.to_owned() }])
     }
 }
 
@@ -35,7 +47,11 @@ struct Walk<'a> {
     unsure: bool,
 }
 
-impl Walk<'_> {
+impl<'a> Walk<'a> {
+    fn new(validator: &'a Validator, budget: Budget) -> Self {
+        Self { validator, budget, found: Vec::new(), unsure: false }
+    }
+
     fn report(&mut self, path: &str, message: impl Into<String>) {
         self.found.push(Violation { field: path.to_owned(), message: message.into() });
     }
@@ -180,8 +196,7 @@ impl Walk<'_> {
     }
 
     fn meets(&self, path: &str, schema: &Value, value: &Value) -> Option<bool> {
-        let mut trial =
-            Walk { validator: self.validator, budget: self.budget.clone(), found: Vec::new(), unsure: false };
+        let mut trial = Walk::new(self.validator, self.budget.clone());
         trial.value(path, schema, value);
         (!trial.unsure).then_some(trial.found.is_empty())
     }

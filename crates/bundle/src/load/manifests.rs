@@ -4,7 +4,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::Value;
 
 use super::kinds::Kind;
-use super::{documents, report};
+use super::{EXTENSIONS, documents, report};
 use crate::conform::Fit;
 use crate::fields::{is_empty, map_at, set, take, text};
 use crate::object::name;
@@ -27,7 +27,7 @@ impl Manifests {
             return;
         }
         let manifest = path.rsplit_once('.').is_some_and(|(_, extension)| {
-            ["yaml", "yml", "json"].iter().any(|known| extension.eq_ignore_ascii_case(known))
+            EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known))
         });
         match documents(path, bytes) {
             Ok(documents) => {
@@ -69,13 +69,13 @@ impl Manifests {
 /// The object as it can be applied, less its namespace.
 fn installable(origin: Origin, mut value: Value, findings: &mut Findings) -> Option<Object> {
     let written = text(&value["apiVersion"]).to_owned();
-    let title = format!("{} {:?}", text(&value["kind"]), name(&value));
+    let title = format!("{} {:?}", text(&value["kind"]).escape_debug(), name(&value));
     let known =
         Kind::named(text(&value["kind"])).and_then(|kind| Some((kind, kind.api_version_for(&written)?)));
     let Some((kind, api_version)) = known else {
         findings
             .left_out
-            .push(origin.finding(format!("{title} ({written}) is not a kind that bundles install")));
+            .push(origin.finding(format!("{title} of {written:?} is not a kind that bundles install")));
         return None;
     };
     if kind.name == "ServiceAccount" && name(&value) == "default" {

@@ -15,12 +15,11 @@ pub(crate) use self::lists::{distinct_pod, number_port};
 use self::manifests::Manifests;
 use crate::conform::Fit;
 use crate::csv::Csv;
-use crate::fields::{items, items_mut, text};
+use crate::fields::{go_json, items, items_mut, take, text};
 use crate::object::merge_duplicates;
 use crate::{Finding, Findings, InvalidBundle, Object, Origin};
 
-const ANNOTATIONS: &str = "metadata/annotations.yaml";
-const PROPERTIES: &str = "metadata/properties.yaml";
+const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
 const PACKAGE: &str = "operators.operatorframework.io.bundle.package.v1";
 const OLM_PROPERTIES: &str = "olm.properties";
 
@@ -38,10 +37,11 @@ impl Bundle {
     /// Reads a bundle from its files, keyed by path such as `manifests/widgets.yaml`.
     ///
     /// Each file is freed as soon as it is parsed. The error holds every fault, not only the first.
-    pub fn load(mut files: BTreeMap<String, Vec<u8>>) -> Result<Self, InvalidBundle> {
+    pub fn load(files: BTreeMap<String, Vec<u8>>) -> Result<Self, InvalidBundle> {
         let mut findings = Findings::default();
-        let annotations = annotations(files.remove(ANNOTATIONS), &mut findings);
-        let properties = files.remove(PROPERTIES);
+        let annotations =
+            annotations(&files).map_err(|finding| findings.errors.push(finding)).unwrap_or_default();
+        let properties = metadata(&files, "properties");
         let mut manifests = Manifests::default();
         for (path, bytes) in files.into_iter().filter(|(path, _)| path.starts_with("manifests/")) {
             manifests.read(&path, &bytes, &mut findings);
@@ -54,8 +54,8 @@ impl Bundle {
         };
 
         let mut csv = read_csv(&document, &origin, &mut findings);
-        if let Some(bytes) = properties {
-            findings.errors.extend(append_properties(&mut csv, &origin, &bytes).err());
+        if let Some(file) = properties {
+            findings.errors.extend(file.and_then(|file| append_properties(&mut csv, &origin, file)).err());
         }
         findings
             .errors
@@ -115,20 +115,23 @@ pub(crate) fn documents(path: &str, bytes: &[u8]) -> Result<Vec<(Origin, Value)>
     Ok(documents.into_iter().map(|(line, value)| (at(line), value)).collect())
 }
 
-fn first_document(path: &str, bytes: &[u8]) -> Result<Value, Finding> {
-    Ok(documents(path, bytes)?.into_iter().next().map(|(_, value)| value).unwrap_or_default())
+/// What the file `metadata/<name>.yaml` holds under the key `name`, if there is such a file.
+fn metadata(files: &BTreeMap<String, Vec<u8>>, name: &str) -> Option<Result<(Origin, Value), Finding>> {
+    let (path, bytes) =
+        EXTENSIONS.iter().find_map(|it| files.get_key_value(&format!("metadata/{name}.{it}")))?;
+    Some(documents(path, bytes).map(|documents| {
+        let first = documents.into_iter().next().and_then(|(_, mut document)| take(&mut document, name));
+        (Origin::file(path), first.unwrap_or_default())
+    }))
 }
 
-fn annotations(bytes: Option<Vec<u8>>, findings: &mut Findings) -> Value {
-    let origin = Origin::file(ANNOTATIONS);
-    let read = bytes.ok_or_else(|| origin.finding("the file is missing")).and_then(|bytes| {
-        let annotations = first_document(ANNOTATIONS, &bytes)?["annotations"].clone();
-        if text(&annotations[PACKAGE]).is_empty() {
-            return Err(origin.finding(format!("package name is empty: set the annotation {PACKAGE}")));
-        }
-        Ok(annotations)
-    });
-    read.map_err(|finding| findings.errors.push(finding)).unwrap_or_default()
+fn annotations(files: &BTreeMap<String, Vec<u8>>) -> Result<Value, Finding> {
+    let missing = || Err(Origin::file("metadata/annotations.yaml").finding("the file is missing"));
+    let (origin, annotations) = metadata(files, "annotations").unwrap_or_else(missing)?;
+    if text(&annotations[PACKAGE]).is_empty() {
+        return Err(origin.finding(format!("package name is empty: set the annotation {PACKAGE}")));
+    }
+    Ok(annotations)
 }
 
 fn read_csv(document: &Value, origin: &Origin, findings: &mut Findings) -> Csv {
@@ -157,21 +160,20 @@ fn read_csv(document: &Value, origin: &Origin, findings: &mut Findings) -> Csv {
     csv
 }
 
-fn append_properties(csv: &mut Csv, origin: &Origin, bytes: &[u8]) -> Result<(), Finding> {
-    let file = first_document(PROPERTIES, bytes)?;
+fn append_properties(csv: &mut Csv, origin: &Origin, (file, more): (Origin, Value)) -> Result<(), Finding> {
     let mut properties: Vec<Value> = match csv.metadata.annotations.get(OLM_PROPERTIES) {
         Some(written) => serde_json::from_str(written).map_err(|error| {
             origin.finding(format!("annotation {OLM_PROPERTIES} must be a JSON list: {error}"))
         })?,
         None => Vec::new(),
     };
-    match &file["properties"] {
-        Value::Array(more) => properties.extend_from_slice(more),
+    match more {
+        Value::Array(more) => properties.extend(more),
         Value::Null => {}
-        _ => return Err(Origin::file(PROPERTIES).finding("\"properties\" must be a list")),
+        _ => return Err(file.finding("\"properties\" must be a list")),
     }
     if !properties.is_empty() {
-        csv.metadata.annotations.insert(OLM_PROPERTIES.to_owned(), Value::from(properties).to_string());
+        csv.metadata.annotations.insert(OLM_PROPERTIES.to_owned(), go_json(&properties));
     }
     Ok(())
 }
@@ -179,6 +181,8 @@ fn append_properties(csv: &mut Csv, origin: &Origin, bytes: &[u8]) -> Result<(),
 fn report(fit: Fit, origin: &Origin, title: &str, findings: &mut Findings) {
     let unknown = fit.unknown.iter().map(|field| format!("unknown field {field:?} is ignored"));
     let unquoted = fit.unquoted.iter().map(|it| format!("field {:?} should be quoted", it.field));
-    findings.warnings.extend(unknown.chain(unquoted).map(|flaw| origin.finding(format!("{title}: {flaw}"))));
+    let miscased = fit.miscased.iter().map(|field| format!("field {field:?} is written in the wrong case"));
+    let flaws = unknown.chain(miscased).chain(unquoted);
+    findings.warnings.extend(flaws.map(|flaw| origin.finding(format!("{title}: {flaw}"))));
     findings.errors.extend(fit.mismatches.iter().map(|fault| origin.finding(format!("{title}: {fault}"))));
 }

@@ -77,10 +77,18 @@ fn webhooks(spec: &Spec, crds: &HashSet<&str>, faults: &mut Vec<String>) {
     let mut converters = HashMap::new();
     for webhook in &spec.webhookdefinitions {
         let name = &webhook.generate_name;
+        let is_called = webhook.kind != CONVERSION || !webhook.conversion_crds.is_empty();
+        if is_called && webhook.admission_review_versions.is_empty() {
+            faults.push(format!("webhook {name:?} must list its admissionReviewVersions"));
+        }
         match webhook.kind.as_str() {
             VALIDATING | MUTATING => {
-                if !is_subdomain(webhook.name()) {
-                    faults.push(format!("webhook name {name:?} is not a DNS subdomain"));
+                if !is_subdomain(webhook.name()) || webhook.name().split('.').count() < 3 {
+                    faults
+                        .push(format!("webhook name {name:?} is not a DNS subdomain of three or more parts"));
+                }
+                if !matches!(webhook.side_effects.as_deref(), Some("None" | "NoneOnDryRun")) {
+                    faults.push(format!("webhook {name:?} must set sideEffects to None or NoneOnDryRun"));
                 }
                 if named
                     .insert((&webhook.kind, webhook.name()), webhook)

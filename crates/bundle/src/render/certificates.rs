@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::servers::Server;
 use super::{Install, object};
-use crate::fields::{items, items_mut, list_at, text};
+use crate::fields::{items, items_mut, list_at, map_at, set, text};
 use crate::{Object, names};
 
 /// Where controller-runtime and the generic API server look: volume, directory, and file name less extension.
@@ -30,10 +30,18 @@ impl Certificates {
     /// Asks for the CA of `server` to be written into `client`.
     pub(super) fn inject(self, client: &mut Object, namespace: &str, server: &Server) {
         let certificate = format!("{namespace}/{}", server.certificate);
-        match self {
-            Self::BuiltIn => client.annotate(INJECT_CA_FROM, &certificate),
-            Self::CertManager => client.annotate("cert-manager.io/inject-ca-from", &certificate),
-            Self::ServiceCa => client.annotate("service.beta.openshift.io/inject-cabundle", "true"),
+        let requests = [
+            (Self::BuiltIn, INJECT_CA_FROM, certificate.as_str()),
+            (Self::CertManager, "cert-manager.io/inject-ca-from", certificate.as_str()),
+            (Self::ServiceCa, "service.beta.openshift.io/inject-cabundle", "true"),
+        ];
+        for (issuer, key, value) in requests {
+            if issuer == self {
+                client.annotate(key, value);
+            } else {
+                // A shipped CRD may still ask another injector, which would overwrite the right CA.
+                map_at(client.value_mut(), &["metadata", "annotations"]).remove(key);
+            }
         }
     }
 
@@ -76,15 +84,25 @@ pub(super) fn generate(install: &Install) -> Vec<Object> {
 /// Mounts `secret` in every container, in place of whatever the bundle had there.
 pub(super) fn mount(pod: &mut Value, secret: &str) {
     let mut replaced: Vec<String> = MOUNTS.iter().map(|(name, ..)| (*name).to_owned()).collect();
+    let mut covered = Vec::new();
     for mount in items(&pod["containers"]).iter().flat_map(|container| items(&container["volumeMounts"])) {
-        if MOUNTS.iter().any(|(_, path, _)| text(&mount["mountPath"]).trim_end_matches('/') == *path) {
-            replaced.push(text(&mount["name"]).to_owned());
+        let (name, path) = (text(&mount["name"]).to_owned(), text(&mount["mountPath"]));
+        if MOUNTS.iter().any(|ours| ours.1 == path) {
+            replaced.push(name);
+        } else if MOUNTS.iter().any(|ours| ours.1 == path.trim_end_matches('/')) {
+            covered.push(name);
         }
     }
     let stays = |item: &Value| !replaced.iter().any(|name| item["name"] == **name);
 
     let volumes = list_at(pod, "volumes");
     volumes.retain(stays);
+    // Upstream keeps a mount whose path ends in a slash. Ours covers it, so the pod must not wait for its Secret.
+    for volume in volumes.iter_mut().filter(|it| covered.iter().any(|name| it["name"] == **name)) {
+        if let Some(secret) = volume.get_mut("secret") {
+            set(secret, &[], "optional", true);
+        }
+    }
     volumes.extend(MOUNTS.map(|(name, _, file)| {
         let items = ["crt", "key"]
             .map(|part| json!({"key": format!("tls.{part}"), "path": format!("{file}.{part}")}));

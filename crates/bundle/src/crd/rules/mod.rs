@@ -13,7 +13,7 @@ pub use self::meter::Budget;
 use super::pattern::Patterns;
 
 const MAX_RULE_BYTES: usize = 8192;
-const MAX_NESTING: u16 = 24;
+const MAX_NESTING: u16 = 32;
 
 /// CEL's standard library and its string functions. Kubernetes' own libraries are missing, so a rule that
 /// gets as far as calling `quantity` or `url` has no verdict.

@@ -1,0 +1,10 @@
+//! Tests of the public API, on a small made-up operator.
+
+mod config;
+mod fixture;
+mod loading;
+mod mangled;
+mod permissions;
+mod rendering;
+mod stored_data;
+mod strict;
