@@ -1,0 +1,25 @@
+//! `cargo xtask bench`: measures the release build, each figure beside a yardstick from the same run.
+
+mod catalogd;
+mod generator;
+mod report;
+mod yardsticks;
+
+use anyhow::Result;
+
+/// What to measure. Each part is a module with its own `Options` and `run`.
+#[derive(clap::Subcommand)]
+pub enum Part {
+    /// Ingest, serving, restart and memory of catalogd
+    Catalogd(catalogd::Options),
+}
+
+pub fn run(part: &Part) -> Result<()> {
+    crate::tools::ensure()?;
+    crate::cargo::build_servers(true)?;
+    let report = match part {
+        Part::Catalogd(options) => catalogd::run(options)?,
+    };
+    print!("{report}");
+    Ok(())
+}
