@@ -3,6 +3,9 @@
 //! The doc comments on fields become the descriptions that `kubectl explain` prints, so they speak to
 //! cluster admins. After changing a type, run `cargo run -p olm-api --example crdgen`.
 
+// kube repeats `printcolumn` for each column, which clippy takes for a slip.
+#![allow(clippy::duplicated_attributes)]
+
 pub mod catalog;
 pub mod conditions;
 pub mod extension;

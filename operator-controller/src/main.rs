@@ -1,2 +1,27 @@
-//! Resolves, installs, upgrades and removes Kubernetes extensions.
-fn main() {}
+//! operator-controller: resolves, installs, upgrades and removes ClusterExtensions.
+//!
+//! [`extension`] decides what should run and records it as a revision; [`revision`] makes it so.
+
+mod cluster;
+mod context;
+mod definition;
+mod extension;
+mod family;
+mod flags;
+mod queue;
+mod revision;
+mod server;
+mod token;
+mod triggers;
+
+use clap::Parser;
+
+#[tokio::main]
+async fn main() -> anyhow::Result<()> {
+    let flags = flags::Flags::parse();
+    match flags.command {
+        Some(command) => command.run(env!("CARGO_PKG_NAME")),
+        None => server::run(flags).await?,
+    }
+    Ok(())
+}

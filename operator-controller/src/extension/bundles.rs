@@ -1,0 +1,128 @@
+//! Turns a release into the objects of a revision: from a retained revision if there is one, else from its image.
+
+use std::collections::BTreeMap;
+
+use kube::ResourceExt;
+use olm_api::{ClusterObjectSet, keys};
+use olm_bundle::{Bundle, Object, Options};
+use olm_image::ImageRef;
+use olm_resolve::Release;
+use serde_json::json;
+use sha2::{Digest, Sha256};
+
+use super::config::Config;
+use super::{Stop, Subject, operator_condition};
+use crate::context::Context;
+use crate::family::Revision;
+use crate::revision::content::Content;
+
+/// The bundle's own annotation, which upstream copies to the revision.
+const PROPERTIES: &str = "olm.properties";
+const OMITTED_LIMIT: usize = 32;
+
+/// A revision that has not been written yet.
+pub struct Draft {
+    pub objects: Vec<Object>,
+    pub annotations: BTreeMap<String, String>,
+}
+
+/// A digest of everything that the objects depend on. While it is the same, no bundle needs to be read.
+///
+/// The controller's own version is no part of it, so upgrading the controller restarts no operator.
+pub fn inputs(subject: &Subject, release: &Release, config: &Config) -> String {
+    let spec = &subject.extension.spec;
+    let mut inputs = json!({
+        "bundle": [release.name, release.version.to_string(), release.image],
+        "namespace": spec.namespace,
+        "config": config.values,
+        "certificates": format!("{:?}", subject.context.settings.certificates),
+        "adopt": spec.adopts(),
+        "actAs": spec.act_as,
+        "access": spec.access,
+    });
+    inputs.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
+    hex::encode(&Sha256::digest(inputs.to_string())[..16])
+}
+
+/// The draft for a release, or `None` if the installed revision will do until its image can be pulled again.
+pub async fn draft(subject: &Subject<'_>, release: &Release, config: &Config) -> Result<Option<Draft>, Stop> {
+    let (family, wanted) = (subject.family(), inputs(subject, release, config));
+    let retained =
+        family.sets.iter().find(|set| set.has_succeeded() && set.note(keys::INPUTS) == Some(&wanted));
+    if let Some(set) = retained
+        && let Ok(objects) = objects_of(subject.context, set).await
+    {
+        let kept = [keys::INPUTS, keys::OMITTED, keys::CONFIDENTIAL, PROPERTIES];
+        let notes = set.annotations().clone().into_iter().filter(|(key, _)| kept.contains(&key.as_str()));
+        return Ok(Some(Draft { objects, annotations: notes.chain(release.annotations()).collect() }));
+    }
+    let only_the_image_moved = || {
+        let set = family.installed().filter(|_| family.rolling().is_none())?;
+        let installed = Release::from_annotations(set.annotations())?;
+        let same = (&installed.name, &installed.version) == (&release.name, &release.version)
+            && installed.image != release.image;
+        Some(same && set.note(keys::INPUTS) == Some(&inputs(subject, &installed, config)))
+    };
+    match pull(subject, release).await {
+        Err(_) if only_the_image_moved() == Some(true) => Ok(None),
+        files => render(subject, release, config, files?).await.map(Some),
+    }
+}
+
+pub async fn objects_of(context: &Context, set: &ClusterObjectSet) -> Result<Vec<Object>, Stop> {
+    let content = Content::load(context, set).await?;
+    let decode = || content.phases.iter().flatten().map(|stored| Ok(stored.decode()?.into())).collect();
+    content.digest(decode)
+}
+
+pub async fn pull(subject: &Subject<'_>, release: &Release) -> Result<olm_image::Files, Stop> {
+    let image: ImageRef = release.image.parse().map_err(|error| Stop::Blocked(format!("{error}")))?;
+    let context = subject.context;
+    context
+        .puller
+        .pull_files(&image, context.settings.bundle_limits)
+        .await
+        .map_err(|error| Stop::Retry(error.to_string()))
+}
+
+pub async fn render(
+    subject: &Subject<'_>,
+    release: &Release,
+    config: &Config,
+    files: olm_image::Files,
+) -> Result<Draft, Stop> {
+    let options = Options {
+        namespace: subject.extension.spec.namespace.clone(),
+        config: config.values.clone(),
+        certificates: subject.context.settings.certificates,
+        operator_condition: operator_condition::kind(&subject.context.apis.current()).is_some(),
+    };
+    let mut annotations = release.annotations();
+    annotations.insert(keys::INPUTS.into(), inputs(subject, release, config));
+    if config.confidential {
+        annotations.insert(keys::CONFIDENTIAL.into(), "true".into());
+    }
+    let (extension, config) = (subject.extension.clone(), config.clone());
+    let work = move || {
+        let bundle = Bundle::load(files).map_err(|error| Stop::Retry(error.to_string()))?;
+        let mut rendered = olm_bundle::render(&bundle, &options).map_err(|error| config.refusal(error))?;
+        if let Some(access) = &extension.spec.access {
+            let objects = rendered.objects.iter().map(|object| &**object);
+            let roles = olm_bundle::permissions::tenant_roles(&extension.name_any(), objects, access);
+            rendered.objects.extend(roles);
+        }
+        annotations.extend(bundle.properties().map(|properties| (PROPERTIES.into(), properties.into())));
+        if !rendered.left_out.is_empty() {
+            let lines = rendered
+                .left_out
+                .iter()
+                .take(OMITTED_LIMIT)
+                .map(|f| olm_api::conditions::shorten(&f.to_string(), 512));
+            annotations.insert(keys::OMITTED.into(), json!(lines.collect::<Vec<_>>()).to_string());
+        }
+        Ok(Draft { objects: rendered.objects, annotations })
+    };
+    tokio::task::spawn_blocking(work)
+        .await
+        .map_err(|error| Stop::Retry(format!("rendering failed: {error}")))?
+}

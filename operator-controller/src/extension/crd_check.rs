@@ -1,0 +1,124 @@
+//! Refuses CRD changes that could harm the objects stored under them.
+
+use olm_api::extension::CrdEnforcement;
+use olm_bundle::crd::{self, Change, StoredData};
+use olm_bundle::{Object, summarize};
+use olm_resolve::Plan;
+use serde_json::Value;
+use tokio::task::block_in_place;
+
+use super::bundles::Draft;
+use super::{Stop, Subject, dependencies};
+use crate::cluster::{Cluster, kinds};
+use crate::definition::Definition;
+use crate::family::Revision;
+
+const PAGE: usize = 100;
+/// The search of one version's objects ends at this many findings.
+const ENOUGH: usize = 20;
+const MESSAGE_BYTES: usize = 4096;
+
+/// Checks each CRD of the draft against the one in the cluster.
+pub async fn run(subject: &Subject<'_>, draft: &Draft, plan: &Plan) -> Result<(), Stop> {
+    let (context, enforcement) = (subject.context, subject.extension.spec.crd_enforcement());
+    let inherited = dependencies::handovers(subject, plan);
+    let mut refusals = Vec::new();
+    for new in draft.objects.iter().filter(|object| object.kind() == kinds::CRD.name) {
+        let target = kinds::CRD.object("", new.name());
+        let Some(seen) = context.live.get(&target) else { continue };
+        // Another extension's CRD is a collision, which the revision reports as one.
+        let owner = seen.family().filter(|owner| owner != subject.name && !inherited.contains(&target));
+        if owner.is_some_and(|owner| context.sets.group(&owner).iter().any(|set| set.is_active())) {
+            continue;
+        }
+        let objections = objections(subject, new, enforcement).await?;
+        if !objections.is_empty() {
+            refusals.push(format!(
+                "validating upgrade for CRD {:?}: {}",
+                new.name(),
+                summarize(objections, MESSAGE_BYTES / 3)
+            ));
+        }
+    }
+    if refusals.is_empty() {
+        return Ok(());
+    }
+    let way_out = match enforcement {
+        CrdEnforcement::Strict => {
+            "With enforcement StoredData, only changes that harm existing objects are refused"
+        }
+        _ => "Change or delete those objects, or accept the risk with enforcement None",
+    };
+    Err(Stop::Retry(format!(
+        "{}. {way_out} (spec.install.preflight.crdUpgradeSafety)",
+        summarize(refusals, MESSAGE_BYTES)
+    )))
+}
+
+/// Why `new` may not replace the CRD in the cluster. What can't be found out counts against it.
+pub async fn objections(
+    subject: &Subject<'_>,
+    new: &Object,
+    enforcement: CrdEnforcement,
+) -> Result<Vec<String>, Stop> {
+    let cluster = &subject.context.cluster;
+    if enforcement == CrdEnforcement::None {
+        return Ok(Vec::new());
+    }
+    let Some(old) = cluster.get::<Value>(&kinds::CRD.object("", new.name())).await? else {
+        return Ok(Vec::new());
+    };
+    let changes = block_in_place(|| crd::compare(&old, new));
+    let is_final =
+        |change: &&Change| enforcement == CrdEnforcement::Strict || matches!(change, Change::Scope { .. });
+    let mut objections: Vec<_> = changes.iter().filter(is_final).map(Change::to_string).collect();
+    if enforcement == CrdEnforcement::Strict || !objections.is_empty() {
+        return Ok(objections);
+    }
+    let definition = Definition::new(&old);
+    if changes.iter().any(|change| matches!(change, Change::StoredVersionRemoved { .. })) {
+        objections.extend(obstacle_to_migration(cluster, definition, Definition::new(new)).await);
+    }
+    for check in StoredData::plan(&old, new, &changes) {
+        objections.extend(search(cluster, definition, &check).await);
+    }
+    Ok(objections)
+}
+
+async fn obstacle_to_migration(
+    cluster: &Cluster,
+    old: Definition<'_>,
+    new: Definition<'_>,
+) -> Option<String> {
+    let target = old.migration_target(&new);
+    match old.has_instances(cluster).await {
+        Err(error) => Some(format!("a stored version is removed, and its objects can't be found: {error}")),
+        Ok(true) if old.converts_by_webhook() && !old.has(target) => Some(format!(
+            "stored version {} is removed, and the running operator can't convert its objects to {target}",
+            old.storage(),
+        )),
+        Ok(_) => None,
+    }
+}
+
+async fn search(cluster: &Cluster, old: Definition<'_>, check: &StoredData<'_>) -> Vec<String> {
+    let kind = old.kind(check.list_version());
+    let mut pages = cluster.pages(&kind, "", PAGE);
+    let mut found = Vec::new();
+    while found.len() < ENOUGH {
+        let objects = match pages.objects().await {
+            Ok(Some(objects)) => objects,
+            Ok(None) => break,
+            Err(error) => {
+                return vec![format!("can't tell whether stored objects suit the new schema: {error}")];
+            }
+        };
+        let violations = |object: &Value| {
+            let text = |field: &str| object["metadata"][field].as_str().unwrap_or_default();
+            let target = kind.object(text("namespace"), text("name"));
+            check.check(object).into_iter().map(move |violation| format!("{target}: {violation}"))
+        };
+        block_in_place(|| found.extend(objects.iter().flat_map(violations)));
+    }
+    found
+}

@@ -1,0 +1,152 @@
+//! Acts on what a plan says about other extensions, and on an extension's own standing as a dependency.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ManagedFieldsEntry;
+use kube::ResourceExt;
+use kube::runtime::events::EventType;
+use olm_api::{ClusterExtension, keys};
+use olm_resolve::{NewExtension, Plan, Removal};
+use serde::de::IgnoredAny;
+use serde_json::json;
+use tokio::sync::MutexGuard;
+
+use super::{Decision, Stop, Subject, until};
+use crate::cluster::{Error, MANAGER, Target, kinds};
+use crate::queue::Next;
+
+/// Creates the extensions that are missing. The plan is made again under the lock, so that two dependents
+/// can't each install a provider of their own.
+pub async fn create_missing(subject: &Subject<'_>, plan: &Plan) -> Result<(), Stop> {
+    if plan.create.is_empty() {
+        return Ok(());
+    }
+    let context = subject.context;
+    let _agreement = context.roster.agreement.lock().await;
+    for NewExtension { extension, own_namespace, .. } in
+        subject.resolve().await.result.map_err(Stop::Unresolved)?.create
+    {
+        let (name, namespace) = (extension.name_any(), &extension.spec.namespace);
+        if own_namespace {
+            let object =
+                json!({"metadata": {"name": namespace, "labels": {"app.kubernetes.io/managed-by": MANAGER}}});
+            unless_exists(
+                context.cluster.create::<IgnoredAny>(&kinds::NAMESPACE.object("", namespace), &object).await,
+            )?;
+        }
+        let Some(created) =
+            unless_exists(context.cluster.create(&kinds::EXTENSION.object("", &name), &extension).await)?
+        else {
+            continue;
+        };
+        let created = context.extensions.record(created);
+        context.roster.update(context, &keys::label_value(&name), &created);
+        let message = format!("Created ClusterExtension {name}, in namespace {namespace}, as a dependency");
+        context.announce(&subject.extension, EventType::Normal, "DependencyCreated", &message).await;
+    }
+    Ok(())
+}
+
+fn unless_exists<T>(created: Result<T, Error>) -> Result<Option<T>, Error> {
+    match created {
+        Err(error) if error.is_conflict() => Ok(None),
+        created => created.map(Some),
+    }
+}
+
+pub fn await_ready(plan: &Plan) -> Result<(), Stop> {
+    if plan.wait_for.is_empty() {
+        return Ok(());
+    }
+    Err(Stop::Wait(format!(
+        "{} waits for its dependencies to be ready: {}",
+        plan.release.name,
+        plan.wait_for.join(", ")
+    )))
+}
+
+/// Makes sure that a choice still holds after the time that fetching took. While the guard lives, no other
+/// extension commits to a choice that could contradict it.
+pub async fn confirm<'a>(
+    subject: &Subject<'a>,
+    decision: &Decision,
+) -> Result<Option<MutexGuard<'a, ()>>, Stop> {
+    let changed = || Stop::Wait("the choice of version changed meanwhile, and is being made again".into());
+    let current = subject.context.extensions.group(subject.name).pop();
+    if current.is_none_or(|current| current.metadata.generation != subject.extension.metadata.generation) {
+        return Err(changed());
+    }
+    let linked = olm_resolve::linked(&subject.extension.name_any(), &subject.context.roster.members());
+    if !decision.is_joint && linked.is_empty() {
+        return Ok(None);
+    }
+    let agreement = subject.context.roster.agreement.lock().await;
+    let plan = subject.resolve().await.result.map_err(Stop::Unresolved)?;
+    await_ready(&plan)?;
+    if plan.release.same_bundle(&decision.plan.release) { Ok(Some(agreement)) } else { Err(changed()) }
+}
+
+/// The CRDs that the plan lets this extension take from others.
+pub fn handovers(subject: &Subject, plan: &Plan) -> Vec<Target> {
+    let (context, apis) = (subject.context, subject.context.apis.current());
+    let crd = |handover: &olm_resolve::Handover| {
+        let kind = apis.kinds().find(|kind| kind.group == handover.group && kind.name == handover.kind)?;
+        let target = kinds::CRD.object("", &format!("{}.{}", kind.plural, kind.group));
+        (context.live.get(&target)?.family()? == keys::label_value(&handover.from)).then_some(target)
+    };
+    plan.handovers.iter().filter_map(crd).collect()
+}
+
+/// Marks those CRDs, so that our revision may take them and their present owner lets them go.
+pub async fn ask_for_handovers(subject: &Subject<'_>, plan: &Plan) -> Result<(), Stop> {
+    for target in handovers(subject, plan) {
+        let patch = json!({"metadata": {"annotations": {keys::HAND_OVER_TO: subject.name}}});
+        subject.context.live.of(&kinds::CRD).record(subject.actor()?.patch(&target, &patch).await?);
+    }
+    Ok(())
+}
+
+/// Deletes an automatic extension that nothing needs, or stops calling it automatic once a user declares it.
+pub async fn leave_if_unneeded(subject: &Subject<'_>) -> Result<Next, Error> {
+    let (context, extension) = (subject.context, subject.latest());
+    if !extension.labels().contains_key(keys::AUTOMATIC) {
+        return Ok(Next::OnChange);
+    }
+    if is_declared(&extension) {
+        let annotations = json!({keys::REQUIRED_BY: null, keys::REQUIRED_AT: null});
+        let patch = json!({"metadata": {"labels": {keys::AUTOMATIC: null}, "annotations": annotations}});
+        context.extensions.record(context.cluster.patch(&subject.target(), &patch).await?);
+        return Ok(Next::OnChange);
+    }
+    let _agreement = context.roster.agreement.lock().await;
+    match olm_resolve::removal(
+        &extension.name_any(),
+        &context.roster.members(),
+        &context.apis.current().facts(),
+    ) {
+        Removal::At(time) => return Ok(until(time)),
+        Removal::Now if !extension.spec.paused => {
+            context.cluster.delete(&subject.target(), &extension.metadata).await?;
+            context
+                .announce(&extension, EventType::Normal, "Unneeded", "No extension needs this one any more")
+                .await;
+        }
+        Removal::Now | Removal::Keep => {}
+    }
+    Ok(Next::OnChange)
+}
+
+/// Whether someone has applied a manifest for the extension, or chosen its version or channels. A tool that
+/// merely copied it, as a restore does, wrote the automatic label as well.
+fn is_declared(extension: &ClusterExtension) -> bool {
+    let declares = |entry: &ManagedFieldsEntry| {
+        let Some(fields) = entry.fields_v1.as_ref().filter(|_| entry.manager.as_deref() != Some(MANAGER))
+        else {
+            return false;
+        };
+        let metadata = &fields.0["f:metadata"];
+        let applies =
+            !metadata["f:annotations"]["f:kubectl.kubernetes.io/last-applied-configuration"].is_null();
+        (applies || !fields.0["f:spec"]["f:source"].is_null())
+            && metadata["f:labels"][format!("f:{}", keys::AUTOMATIC)].is_null()
+    };
+    extension.managed_fields().iter().any(declares)
+}

@@ -1,0 +1,68 @@
+//! The command line.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Parser, ValueEnum};
+use olm_bundle::Certificates;
+use olm_service::flags::{Command, duration};
+
+/// Resolves, installs, upgrades and removes Kubernetes extensions.
+#[derive(Parser)]
+#[command(version)]
+pub struct Flags {
+    #[command(subcommand)]
+    pub command: Option<Command>,
+    /// Folder for pulled bundles
+    #[arg(long, default_value = "/var/cache/operator-controller")]
+    pub cache_path: PathBuf,
+    /// Folder with the only CA certificates that are trusted for catalogd [default: the system's]
+    #[arg(long)]
+    pub catalogd_cas_dir: Option<PathBuf>,
+    /// File with a token for the audience `catalogd` [default: mint one for the controller's own ServiceAccount]
+    #[arg(long)]
+    pub catalogd_token_file: Option<PathBuf>,
+    /// Who issues the certificates of webhooks and API services [default: built-in, or as --feature-gates says]
+    #[arg(long)]
+    certificate_provider: Option<Provider>,
+    /// How long a built-in certificate is valid
+    #[arg(long, default_value = "17520h", value_parser = duration)]
+    certificate_lifetime: Duration,
+    /// Largest bundle, unpacked, in bytes
+    #[arg(long, default_value_t = 256 << 20)]
+    max_bundle_bytes: u64,
+    /// Largest image manifest, in bytes
+    #[arg(long, default_value_t = 4 << 20)]
+    pub max_manifest_bytes: u64,
+    #[command(flatten)]
+    pub service: olm_service::Flags,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Provider {
+    BuiltIn,
+    CertManager,
+    ServiceCa,
+}
+
+/// What the reconcilers take from the command line.
+pub struct Settings {
+    pub certificates: Certificates,
+    pub certificate_lifetime: Duration,
+    pub bundle_limits: olm_image::Limits,
+}
+
+impl Flags {
+    pub fn settings(&self) -> Settings {
+        let gate = |name| self.service.feature_gate(name) == Some(true);
+        let certificates = match self.certificate_provider {
+            Some(Provider::CertManager) => Certificates::CertManager,
+            Some(Provider::ServiceCa) => Certificates::ServiceCa,
+            None if gate("WebhookProviderCertManager") => Certificates::CertManager,
+            None if gate("WebhookProviderOpenshiftServiceCA") => Certificates::ServiceCa,
+            None | Some(Provider::BuiltIn) => Certificates::BuiltIn,
+        };
+        let bundle_limits = olm_image::Limits { max_bytes: self.max_bundle_bytes };
+        Settings { certificates, certificate_lifetime: self.certificate_lifetime, bundle_limits }
+    }
+}

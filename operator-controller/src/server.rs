@@ -1,0 +1,157 @@
+//! Starts the watches and the reconcilers, and runs them for as long as this replica leads.
+
+use std::sync::{Arc, OnceLock, Weak};
+use std::time::Duration;
+
+use anyhow::bail;
+use kube::Api;
+use kube::runtime::events::{Recorder, Reporter};
+use kube::runtime::watcher;
+use olm_image::{CacheOptions, Puller, PullerOptions};
+use olm_service::Service;
+use olm_service::metrics::ReconcileMetrics;
+use tokio::sync::Notify;
+
+use crate::cluster::apis::Apis;
+use crate::cluster::live::Live;
+use crate::cluster::mirror::Mirror;
+use crate::cluster::{Cluster, Error, kinds};
+use crate::context::Context;
+use crate::extension::Extensions;
+use crate::flags::Flags;
+use crate::revision::Revisions;
+use crate::{family, queue, token};
+
+/// Upstream's, so that the two never lead at once while one replaces the other.
+const LEASE: &str = "9c4404e7.operatorframework.io";
+const METRICS_PORT: u16 = 8443;
+const BUNDLE_CACHE_BYTES: u64 = 512 << 20;
+
+pub async fn run(flags: Flags) -> anyhow::Result<()> {
+    let mut service = Service::start(&flags.service).await?;
+    let metrics = Arc::new(ReconcileMetrics::register(&mut service.registry));
+    service.serve_metrics(METRICS_PORT).await?;
+    let cache = CacheOptions { directory: flags.cache_path.join("bundles"), max_bytes: BUNDLE_CACHE_BYTES };
+    let puller = Puller::new(PullerOptions {
+        ca_dir: flags.service.pull_cas_dir.clone(),
+        max_manifest_bytes: flags.max_manifest_bytes,
+        cache: Some(cache),
+        ..PullerOptions::default()
+    })?;
+
+    let (mut elected, mut deposed) = (service.elect(LEASE), None);
+    service.readiness.set(true);
+    let lead = async {
+        elected.wait_for(|leads| *leads).await?;
+        tokio::select! {
+            result = reconcile(&flags, &service, puller, metrics) => result,
+            _ = elected.wait_for(|leads| !leads) => bail!("lost the lease {LEASE}"),
+        }
+    };
+    tokio::select! {
+        biased;
+        () = service.shutdown.cancelled() => {}
+        result = lead => deposed = result.err(),
+    }
+    service.shutdown.cancel();
+    service.finish().await;
+    deposed.map_or(Ok(()), Err)
+}
+
+async fn reconcile(
+    flags: &Flags,
+    service: &Service,
+    puller: Puller,
+    metrics: Arc<ReconcileMetrics>,
+) -> anyhow::Result<()> {
+    let cluster = Cluster::new(service.cluster.client());
+    let token = match &flags.catalogd_token_file {
+        Some(path) => Some(token::from_file(path.clone())),
+        None => persist(|| token::minted(&cluster.client)).await,
+    };
+    let options =
+        olm_catalog_client::Options { ca_dir: flags.catalogd_cas_dir.clone(), token, ..Default::default() };
+    let catalogd = olm_catalog_client::Client::new(options);
+
+    // Watches report to the context, which holds them.
+    let late = Late::default();
+    let api_hints = Arc::new(Notify::new());
+    let observer = late.clone();
+    let live = Live::new(cluster.client.clone(), api_hints.clone(), move |kind, family| {
+        observer.with(|context| context.object_changed(kind, family));
+    });
+    let definitions = [live.of(&kinds::CRD), live.of(&kinds::API_SERVICE)];
+    futures::future::join_all(definitions.iter().map(|mirror| mirror.listed())).await;
+    let apis = persist(|| Apis::discover(&cluster, &live)).await;
+
+    let ((extension_queue, extensions), (revision_queue, revisions)) = (queue::channel(), queue::channel());
+    let reporter =
+        Reporter { controller: "operator-controller".into(), instance: std::env::var("HOSTNAME").ok() };
+    let context = Arc::new(Context {
+        settings: flags.settings(),
+        namespace: service.namespace.clone(),
+        identities: service.cluster.clone(),
+        events: Recorder::new(cluster.client.clone(), reporter),
+        catalogs: Mirror::new(|_| None, late.observer(Context::catalog_changed)),
+        extensions: Mirror::new(|e| Some(family::of_extension(e)), late.observer(Context::extension_changed)),
+        sets: Mirror::new(|set| Some(family::of_set(set)), late.observer(Context::set_changed)),
+        roster: Default::default(),
+        just_written: Default::default(),
+        cluster,
+        catalogd,
+        puller,
+        live,
+        apis,
+        extension_queue,
+        revision_queue,
+    });
+    late.0.get_or_init(|| Arc::downgrade(&context));
+
+    let Context { catalogs, sets, cluster, .. } = &*context;
+    let config = || watcher::Config::default().page_size(100);
+    let reconcilers = async {
+        tokio::join!(catalogs.listed(), context.extensions.listed(), sets.listed());
+        tracing::info!("reconciling");
+        tokio::join!(
+            extensions.run(Extensions(context.clone()), metrics.clone()),
+            revisions.run(Revisions(context.clone()), metrics.clone()),
+        )
+    };
+    tokio::join!(
+        catalogs.follow(Api::all(cluster.client.clone()), config(), |_| true),
+        context.extensions.follow(Api::all(cluster.client.clone()), config(), |_| true),
+        sets.follow(Api::all(cluster.client.clone()), config(), |_| true),
+        context.apis.follow(cluster, &context.live, &api_hints, |old, new| context.apis_changed(old, new)),
+        reconcilers,
+    );
+    Ok(())
+}
+
+/// Repeats a request until the API server answers it.
+async fn persist<T, F: Future<Output = Result<T, Error>>>(request: impl Fn() -> F) -> T {
+    loop {
+        match request().await {
+            Ok(answer) => return answer,
+            Err(error) => tracing::warn!(%error, "waiting for the API server"),
+        }
+        tokio::time::sleep(Duration::from_secs(1)).await;
+    }
+}
+
+/// The context, for those who are made before it.
+#[derive(Clone, Default)]
+struct Late(Arc<OnceLock<Weak<Context>>>);
+
+impl Late {
+    fn with(&self, act: impl FnOnce(&Context)) {
+        self.0.get().and_then(Weak::upgrade).inspect(|context| act(context));
+    }
+
+    fn observer<K>(
+        &self,
+        react: fn(&Context, Option<&Arc<K>>, Option<&Arc<K>>),
+    ) -> impl Fn(Option<&Arc<K>>, Option<&Arc<K>>) + use<K> {
+        let late = self.clone();
+        move |old, new| late.with(|context| react(context, old, new))
+    }
+}

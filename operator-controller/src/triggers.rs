@@ -1,0 +1,108 @@
+//! Which change to the cluster calls for which reconcile.
+
+use std::sync::Arc;
+
+use kube::api::ObjectMeta;
+use olm_api::conditions::{self, READY, SERVING};
+use olm_api::{ClusterCatalog, ClusterExtension, ClusterObjectSet, keys};
+
+use crate::cluster::Kind;
+use crate::cluster::apis::Survey;
+use crate::context::Context;
+use crate::extension::operator_condition;
+use crate::family::{self, Revision};
+
+type Version<'a, K> = Option<&'a Arc<K>>;
+
+impl Context {
+    pub fn catalog_changed(&self, old: Version<ClusterCatalog>, new: Version<ClusterCatalog>) {
+        let relevant = |catalog: &Arc<ClusterCatalog>| {
+            let status = catalog.status.clone().unwrap_or_default();
+            let serving = conditions::is_true(&status.conditions, SERVING);
+            let spec = (catalog.spec.priority, catalog.spec.availability_mode);
+            (spec, catalog.metadata.labels.clone(), serving, status.content_digest, status.urls)
+        };
+        if old.map(relevant) != new.map(relevant) {
+            self.wake_all_extensions();
+        }
+    }
+
+    pub fn extension_changed(&self, old: Version<ClusterExtension>, new: Version<ClusterExtension>) {
+        let Some(extension) = new.or(old) else { return };
+        let name = family::of_extension(extension);
+        let published = |extension: &Arc<ClusterExtension>| {
+            let status = extension.status.as_ref()?;
+            let ready = conditions::is_true(&status.conditions, READY);
+            Some((ready, status.dependencies.clone(), status.available_upgrade.clone()))
+        };
+        let edited = old.zip(new).is_none_or(|(old, new)| is_edited(&old.metadata, &new.metadata));
+        let republished = old.and_then(published) != new.and_then(published);
+        let linked = self.roster.update(self, &name, extension);
+        if edited {
+            self.revision_queue.wake(&name);
+        }
+        if edited || republished {
+            linked.iter().chain([&name]).for_each(|name| self.extension_queue.wake(name));
+        }
+    }
+
+    pub fn set_changed(&self, old: Version<ClusterObjectSet>, new: Version<ClusterObjectSet>) {
+        for name in [old, new].into_iter().flatten().map(|set| family::of_set(set)) {
+            if old.zip(new).is_none_or(|(old, new)| is_edited(&old.metadata, &new.metadata)) {
+                self.revision_queue.wake(&name);
+            }
+            let Some(extension) = self.extensions.group(&name).pop() else { continue };
+            let linked = self.roster.update(self, &name, &extension);
+            // The status that goes with a success follows at once, and the extension needs both.
+            let half_reported =
+                old.zip(new).is_some_and(|(old, new)| !old.has_succeeded() && new.has_succeeded());
+            if !half_reported {
+                linked.iter().chain([&name]).for_each(|name| self.extension_queue.wake(name));
+            }
+        }
+    }
+
+    pub fn object_changed(&self, kind: &Kind, family: &str) {
+        self.revision_queue.wake(family);
+        if kind.name == operator_condition::KIND {
+            self.extension_queue.wake(family);
+        }
+    }
+
+    pub fn apis_changed(&self, old: &Survey, new: &Survey) {
+        if !old.has_the_same_platform(new) {
+            self.wake_all_extensions();
+        }
+        if !old.serves_the_same(new) {
+            let waits = |set: &Arc<ClusterObjectSet>| {
+                set.status.as_ref().is_none_or(|s| !s.omitted.is_empty()) || !set.has_succeeded()
+            };
+            let waiting = self.sets.all().into_iter().filter(waits);
+            waiting.for_each(|set| self.revision_queue.wake(&family::of_set(&set)));
+        }
+    }
+
+    fn wake_all_extensions(&self) {
+        self.extensions
+            .all()
+            .iter()
+            .for_each(|extension| self.extension_queue.wake(&family::of_extension(extension)));
+    }
+}
+
+/// Whether more changed than status and finalizers. Reacting to our own status would defeat the backoff.
+fn is_edited(old: &ObjectMeta, new: &ObjectMeta) -> bool {
+    let declared = || {
+        new.labels.iter().any(|labels| labels.contains_key(keys::AUTOMATIC)) && {
+            let managers = |metadata: &ObjectMeta| metadata.managed_fields.as_ref().map(Vec::len);
+            managers(old) != managers(new)
+        }
+    };
+    let is_orphaning =
+        |metadata: &ObjectMeta| metadata.finalizers.iter().flatten().any(|name| name == "orphan");
+    (&old.uid, old.generation, &old.deletion_timestamp) != (&new.uid, new.generation, &new.deletion_timestamp)
+        || (&old.labels, &old.annotations, &old.owner_references)
+            != (&new.labels, &new.annotations, &new.owner_references)
+        || is_orphaning(old) != is_orphaning(new)
+        || declared()
+}
