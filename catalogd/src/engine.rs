@@ -31,7 +31,7 @@ pub struct Tuning {
     /// How long a registry may stay silent
     #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = duration)]
     registry_timeout: Duration,
-    /// How long a client may take to send a request's head, or go without reading its reply
+    /// How long a client may take to send a request, or go without reading its reply
     #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = duration)]
     client_timeout: Duration,
     /// Connections to the catalog API at a time; further ones wait
@@ -88,8 +88,8 @@ impl Engine {
             scratch,
             metrics.clone(),
         ));
-        let api =
-            Api { store, roster: roster.clone(), authorizer, cache, graphql: Default::default(), metrics };
+        let (graphql, client_timeout) = (Default::default(), tuning.client_timeout);
+        let api = Api { store, roster: roster.clone(), authorizer, cache, graphql, metrics, client_timeout };
         Ok(Self { loader: Arc::new(loader), roster, router: api.into_router() })
     }
 }

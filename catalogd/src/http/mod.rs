@@ -7,7 +7,10 @@ mod queries;
 mod refusal;
 mod reply;
 
-use std::{sync::Arc, time::Instant};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use axum::{
     Extension, RequestExt, Router,
@@ -41,6 +44,8 @@ pub struct Api {
     pub cache: Arc<Cache>,
     pub graphql: Graphql,
     pub metrics: Arc<Metrics>,
+    /// How long a request's body may take.
+    pub client_timeout: Duration,
 }
 
 /// The catalog that an admitted request is about. It stays the same throughout the reply.
@@ -111,6 +116,10 @@ async fn all(Extension(catalog): Served, request: Request) -> Response {
     reply::all(&catalog, &request.into_parts().0.headers).await
 }
 
-async fn graphql(State(api): State<Arc<Api>>, Extension(catalog): Served, body: Bytes) -> Response {
-    api.graphql.answer(catalog.content.clone(), body).await
+async fn graphql(State(api): State<Arc<Api>>, Extension(catalog): Served, request: Request) -> Response {
+    match tokio::time::timeout(api.client_timeout, request.extract::<Bytes, _>()).await {
+        Ok(Ok(body)) => api.graphql.answer(catalog.content.clone(), body).await,
+        Ok(Err(rejection)) => rejection.into_response(),
+        Err(_) => Refusal::SlowBody.into_response(),
+    }
 }

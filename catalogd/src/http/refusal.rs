@@ -18,6 +18,8 @@ pub enum Refusal {
     NoSuchRoute,
     #[error("this route does not take that method")]
     WrongMethod,
+    #[error("the request's body did not arrive in time")]
+    SlowBody,
     #[error("the catalog has changed since the first page: start again without \"continue\"")]
     StalePage,
     #[error("this replica does not have catalog {0:?} yet")]
@@ -34,6 +36,7 @@ impl IntoResponse for Refusal {
             Self::BadRequest(_) => StatusCode::BAD_REQUEST,
             Self::NotFound(_) | Self::NoSuchRoute => StatusCode::NOT_FOUND,
             Self::WrongMethod => StatusCode::METHOD_NOT_ALLOWED,
+            Self::SlowBody => StatusCode::REQUEST_TIMEOUT,
             Self::StalePage => StatusCode::GONE,
             Self::NotYet(_) | Self::Disk(_) => {
                 return (StatusCode::SERVICE_UNAVAILABLE, [(RETRY_AFTER, "1")], text).into_response();
