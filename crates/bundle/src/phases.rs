@@ -5,9 +5,11 @@ use crate::Object;
 const MAX_PHASES: usize = 20;
 const MAX_OBJECTS: usize = 50;
 
-/// Each phase's name, and its kinds by API group.
+/// Kinds, by API group.
+type Kinds = &'static [(&'static str, &'static [&'static str])];
+
 #[rustfmt::skip]
-const ORDER: [(&str, &[(&str, &[&str])]); 13] = [
+const ORDER: [(&str, Kinds); 13] = [
     ("namespaces", &[("", &["Namespace"])]),
     ("policies", &[
         ("networking.k8s.io", &["NetworkPolicy"]),
@@ -79,6 +81,6 @@ pub fn phases(mut objects: Vec<Object>) -> Result<Vec<Phase>, TooManyObjects> {
 
 fn phase_of(object: &Object) -> &'static str {
     let (group, kind) = (object.group(), object.kind());
-    let holds = |members: &[(&str, &[&str])]| members.iter().any(|it| it.0 == group && it.1.contains(&kind));
+    let holds = |members: Kinds| members.iter().any(|it| it.0 == group && it.1.contains(&kind));
     ORDER.iter().find(|(_, members)| holds(members)).map_or("deploy", |(name, _)| name)
 }

@@ -36,10 +36,10 @@ pub fn holds(format: &str, text: &str, patterns: &Patterns) -> Option<bool> {
                 && text.get(..10).is_some_and(is_date),
         ),
         "duration" => surely(r"^[+-]?(0|((\d+\.?\d*|\.\d+)(ns|us|µs|ms|s|m|h|d|w))+)$"),
-        "byte" => Some(bytes(text).is_some()),
+        "byte" => Some(bytes(text).is_some_and(|bytes| !bytes.is_empty())),
         "ipv4" => text.parse::<Ipv4Addr>().is_ok().then_some(true),
         "ipv6" => Some(text.parse::<Ipv6Addr>().is_ok()),
-        "cidr" => is_cidr(text).then_some(true),
+        "cidr" => (is_cidr(text) && !text.contains('+')).then_some(true),
         "mac" => surely(r"(?i)^([0-9a-f]{2}(:[0-9a-f]{2}){5}|[0-9a-f]{2}(-[0-9a-f]{2}){5})$"),
         "hostname" => surely(r"(?i)^([a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?\.)*[a-z]{2,63}$|^[a-z0-9]{1,63}$")
             .filter(|_| text.len() <= 255),

@@ -68,7 +68,7 @@ impl<'a> Walk<'a> {
     }
 
     fn value(&mut self, path: &str, schema: &Value, value: &Value) {
-        if !schema.is_object() || (value.is_null() && schema["nullable"] == true) {
+        if !schema.is_object() {
             return;
         }
         if let Some(wanted) = wrong_type(schema, value) {
@@ -78,15 +78,16 @@ impl<'a> Walk<'a> {
             self.report(path, format!("must be one of {}", summarize([&schema["enum"]], 200)));
         }
         match value {
+            // Where a null is allowed at all, only an enum can refuse it.
+            Value::Null => return,
             Value::Number(number) => self.number(path, schema, number.as_f64().unwrap_or_default()),
             Value::String(string) => self.string(path, schema, string),
             Value::Array(list) => self.list(path, schema, list),
             Value::Object(map) => self.map(path, schema, map),
-            Value::Null | Value::Bool(_) => {}
+            Value::Bool(_) => {}
         }
         self.junctors(path, schema, value);
-        for rule in items(&schema[RULES]).iter().map(|rule| text(&rule["rule"])).filter(|_| !value.is_null())
-        {
+        for rule in items(&schema[RULES]).iter().map(|rule| text(&rule["rule"])) {
             let Validator { rules, patterns } = self.validator;
             let resource = path.is_empty() || schema[EMBEDDED] == true;
             let holds = rules.holds(rule, (schema, value), resource, patterns, &self.budget);
@@ -114,6 +115,9 @@ impl<'a> Walk<'a> {
             let slack = if factor.fract() == 0.0 { 0.0 } else { 1e-9 };
             if (times - times.round()).abs() > slack {
                 self.report(path, format!("must be a multiple of {factor}"));
+            } else if number.fract() == 0.0 && factor.fract() != 0.0 {
+                // The API server rounds the factor down for a whole number, and may then refuse it.
+                self.verdict(path, None, || format!("multipleOf {factor}"));
             }
         }
         if schema["format"] == "int32" && !(f64::from(i32::MIN)..=f64::from(i32::MAX)).contains(&number) {
@@ -205,6 +209,7 @@ impl<'a> Walk<'a> {
 /// The type that `schema` wants, if `value` has another.
 fn wrong_type<'a>(schema: &'a Value, value: &Value) -> Option<&'a str> {
     let (wanted, fits) = match text(&schema["type"]) {
+        _ if value.is_null() && schema["nullable"] == true => return None,
         _ if schema[INT_OR_STRING] == true => {
             ("integer or string", value.is_string() || integer(value).is_some())
         }

@@ -6,7 +6,9 @@ use serde_json::{Value, json};
 use crate::fixture::{Widgets, one, options, pod};
 
 fn with(certificates: Certificates) -> Vec<Object> {
-    render(&Widgets::new().serving().load(), &Options { certificates, ..options(json!({})) }).unwrap().objects
+    render(&Widgets::new().serving().load(), &Options { certificates, ..options(json!({})) })
+        .expect("no configuration is needed")
+        .objects
 }
 
 fn namespaces<'a>(objects: &'a [Object], kind: &str) -> Vec<&'a str> {

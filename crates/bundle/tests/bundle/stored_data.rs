@@ -91,6 +91,10 @@ fn values_are_judged_in_kubernetes_dialect() {
         (json!({"format": "int32"}), json!(i32::MAX), json!(1_u64 << 31), "32 bits"),
         (json!({"minimum": 1, "exclusiveMinimum": true}), json!(2), json!(1), "more than 1"),
         (json!({"multipleOf": 0.1}), json!(0.3), json!(0.35), "multiple of 0.1"),
+        (json!({"multipleOf": 0.5}), json!(1.5), json!(1), "cannot be checked"),
+        (json!({"format": "byte"}), json!("aGk="), json!(""), "format byte"),
+        (json!({"format": "cidr"}), json!("10.0.0.0/8"), json!("10.0.0.0/+8"), "format cidr"),
+        (json!({"nullable": true, "enum": [1]}), json!(1), json!(null), "one of [1]"),
         (json!({"maxLength": 2}), json!("éé"), json!("abc"), "at most 2 characters"),
         (json!({"enum": [1, 2]}), json!(2.0), json!(3), "one of [1,2]"),
         (
