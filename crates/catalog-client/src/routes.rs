@@ -99,7 +99,8 @@ impl Client {
         Ok(Some((media_type.unwrap_or("application/octet-stream").to_owned(), self.read(response).await?)))
     }
 
-    /// The bundles that provide an API, carry a label or have a type of property.
+    /// The bundles that provide an API, carry a label or have a type of property. To catalogd, the core
+    /// group's empty name means any group.
     pub async fn providers(&self, catalog: &ClusterCatalog, wanted: &Trait) -> Result<Vec<Provider>, Error> {
         Ok(self.json::<Providers>(providers_request(catalog, wanted)?).await?.providers)
     }

@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::hash::{Hash, Hasher};
 use std::sync::{Arc, LazyLock};
+use std::thread;
 
 use cel::common::ast::{EntryExpr, Expr, IdedExpr, LiteralValue, operators};
 use cel::{Context, Env, ExecutionError, Value};
@@ -13,6 +14,7 @@ use crate::lenient_version;
 
 const MAX_LENGTH: usize = 4096;
 const MAX_NESTING: u16 = 24;
+const PARSER_STACK: usize = 16 << 20;
 /// In evaluated nodes, for one bundle.
 const MAX_COST: u64 = 500_000;
 /// In evaluated nodes, for one plan.
@@ -80,6 +82,18 @@ impl CelRule {
         });
         types
     }
+}
+
+/// The generated parser takes so much stack for each level that it gets a thread of its own.
+fn parse(text: &str) -> Result<IdedExpr, String> {
+    let parse = || {
+        let tree = ENVIRONMENT.parser().max_recursion_depth(MAX_NESTING).parse(text);
+        tree.map_err(|errors| errors.errors.first().map(|error| error.msg.clone()).unwrap_or_default())
+    };
+    thread::scope(|scope| {
+        let parser = thread::Builder::new().stack_size(PARSER_STACK).spawn_scoped(scope, parse);
+        parser.map_err(|error| error.to_string())?.join().unwrap_or_else(|_| Err("the parser gave up".into()))
+    })
 }
 
 fn semver_compare(left: Value, right: Value) -> Result<i64, ExecutionError> {
@@ -177,10 +191,7 @@ impl TryFrom<String> for CelRule {
         if text.len() > MAX_LENGTH {
             return Err(format!("a CEL rule is longer than {MAX_LENGTH} bytes"));
         }
-        let tree = ENVIRONMENT.parser().max_recursion_depth(MAX_NESTING).parse(&text).map_err(|errors| {
-            let cause = errors.errors.first().map_or("", |error| &error.msg);
-            format!("the CEL rule {text:?} doesn't parse: {cause}")
-        })?;
+        let tree = parse(&text).map_err(|cause| format!("the CEL rule {text:?} doesn't parse: {cause}"))?;
         if any_node(&tree, |node| matches!(node, Expr::Comprehension(it) if any_node(&it.iter_range, grows)))
         {
             return Err(format!(

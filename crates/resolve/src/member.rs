@@ -10,9 +10,6 @@ use sha2::{Digest, Sha256};
 
 use crate::{Release, Version};
 
-/// Annotation on an automatic extension: when it was first asked for. A restored copy is much younger.
-pub(crate) const REQUIRED_AT: &str = "olm.operatorframework.io/required-at";
-
 /// Every extension of the cluster, by name.
 pub type Members = BTreeMap<String, Arc<Member>>;
 

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use crate::cel_rule::Meter;
 use crate::cluster::Platform;
-use crate::requirement::Requirement;
+use crate::requirement::{Requirement, Test};
 use crate::{Api, Version};
 
 /// Kubernetes allows an object 256 KiB of annotations in all.
@@ -87,7 +87,8 @@ impl Release {
     }
 
     fn read_properties(&mut self, bundle: &olm_fbc::Bundle) -> Result<(), Box<dyn std::error::Error>> {
-        let prerequisites = bundle.prerequisites()?;
+        // Upstream installs bundles without reading what they ask of the cluster, so a slip there isn't fatal.
+        let prerequisites = bundle.prerequisites().unwrap_or_default();
         let modes = prerequisites.install_modes.iter().filter(|mode| mode.supported);
         self.properties = Properties {
             provides: bundle.provided_apis()?.iter().map(Api::from).collect(),
@@ -95,14 +96,19 @@ impl Release {
             install_modes: modes.filter_map(|mode| InstallMode::deserialize(json!(mode.kind)).ok()).collect(),
             platform: Platform {
                 min_kube_version: prerequisites.min_kube_version,
-                max_kube_version: bundle.max_kube_version()?,
-                max_open_shift_version: bundle.max_openshift_version()?,
+                max_kube_version: bundle.max_kube_version().unwrap_or_default(),
+                max_open_shift_version: bundle.max_openshift_version().unwrap_or_default(),
                 native_apis: prerequisites.native_apis.iter().map(Api::from).collect(),
             },
             other: other_properties(bundle),
             ..Properties::default()
         };
         let (mut requires, meter) = (Requirement::all_of(bundle)?, Meter::new());
+        // Authors also list under nativeAPIs what the bundle or its dependencies bring.
+        let Properties { platform, provides, .. } = &mut self.properties;
+        let is_required =
+            |api: &Api| requires.iter().any(|it| matches!(&it.test, Test::Api(it) if it == api));
+        platform.native_apis.retain(|api| !provides.contains(api) && !is_required(api));
         requires.retain(|requirement| !requirement.test.passes(self, &meter));
         self.properties.requires = requires;
         if serde_json::to_vec(self)?.len() > MAX_RECORD_BYTES {

@@ -1,10 +1,10 @@
 //! When an extension may go: who still needs it, and whether an automatic one has served its purpose.
 
 use jiff::{SignedDuration, Timestamp};
+use olm_api::keys;
 
 use crate::cel_rule::Meter;
 use crate::links::{Link, Links, is_alone, reachable, tests};
-use crate::member::REQUIRED_AT;
 use crate::{Cluster, Member, Members};
 
 /// How long a new dependency is kept before its dependent's status must list it.
@@ -94,7 +94,7 @@ fn has_spoken(member: &Member) -> bool {
 fn end_of_grace(member: &Member, members: &Members) -> Option<Timestamp> {
     let created =
         Timestamp::from_second(member.extension.metadata.creation_timestamp.as_ref()?.0.as_second()).ok()?;
-    let first_asked = member.annotation(REQUIRED_AT).and_then(|time| time.parse::<Timestamp>().ok());
+    let first_asked = member.annotation(keys::REQUIRED_AT).and_then(|time| time.parse::<Timestamp>().ok());
     let restored = first_asked.is_some_and(|asked| created.duration_since(asked) > CREATION_GRACE);
     let present = |name| members.contains_key(name);
     if restored && !member.required_by().all(present) {

@@ -10,12 +10,12 @@ use olm_api::{ClusterExtension, keys};
 use serde_json::{Map, Value, json};
 
 use super::verdict::Verdict;
-use crate::member::{REQUIRED_AT, short_digest};
+use crate::member::short_digest;
 use crate::release::InstallMode;
 use crate::solver::SlotId;
 use crate::{NewExtension, Release};
 
-/// An extension's name is used as a label value, and a namespace's is a DNS label.
+/// The longest DNS label, and so the longest name of a namespace.
 const MAX_NAME: usize = 63;
 
 /// Whether `spec.source.catalog.packageName` could hold it.
@@ -119,7 +119,8 @@ fn watch(modes: &[InstallMode], dependent: &ClusterExtensionSpec) -> Map<String,
 }
 
 fn mark(extension: &mut ClusterExtension, required_by: String, now: Timestamp) {
-    let annotations = [(keys::REQUIRED_BY.into(), required_by), (REQUIRED_AT.into(), format!("{now:.0}"))];
+    let annotations =
+        [(keys::REQUIRED_BY.into(), required_by), (keys::REQUIRED_AT.into(), format!("{now:.0}"))];
     extension.metadata.labels = Some(BTreeMap::from([(keys::AUTOMATIC.into(), "true".into())]));
     extension.metadata.annotations = Some(BTreeMap::from(annotations));
 }

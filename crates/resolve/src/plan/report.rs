@@ -123,7 +123,7 @@ impl<'v, 'a> Report<'v, 'a> {
         let message = match slot.candidates.iter().filter(|&&id| self.choice(id).on_spec).count() {
             1 => format!("{opening}: {cause}"),
             count => format!(
-                "{opening}: of {count}, take {}: {cause}",
+                "{opening}; as for {}, the best of {count}, {cause}",
                 self.choice(ideal.unwrap_or(best)).release.version
             ),
         };

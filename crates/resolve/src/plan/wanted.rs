@@ -67,8 +67,7 @@ impl<'a> Wanted<'a> {
 
     /// What is on the cluster already is never refused.
     pub fn refusal(&self, release: &Release) -> Option<Refusal> {
-        let is_it = |other: &Arc<Release>| other.version == release.version;
-        if self.member.installed.iter().chain(self.member.current()).any(is_it) {
+        if self.member.installed.iter().chain(self.member.current()).any(|it| it.same_bundle(release)) {
             None
         } else if self.member.failed.contains(&release.version) {
             Some(Refusal::Other(
@@ -95,7 +94,8 @@ impl<'a> Wanted<'a> {
             return accepted.map(|listing| vec![listing]).collect();
         };
         // A stuck rollout must not keep the user from asking for what follows it.
-        let unwanted_rollout = self.member.current().filter(|current| !self.in_range(current));
+        let walks = self.policy == Policy::CatalogPath;
+        let unwanted_rollout = self.member.current().filter(|current| !walks && !self.in_range(current));
         let is_near = |listing: &&Listing| {
             listing.release.version == installed.version
                 || [installed]
@@ -104,7 +104,7 @@ impl<'a> Wanted<'a> {
                     .any(|from| listing.follows(from, self.channels))
         };
         let mut paths: Vec<Path> = accepted.filter(is_near).map(|listing| vec![listing]).collect();
-        if self.policy == Policy::CatalogPath {
+        if walks {
             let graph = self.graph(package, installed, |_| true);
             let approved = self.member.spec().upgrade.as_ref().and_then(|it| it.approved_version.as_deref());
             let is_approved = |it: &Listing| approved.is_some_and(|text| it.release.version.is_called(text));

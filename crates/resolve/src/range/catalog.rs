@@ -62,6 +62,7 @@ fn parse_terms(terms: &[String]) -> Option<Vec<Comparison>> {
     let mut comparisons = Vec::new();
     for term in terms {
         let (operator, operand) = term.split_at(term.find(|c: char| c.is_ascii_digit())?);
+        let operator = operator.trim();
         if term.contains('x') {
             comparisons.extend(expand_wildcard(operator, operand)?);
         } else {
