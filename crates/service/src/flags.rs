@@ -11,6 +11,8 @@ const POD_NAMESPACE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/names
 /// Flags of both servers, for `#[command(flatten)]`.
 #[derive(Args, Clone, Debug)]
 #[command(args_override_self = true)]
+// clap names a group after the struct, which would clash with a program's own `Flags`.
+#[group(skip)]
 pub struct Flags {
     /// Kubeconfig file [default: $KUBECONFIG, ~/.kube/config, or the pod's service account]
     #[arg(long, value_name = "FILE")]

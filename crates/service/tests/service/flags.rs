@@ -60,3 +60,13 @@ fn a_bad_flag_is_explained() {
         assert!(message.contains(says), "{line}: {message}");
     }
 }
+
+#[test]
+fn a_program_may_call_its_own_arguments_flags_too() {
+    #[derive(Parser)]
+    struct Flags {
+        #[command(flatten)]
+        shared: olm_service::Flags,
+    }
+    assert!(Flags::parse_from(["server", "--leader-elect"]).shared.leader_elect);
+}
