@@ -1,0 +1,3 @@
+//! `kubectl operator`.
+
+fn main() {}
