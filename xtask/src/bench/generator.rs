@@ -25,7 +25,7 @@ pub fn files(format: Format, scale: u32) -> impl Iterator<Item = (String, String
         let name = format!("operator-{number:05}");
         let mut random = Random(u64::from(number));
         let (bundles, descriptors) = match number % 210 {
-            200 => (120, 820),
+            200 if format == Format::Json => (120, 820),
             rank if rank % 10 == 0 => (40, 70),
             _ => (8 + random.below(32), 3 + random.below(14)),
         };
