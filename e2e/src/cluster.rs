@@ -36,6 +36,7 @@ pub struct Cluster {
     pub admin_kubeconfig: PathBuf,
     /// The API server, for tests that pause it.
     pub api_server: Process,
+    etcd_url: String,
     helpers: Vec<Process>,
     _deployments: DropGuard,
     directory: TempDir,
@@ -66,6 +67,7 @@ impl Cluster {
             api_server: start_api_server(directory.path(), port, &etcd_url, &admin_token),
             admin_token,
             admin_kubeconfig: PathBuf::new(),
+            etcd_url,
             helpers: vec![etcd],
             _deployments: stop.clone().drop_guard(),
             directory,
@@ -94,6 +96,14 @@ impl Cluster {
     /// A directory that lasts as long as the cluster, and holds its logs.
     pub fn directory(&self) -> &Path {
         self.directory.path()
+    }
+
+    /// Drops etcd's history, so that any watch that resumes from an earlier version has expired.
+    pub fn compact(&self) {
+        let revision = &self.get("/api/v1/namespaces?limit=1")["metadata"]["resourceVersion"];
+        let request = Request::new("POST", &format!("{}/v3/kv/compaction", self.etcd_url));
+        let reply = request.json(&serde_json::json!({"revision": revision, "physical": true})).send();
+        assert_eq!(reply.status, 200, "compacting etcd: {}", reply.text());
     }
 
     /// Kills the API server. etcd keeps its data.

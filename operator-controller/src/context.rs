@@ -17,10 +17,11 @@ use serde_json::json;
 use crate::cluster::apis::Apis;
 use crate::cluster::live::Live;
 use crate::cluster::mirror::Mirror;
-use crate::cluster::{Cluster, Error, Target};
+use crate::cluster::{Cluster, Error, Sighting, Target};
 use crate::extension::roster::Roster;
 use crate::family::Family;
 use crate::flags::Settings;
+use crate::metrics::Resolutions;
 use crate::queue::Waker;
 
 /// The longest note that the API server accepts in an Event.
@@ -37,11 +38,14 @@ pub struct Context {
     pub catalogd: olm_catalog_client::Client,
     pub puller: olm_image::Puller,
     pub events: Recorder,
+    pub resolutions: Resolutions,
 
     pub catalogs: Mirror<ClusterCatalog>,
     /// Grouped by family, as are the sets.
     pub extensions: Mirror<ClusterExtension>,
     pub sets: Mirror<ClusterObjectSet>,
+    /// What upstream's Helm runtime left, grouped by family.
+    pub helm_releases: Mirror<Sighting>,
     pub roster: Roster,
     pub live: Live,
     pub apis: Apis,

@@ -10,6 +10,7 @@ use olm_service::flags::{Command, duration};
 /// Resolves, installs, upgrades and removes Kubernetes extensions.
 #[derive(Parser)]
 #[command(version)]
+#[group(skip)]
 pub struct Flags {
     #[command(subcommand)]
     pub command: Option<Command>,

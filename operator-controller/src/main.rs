@@ -8,6 +8,7 @@ mod definition;
 mod extension;
 mod family;
 mod flags;
+mod metrics;
 mod queue;
 mod revision;
 mod server;

@@ -13,12 +13,14 @@ use olm_service::metrics::ReconcileMetrics;
 use tokio::sync::Notify;
 
 use crate::cluster::apis::Apis;
-use crate::cluster::live::Live;
+use crate::cluster::live::{self, Live};
 use crate::cluster::mirror::Mirror;
 use crate::cluster::{Cluster, Error, kinds};
 use crate::context::Context;
-use crate::extension::Extensions;
+use crate::extension::{Extensions, helm_release};
 use crate::flags::Flags;
+use crate::metrics::{Resolutions, States};
+use crate::queue::Queue;
 use crate::revision::Revisions;
 use crate::{family, queue, token};
 
@@ -29,7 +31,12 @@ const BUNDLE_CACHE_BYTES: u64 = 512 << 20;
 
 pub async fn run(flags: Flags) -> anyhow::Result<()> {
     let mut service = Service::start(&flags.service).await?;
-    let metrics = Arc::new(ReconcileMetrics::register(&mut service.registry));
+    let late = Late::default();
+    let reconciles = Arc::new(ReconcileMetrics::register(&mut service.registry));
+    let resolutions = Resolutions::register(&mut service.registry);
+    let observer = late.clone();
+    let extensions = move || observer.with(|context| context.extensions.all()).unwrap_or_default();
+    service.registry.register_collector(Box::new(States(Box::new(extensions))));
     service.serve_metrics(METRICS_PORT).await?;
     let cache = CacheOptions { directory: flags.cache_path.join("bundles"), max_bytes: BUNDLE_CACHE_BYTES };
     let puller = Puller::new(PullerOptions {
@@ -44,7 +51,10 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
     let lead = async {
         elected.wait_for(|leads| *leads).await?;
         tokio::select! {
-            result = reconcile(&flags, &service, puller, metrics) => result,
+            () = async {
+                let (context, inboxes) = assemble(&flags, &service, puller, resolutions, &late).await;
+                reconcile(context, inboxes, reconciles).await;
+            } => Ok(()),
             _ = elected.wait_for(|leads| !leads) => bail!("lost the lease {LEASE}"),
         }
     };
@@ -58,12 +68,20 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
     deposed.map_or(Ok(()), Err)
 }
 
-async fn reconcile(
+/// The receiving ends of what the context sends.
+struct Inboxes {
+    extensions: Queue,
+    revisions: Queue,
+    api_hints: Arc<Notify>,
+}
+
+async fn assemble(
     flags: &Flags,
     service: &Service,
     puller: Puller,
-    metrics: Arc<ReconcileMetrics>,
-) -> anyhow::Result<()> {
+    resolutions: Resolutions,
+    late: &Late,
+) -> (Arc<Context>, Inboxes) {
     let cluster = Cluster::new(service.cluster.client());
     let token = match &flags.catalogd_token_file {
         Some(path) => Some(token::from_file(path.clone())),
@@ -73,8 +91,6 @@ async fn reconcile(
         olm_catalog_client::Options { ca_dir: flags.catalogd_cas_dir.clone(), token, ..Default::default() };
     let catalogd = olm_catalog_client::Client::new(options);
 
-    // Watches report to the context, which holds them.
-    let late = Late::default();
     let api_hints = Arc::new(Notify::new());
     let observer = late.clone();
     let live = Live::new(cluster.client.clone(), api_hints.clone(), move |kind, family| {
@@ -95,11 +111,13 @@ async fn reconcile(
         catalogs: Mirror::new(|_| None, late.observer(Context::catalog_changed)),
         extensions: Mirror::new(|e| Some(family::of_extension(e)), late.observer(Context::extension_changed)),
         sets: Mirror::new(|set| Some(family::of_set(set)), late.observer(Context::set_changed)),
+        helm_releases: Mirror::new(helm_release::family_of, late.observer(Context::helm_release_changed)),
         roster: Default::default(),
         just_written: Default::default(),
         cluster,
         catalogd,
         puller,
+        resolutions,
         live,
         apis,
         extension_queue,
@@ -107,10 +125,17 @@ async fn reconcile(
     });
     late.0.get_or_init(|| Arc::downgrade(&context));
 
-    let Context { catalogs, sets, cluster, .. } = &*context;
+    (context, Inboxes { extensions, revisions, api_hints })
+}
+
+async fn reconcile(context: Arc<Context>, inboxes: Inboxes, metrics: Arc<ReconcileMetrics>) {
+    let Inboxes { extensions, revisions, api_hints } = inboxes;
+    let Context { catalogs, sets, helm_releases, cluster, .. } = &*context;
+    let secrets =
+        Api::namespaced_with(cluster.client.clone(), &context.namespace, &live::resource(&kinds::SECRET));
     let config = || watcher::Config::default().page_size(100);
     let reconcilers = async {
-        tokio::join!(catalogs.listed(), context.extensions.listed(), sets.listed());
+        tokio::join!(catalogs.listed(), context.extensions.listed(), sets.listed(), helm_releases.listed());
         tracing::info!("reconciling");
         tokio::join!(
             extensions.run(Extensions(context.clone()), metrics.clone()),
@@ -122,9 +147,9 @@ async fn reconcile(
         context.extensions.follow(Api::all(cluster.client.clone()), config(), |_| true),
         sets.follow(Api::all(cluster.client.clone()), config(), |_| true),
         context.apis.follow(cluster, &context.live, &api_hints, |old, new| context.apis_changed(old, new)),
+        helm_releases.follow(secrets, config().page_size(4).labels(helm_release::SELECTOR), |_| true),
         reconcilers,
     );
-    Ok(())
 }
 
 /// Repeats a request until the API server answers it.
@@ -138,13 +163,13 @@ async fn persist<T, F: Future<Output = Result<T, Error>>>(request: impl Fn() -> 
     }
 }
 
-/// The context, for those who are made before it.
+/// The context, for the watches and metrics that are made before it and report to it.
 #[derive(Clone, Default)]
 struct Late(Arc<OnceLock<Weak<Context>>>);
 
 impl Late {
-    fn with(&self, act: impl FnOnce(&Context)) {
-        self.0.get().and_then(Weak::upgrade).inspect(|context| act(context));
+    fn with<T>(&self, act: impl FnOnce(&Context) -> T) -> Option<T> {
+        self.0.get()?.upgrade().map(|context| act(&context))
     }
 
     fn observer<K>(
@@ -152,6 +177,6 @@ impl Late {
         react: fn(&Context, Option<&Arc<K>>, Option<&Arc<K>>),
     ) -> impl Fn(Option<&Arc<K>>, Option<&Arc<K>>) + use<K> {
         let late = self.clone();
-        move |old, new| late.with(|context| react(context, old, new))
+        move |old, new| late.with(|context| react(context, old, new)).unwrap_or_default()
     }
 }

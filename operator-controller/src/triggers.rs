@@ -6,10 +6,10 @@ use kube::api::ObjectMeta;
 use olm_api::conditions::{self, READY, SERVING};
 use olm_api::{ClusterCatalog, ClusterExtension, ClusterObjectSet, keys};
 
-use crate::cluster::Kind;
 use crate::cluster::apis::Survey;
+use crate::cluster::{Kind, Sighting};
 use crate::context::Context;
-use crate::extension::operator_condition;
+use crate::extension::{helm_release, operator_condition};
 use crate::family::{self, Revision};
 
 type Version<'a, K> = Option<&'a Arc<K>>;
@@ -60,6 +60,12 @@ impl Context {
                 linked.iter().chain([&name]).for_each(|name| self.extension_queue.wake(name));
             }
         }
+    }
+
+    pub fn helm_release_changed(&self, old: Version<Sighting>, new: Version<Sighting>) {
+        new.or(old)
+            .and_then(|index| helm_release::family_of(index))
+            .inspect(|name| self.extension_queue.wake(name));
     }
 
     pub fn object_changed(&self, kind: &Kind, family: &str) {

@@ -55,7 +55,7 @@ impl LogFlags {
     /// Installs the process's logger. A second call changes nothing.
     pub fn init(&self) {
         let directives = match self.verbosity {
-            0..2 => "info,kube_runtime=warn",
+            0..2 => "info,kube_runtime=warn,kube_client=off",
             2..6 => "info,catalogd=debug,operator_controller=debug,olm_=debug",
             6..8 => "debug",
             8.. => "trace",

@@ -4,6 +4,7 @@ mod bundles;
 mod config;
 mod crd_check;
 mod dependencies;
+pub mod helm_release;
 mod offer;
 pub mod operator_condition;
 mod ownership;
@@ -13,6 +14,7 @@ mod rollback;
 pub mod roster;
 mod status;
 mod stop;
+mod takeover;
 mod uninstall;
 
 use std::sync::Arc;
@@ -78,6 +80,7 @@ impl Reconciler for Extensions {
 }
 
 async fn reconcile(subject: &Subject<'_>, memory: &mut Memory) -> Result<Next, Error> {
+    takeover::cut_owner_references(subject).await?;
     if subject.extension.metadata.deletion_timestamp.is_some() {
         return uninstall::run(subject).await;
     }
@@ -105,6 +108,7 @@ async fn decide(subject: &Subject<'_>, memory: &mut Memory) -> Result<Decision, 
     rollback::judge(subject).await?;
     operator_condition::observe(subject, &mut memory.operator_condition).await?;
     let config = memory.config.read(subject).await?;
+    takeover::adopt(subject, &config).await?;
     let Resolution { result, group, recheck_at, .. } = subject.resolve().await;
     let plan = result.map_err(|failure| roster::explain(subject, failure))?;
     let offer = offer::describe(subject, &plan, &config, &mut memory.offer).await;
@@ -170,7 +174,10 @@ impl Subject<'_> {
             catalogs: &catalogs,
             cluster: &context.apis.current().facts(),
         };
-        context.catalogd.resolve(&self.extension.name_any(), &world).await
+        let start = Instant::now();
+        let resolution = context.catalogd.resolve(&self.extension.name_any(), &world).await;
+        context.resolutions.record(&resolution.result, start.elapsed());
+        resolution
     }
 }
 

@@ -7,7 +7,7 @@ use olm_api::extension::{
     BundleMetadata, ClusterExtensionStatus, InstallStatus, RevisionStatus, VersionNote,
 };
 use olm_api::{ClusterExtension, ClusterObjectSet, keys};
-use olm_resolve::{Deprecations, FailureKind, Release};
+use olm_resolve::{Deprecations, FailureKind, Hold, Release};
 
 use super::{Decision, Stop, Subject, bundles, roster};
 use crate::cluster::Error;
@@ -33,7 +33,9 @@ impl Progress {
 
     fn of_stop(stop: &Stop) -> Self {
         match stop {
-            Stop::Retry(message) | Stop::Forbidden(message, _) => Self::new(true, RETRYING, message),
+            Stop::Retry(message) | Stop::Unreadable(message) | Stop::Forbidden(message, _) => {
+                Self::new(true, RETRYING, message)
+            }
             Stop::Unresolved(failure) => Self::new(true, RETRYING, &failure.message),
             Stop::Wait(message) => Self::new(true, ROLLING_OUT, message),
             Stop::InvalidConfiguration(message) => Self::new(false, "InvalidConfiguration", message),
@@ -88,7 +90,10 @@ pub fn summarise(
     let (readiness, reason, message) = readiness(subject, &family, decision, outcome, &progress, &status);
     let mut conditions = Editor::new(&mut status.conditions, subject.extension.metadata.generation);
     conditions.set(PROGRESSING, progress.moving, &progress.reason, &progress.message);
-    set_installed(&mut conditions, &family, progress.reason == ROLLING_OUT);
+    match outcome {
+        Err(Stop::Unreadable(message)) => conditions.set(INSTALLED, None, "Failed", message),
+        _ => set_installed(&mut conditions, &family, progress.reason == ROLLING_OUT),
+    }
     conditions.set_readiness(readiness, &reason, &message);
     let deprecations =
         decision.and_then(|d| d.plan.deprecations.as_ref()).filter(|_| family.rolling().is_none());
@@ -312,6 +317,7 @@ fn news(old: &ClusterExtensionStatus, new: &ClusterExtensionStatus) -> Vec<(Even
         _ => {}
     }
     if let Some(offer) = &new.available_upgrade
+        && offer.message != Hold::Cleared.to_string()
         && old.available_upgrade.as_ref().is_none_or(|known| known.name != offer.name)
     {
         news.push((

@@ -16,6 +16,8 @@ pub enum Stop {
     Unresolved(Failure),
     /// The account in `actAs` lacks these permissions.
     Forbidden(String, Vec<String>),
+    /// What upstream installed can't be made out.
+    Unreadable(String),
     /// Other extensions must move first.
     Wait(String),
     /// The configuration doesn't suit the bundle.
@@ -48,9 +50,11 @@ impl Stop {
             Self::Unresolved(failure) if failure.kind == FailureKind::CatalogDown => {
                 Next::Retry(Duration::from_secs(30))
             }
-            Self::Retry(_) | Self::Unresolved(_) | Self::Forbidden(..) | Self::Wait(_) => {
-                Next::Retry(Duration::from_secs(120))
-            }
+            Self::Retry(_)
+            | Self::Unreadable(_)
+            | Self::Unresolved(_)
+            | Self::Forbidden(..)
+            | Self::Wait(_) => Next::Retry(Duration::from_secs(120)),
             Self::InvalidConfiguration(_) | Self::Blocked(_) | Self::Paused => Next::OnChange,
         }
     }

@@ -52,7 +52,7 @@ impl Reconciler for Revisions {
             return Next::Forget;
         }
         converge(&self.0, &family, memories).await.unwrap_or_else(|error| {
-            if !error.is_conflict() {
+            if !error.is_conflict() && !error.is_not_found() {
                 tracing::warn!(family = name, %error, "reconciling revisions failed");
             }
             RETRY
@@ -70,6 +70,9 @@ async fn converge(context: &Context, family: &Family, memories: &mut Memories) -
             || family.installed().is_some_and(|installed| Arc::ptr_eq(installed, set))
     };
     for set in family.active().filter(in_charge) {
+        if context.sets.get("", &set.name_any()).is_none_or(|now| !now.is_active()) {
+            continue;
+        }
         let memory = memories.entry(set.uid().unwrap_or_default()).or_default();
         let mut pass = Pass::new(context, family, set, memory)?;
         next = next.or(if family.is_paused() {
@@ -114,9 +117,8 @@ async fn drive(pass: &mut Pass<'_>, taken: &mut HashSet<Id>) -> Result<Next, Err
         status.observed_phases.clone_from(&outline.digests);
     }
     report(context, &set, status).await?;
-    for earlier in family
-        .active()
-        .filter(|other| complete && set.has_succeeded() && other.spec.revision < set.spec.revision)
+    for earlier in
+        family.active().filter(|other| set.has_succeeded() && other.spec.revision < set.spec.revision)
     {
         let patch = json!({"spec": {"lifecycleState": "Archived"}});
         context.sets.record(context.cluster.patch(&earlier.target(), &patch).await?);

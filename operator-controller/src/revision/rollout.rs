@@ -105,7 +105,7 @@ impl Pass<'_> {
         // A dry run doesn't create the namespace that its neighbours need.
         let brings_namespace = objects.iter().any(|(_, target)| target.kind.is(&kinds::NAMESPACE));
         for (entry, target) in pending {
-            let object = self.object(entry).await?;
+            let object = self.object(entry, target).await?;
             match self.rehearse(target, object, entry.protection).await {
                 Err(Stop::NoNamespace(_)) if brings_namespace => {}
                 result => result?,
@@ -121,15 +121,23 @@ impl Pass<'_> {
         if let Some(seen) = self.settled(target) {
             return Ok(seen);
         }
-        let object = self.object(entry).await?;
+        let object = self.object(entry, target).await?;
         self.settle(target, object, entry.protection).await
     }
 
-    async fn object(&mut self, entry: &Entry) -> Result<Value, Stop> {
+    async fn object(&mut self, entry: &Entry, target: &Target) -> Result<Value, Stop> {
         let (phase, index) = entry.position;
         let mut object = self.content().await?.phases[phase][index].decode()?;
         if let Some(issued) = entry.trusts.and_then(|index| self.memory.certificates.get(&index)) {
             certificates::inject(&mut object, &issued.bundle);
+        }
+        // Real bundles misspell fields of other operators' kinds. A create drops those, but an apply fails.
+        let definition = kinds::CRD.object("", &format!("{}.{}", target.kind.plural, target.kind.group));
+        if self.set.is_generated()
+            && self.context.live.get(&definition).is_some()
+            && let Some(crd) = self.context.cluster.get(&definition).await?
+        {
+            olm_bundle::crd::prune(&crd, &mut object);
         }
         Ok(object)
     }

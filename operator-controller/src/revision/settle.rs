@@ -151,7 +151,7 @@ impl Pass<'_> {
                 .await?;
             found = self.context.cluster.get(target).await?.unwrap_or(found);
         }
-        if is_new_to_us || adopting {
+        if is_new_to_us || adopting || stale_owner {
             found = self.take_over(target, found, adopting).await?;
         }
         match self.actor.apply::<Found>(target, object, Precondition::Unchanged(found.version())).await {

@@ -88,7 +88,7 @@ impl Pass<'_> {
         }))
     }
 
-    /// Keeps the garbage collector away from an object that another revision has yet to take over.
+    /// Keeps the garbage collector away from an object that stays.
     async fn release(&self, target: &Target) -> Result<(), Stop> {
         let is_us = |uid: &String| Some(uid) == self.set.metadata.uid.as_ref();
         let seen = self.context.live.get(target);
@@ -121,7 +121,7 @@ impl Pass<'_> {
         for target in targets {
             let Some(found) = self.held(target).await? else { continue };
             let gone = match found.metadata().deletion_timestamp {
-                _ if self.must_stay(target, &found).await => continue,
+                _ if self.must_stay(target, &found).await => self.release(target).await.map(|()| true)?,
                 Some(_) => false,
                 None => self.actor.delete(target, found.metadata()).await?,
             };
@@ -141,7 +141,8 @@ impl Pass<'_> {
     /// Of what holds data, only a CRD that we created and that is known to be empty may go.
     async fn must_stay(&self, target: &Target, found: &Found) -> bool {
         if !target.kind.holds_data() {
-            return false;
+            // Upstream's Helm runtime honoured this, and bundles rely on it.
+            return found.object["metadata"]["annotations"]["helm.sh/resource-policy"] == "keep";
         }
         let stays = !target.kind.is(&kinds::CRD)
             || found.seen.mark(keys::ADOPTED).is_some()

@@ -1,6 +1,7 @@
 //! `cargo xtask bench`: measures the release build, each figure beside a yardstick from the same run.
 
 mod catalogd;
+mod controller;
 mod generator;
 mod report;
 mod yardsticks;
@@ -12,6 +13,8 @@ use anyhow::Result;
 pub enum Part {
     /// Ingest, serving, restart and memory of catalogd
     Catalogd(catalogd::Options),
+    /// Time, requests and memory of operator-controller for a fleet of extensions
+    Controller(controller::Options),
 }
 
 pub fn run(part: &Part) -> Result<()> {
@@ -19,6 +22,7 @@ pub fn run(part: &Part) -> Result<()> {
     crate::cargo::build_servers(true)?;
     let report = match part {
         Part::Catalogd(options) => catalogd::run(options)?,
+        Part::Controller(options) => controller::run(options)?,
     };
     print!("{report}");
     Ok(())

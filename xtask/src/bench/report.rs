@@ -53,6 +53,16 @@ impl Report {
         );
     }
 
+    pub fn count(&mut self, figure: &str, amount: f64, goal: Goal) {
+        self.rows.push([
+            figure.into(),
+            format!("{amount:.1}"),
+            String::new(),
+            String::new(),
+            goal.judge(amount),
+        ]);
+    }
+
     pub fn memory(&mut self, figure: &str, bytes: u64, goal: Goal) {
         let amount = bytes as f64 / 1e6;
         self.rows.push([

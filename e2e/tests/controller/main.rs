@@ -1,0 +1,18 @@
+//! operator-controller, as its users see it.
+
+mod admission;
+mod adoption;
+mod bad_input;
+mod configuration;
+mod crd_upgrades;
+mod dependencies;
+mod faults;
+mod fixtures;
+mod lifecycle;
+mod object_sets;
+mod permissions;
+mod restore;
+mod takeover;
+mod uninstall;
+mod upgrade_control;
+mod webhooks;
