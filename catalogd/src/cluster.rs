@@ -14,8 +14,10 @@ use olm_service::{
 
 use crate::{
     engine::{Engine, Tuning},
+    exposure::ExposureFlags,
     reconcile::{Context, Credential, Dispatcher, Peers, webhook},
     store::Store,
+    trust::TrustFlags,
 };
 
 /// The audience of tokens that are good for catalogd and nothing else.
@@ -50,6 +52,10 @@ pub struct Options {
     #[arg(long, value_name = "FILE")]
     peer_token_file: Option<PathBuf>,
     #[command(flatten)]
+    exposure: ExposureFlags,
+    #[command(flatten)]
+    trust: TrustFlags,
+    #[command(flatten)]
     service: olm_service::Flags,
     #[command(flatten)]
     tuning: Tuning,
@@ -66,9 +72,10 @@ enum Auth {
 }
 
 pub async fn run(options: Options) -> anyhow::Result<()> {
-    let no_certificate = "catalogd serves only HTTPS: set --tls-cert and --tls-key";
-    let certificate = options.service.tls_cert.clone().context(no_certificate)?;
+    let no_certificate = "catalogd serves only HTTPS: set --tls-cert and --tls-key, or --tls-secret";
     let mut service = Service::start(&options.service).await?;
+    let identity = service.identity.clone().context(no_certificate)?;
+    options.trust.start(&service)?;
     let (client, tls) = (service.cluster.client(), service.tls.clone().context(no_certificate)?);
 
     let (authorizer, own_credential) = authentication(&options, &mut service)?;
@@ -90,11 +97,12 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         loader: engine.loader,
         peers: Peers {
             address: options.external_address.clone(),
-            certificate,
+            identity,
             profile: service.profile.clone(),
             credential: options.peer_token_file.map_or(own_credential, Credential::File),
         },
         external_address: options.external_address,
+        exposure: options.exposure.start(&service),
         metrics: ReconcileMetrics::register(&mut service.registry),
     };
     service.serve_metrics(METRICS_PORT).await?;

@@ -78,7 +78,11 @@ impl Loader {
     pub async fn ingest(&self, Opened { directory, feed }: Opened) -> Result<Draft, Failure> {
         let (ingester, store, cancel) = (self.ingester.clone(), self.store.clone(), CancellationToken::new());
         let (_stop, started) = (cancel.clone().drop_guard(), Instant::now());
-        let draft = spawn_blocking(move || ingester.run(store.scratch(), &directory, &cancel, feed)).await?;
+        let run = move || {
+            store.make_directories().map_err(Failure::of_disk)?;
+            ingester.run(store.scratch(), &directory, &cancel, feed)
+        };
+        let draft = spawn_blocking(run).await?;
         self.metrics.ingested(draft.is_ok(), started.elapsed());
         draft
     }

@@ -1,7 +1,9 @@
 //! catalogd serves file-based catalogs over HTTPS: source → ingest → store → http.
 
+mod allocator;
 mod cluster;
 mod engine;
+mod exposure;
 mod failure;
 mod graphql;
 mod http;
@@ -14,6 +16,7 @@ mod size;
 mod source;
 mod standalone;
 mod store;
+mod trust;
 
 use std::{num::NonZero, process::ExitCode, time::Duration};
 
@@ -41,6 +44,7 @@ enum Command {
 }
 
 fn main() -> ExitCode {
+    allocator::tune();
     let outcome = match Cli::parse() {
         Cli { command: None, cluster } => block_on(cluster::run(cluster)),
         Cli { command: Some(Command::Serve(options)), .. } => block_on(standalone::run(*options)),

@@ -68,6 +68,19 @@ impl Cache {
         tokio::task::spawn_blocking(job).await?
     }
 
+    /// Runs work that reads one blob, in turn with other such work, without keeping its result.
+    pub async fn light_work<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> io::Result<T> {
+        let turn = self.light_work.clone().acquire_owned().await.map_err(io::Error::other)?;
+        let job = move || {
+            let _turn = turn;
+            work()
+        };
+        Ok(tokio::task::spawn_blocking(job).await?)
+    }
+
     fn recall(&self, key: &Key) -> Option<Tagged> {
         let reply = [&self.memory, &self.disk].into_iter().find_map(|shelf| shelf.lock().get(key))?;
         self.metrics.reply_cache_hits.inc();

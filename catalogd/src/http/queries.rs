@@ -90,7 +90,7 @@ pub async fn icon(
             image.map_err(|why| Refusal::NotFound(format!("package {name:?} has no usable icon: {why}")))?;
         Ok::<_, Refusal>((Digest::of([image.media_type.as_bytes(), &image.bytes].concat()), image))
     };
-    let (tag, image) = tokio::task::spawn_blocking(decode).await.map_err(io::Error::from)??;
+    let (tag, image) = api.cache.light_work(decode).await??;
     let icon = Tagged { tag, payload: Payload::Memory(image.bytes.into()) };
     let mut response = reply::answer(&api.cache, &catalog, &request.headers, image.media_type, icon).await;
     response.headers_mut().insert(header::CONTENT_SECURITY_POLICY, HeaderValue::from_static(ICON_POLICY));

@@ -28,7 +28,7 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 pub use self::peers::{Credential, Peers};
 use self::{goal::View, worker::Worker};
-use crate::{loader::Loader, roster::Roster};
+use crate::{exposure::Exposure, loader::Loader, roster::Roster};
 
 pub struct Context {
     pub catalogs: Api<ClusterCatalog>,
@@ -36,6 +36,7 @@ pub struct Context {
     pub loader: Arc<Loader>,
     pub peers: Peers,
     pub external_address: String,
+    pub exposure: Exposure,
     pub metrics: ReconcileMetrics,
 }
 
@@ -61,7 +62,7 @@ impl Dispatcher {
     pub async fn run(mut self, readiness: &Readiness, shutdown: &CancellationToken) {
         let events = watcher(self.context.catalogs.clone(), watcher::Config::default());
         let (mut events, catching_up) = (pin!(events.default_backoff()), self.catching_up.clone());
-        let mut ready = false;
+        let (mut ready, mut exposure) = (false, self.context.exposure.clone());
         loop {
             tokio::select! {
                 () = shutdown.cancelled() => break,
@@ -73,6 +74,7 @@ impl Dispatcher {
                     let leading = *self.leader.borrow();
                     self.views.values().for_each(|view| view.send_modify(|view| view.leading = leading));
                 }
+                Ok(()) = exposure.changed() => self.views.values().for_each(|view| view.send_modify(|_| {})),
                 () = catching_up.wait(), if !ready => {
                     ready = true;
                     readiness.set(true);

@@ -12,12 +12,12 @@ use k8s_openapi::api::{
     core::v1::ServiceAccount,
 };
 use kube::{Api, api::PostParams};
-use olm_service::tls::Profile;
+use olm_service::tls::{Identity, Profile};
 use rustls::{
     CertificateError, DigitallySignedStruct, SignatureScheme,
     client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
     crypto::{WebPkiSupportedAlgorithms, aws_lc_rs, verify_tls12_signature, verify_tls13_signature},
-    pki_types::{CertificateDer, ServerName, UnixTime, pem::PemObject},
+    pki_types::{CertificateDer, ServerName, UnixTime},
 };
 use tokio::io::AsyncWriteExt;
 
@@ -35,7 +35,7 @@ const TOKEN_SECONDS: i64 = 600;
 
 pub struct Peers {
     pub address: String,
-    pub certificate: PathBuf,
+    pub identity: Arc<Identity>,
     pub profile: Profile,
     pub credential: Credential,
 }
@@ -79,7 +79,7 @@ impl Peers {
     }
 
     async fn client(&self) -> anyhow::Result<reqwest::Client> {
-        let own = CertificateDer::from_pem_slice(&tokio::fs::read(&self.certificate).await?)?;
+        let own = self.identity.chain().into_iter().next().context("this replica has no certificate")?;
         let verifier = SameCertificate {
             own,
             algorithms: aws_lc_rs::default_provider().signature_verification_algorithms,

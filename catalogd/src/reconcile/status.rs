@@ -5,13 +5,11 @@ use std::sync::Arc;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use olm_api::{
     ClusterCatalog,
-    catalog::{
-        CatalogSourceType, CatalogUrls, ClusterCatalogStatus, ResolvedCatalogSource, ResolvedImageSource,
-    },
+    catalog::{CatalogSourceType, ClusterCatalogStatus, ResolvedCatalogSource, ResolvedImageSource},
     conditions::{Editor, PROGRESSING, Readiness, SERVING},
 };
 
-use crate::{failure::Failure, store::Catalog};
+use crate::{exposure::Address, failure::Failure, store::Catalog};
 
 /// How far the work on a catalog has come.
 pub enum Report {
@@ -29,6 +27,7 @@ pub fn summarise(
     catalog: &ClusterCatalog,
     report: &Report,
     external_address: &str,
+    exposure: Option<&[Address]>,
 ) -> Option<ClusterCatalogStatus> {
     let generation = catalog.metadata.generation;
     let mut status = catalog.status.clone().unwrap_or_default();
@@ -85,13 +84,17 @@ pub fn summarise(
             status = ClusterCatalogStatus { observed_generation, conditions, ..Default::default() };
         }
     }
+    // Until the addresses have been found out, those that an earlier leader wrote stand.
+    if let (Some(urls), Some(addresses), Some(name)) = (&mut status.urls, exposure, &catalog.metadata.name) {
+        urls.external = addresses.iter().map(|address| address.url(name)).collect();
+    }
     Some(status).filter(|status| Some(status) != catalog.status.as_ref())
 }
 
 fn describe(status: &mut ClusterCatalogStatus, served: &Catalog, base: String) {
     let image = Some(ResolvedImageSource { ref_: served.origin.source.clone() });
     status.resolved_source = Some(ResolvedCatalogSource { type_: CatalogSourceType::Image, image });
-    status.urls = Some(CatalogUrls { base });
+    status.urls.get_or_insert_default().base = base;
     status.last_unpacked = served.origin.unpacked.try_into().ok().map(Time);
     status.content_digest = Some(served.content.digest().to_string());
     status.packages = served.content.index().packages().count().try_into().ok();

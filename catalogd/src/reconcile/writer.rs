@@ -59,7 +59,9 @@ impl Writer {
         if is_available(&catalog) {
             catalog = self.update_metadata(catalog, true).await?;
         }
-        if let Some(status) = summarise(&catalog, report, &self.context.external_address) {
+        let exposure = self.context.exposure.borrow().clone();
+        if let Some(status) = summarise(&catalog, report, &self.context.external_address, exposure.as_deref())
+        {
             let wanted = ClusterCatalog { status: Some(status), ..(*catalog).clone() };
             let (name, options) = (catalog.name_any(), PostParams::default());
             let written = self.context.catalogs.replace_status(&name, &options, &wanted).await?;

@@ -177,10 +177,26 @@ impl Content {
         let form = match Sealed::find(&self.directory, encoding.name())? {
             Some(found) => found,
             None => Sealed::create(&self.directory, encoding.name(), |file| {
-                encoding.encode(self.all(), self.index.length(), file)
+                let blobs = WhileWanted { blobs: self.all(), retired: &self.retired };
+                encoding.encode(blobs, self.index.length(), file)
             })?,
         };
         Ok(Sealed { bytes: form.bytes.raising(&self.retired), ..form })
+    }
+}
+
+/// Ends the compression of content that has been replaced, which would hold up that of its successor.
+struct WhileWanted<'a> {
+    blobs: Slices,
+    retired: &'a CancellationToken,
+}
+
+impl Read for WhileWanted<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.retired.is_cancelled() {
+            return Err(io::Error::other("the content is no longer served"));
+        }
+        self.blobs.read(buffer)
     }
 }
 

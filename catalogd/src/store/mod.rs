@@ -106,10 +106,10 @@ impl Store {
         sweep(directory, |name| name == current || !is_store(&directory.join(name)))?;
         let [pointers, contents, scratch] =
             ["catalogs", "content", "scratch"].map(|part| directory.join(&current).join(part));
-        [&pointers, &contents, &scratch].into_iter().try_for_each(fs::create_dir_all)?;
-        sweep(&scratch, |_| false)?;
         let (catalogs, writer) = Default::default();
         let store = Self { pointers, contents, scratch, catalogs, writer, _lock: lock };
+        store.make_directories()?;
+        sweep(&store.scratch, |_| false)?;
         sweep(&store.pointers, |name| {
             let loaded = store.load(name);
             loaded
@@ -118,6 +118,11 @@ impl Store {
         })?;
         store.collect(&[]);
         Ok(store)
+    }
+
+    /// Also for a store that is open, whose directories a cleaner of temporary files may have removed.
+    pub fn make_directories(&self) -> io::Result<()> {
+        [&self.pointers, &self.contents, &self.scratch].into_iter().try_for_each(fs::create_dir_all)
     }
 
     fn load(&self, name: &str) -> io::Result<()> {

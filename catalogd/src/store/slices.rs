@@ -135,7 +135,7 @@ mod tests {
     fn narrowing_equals_slicing_the_bytes() {
         let slices = Slices::new(digits(), [1..3, 3..4, 6..6, 7..10, 0..1]);
         let whole = "1237890";
-        for (start, end) in (0..=whole.len()).tuple_combinations() {
+        for [start, end] in (0..=whole.len()).array_combinations() {
             let part = slices.clone().narrow(start as u64..end as u64);
             assert_eq!(io::read_to_string(part).unwrap(), whole[start..end]);
         }

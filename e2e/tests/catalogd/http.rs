@@ -120,6 +120,12 @@ fn mistakes_get_upstreams_statuses_and_a_line_of_text() {
 }
 
 #[test]
+fn a_request_body_past_its_limit_is_refused() {
+    let request = Request::new("POST", &Serve::shared().url("c", "graphql")).token(TOKEN);
+    assert_eq!(request.body("application/json", vec![b' '; (1 << 20) + 1]).send().status, 413);
+}
+
+#[test]
 fn http2_serves_the_same_bytes() {
     let serve = Serve::shared();
     let ca = reqwest::Certificate::from_pem(&std::fs::read(&certificates().ca).unwrap());

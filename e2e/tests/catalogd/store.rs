@@ -77,6 +77,15 @@ fn another_format_is_dropped_and_other_peoples_files_are_not() {
 }
 
 #[test]
+fn an_update_works_after_the_store_was_deleted_under_the_server() {
+    let serve = Serve::start(&[("c.json", package("a"))], &["c=c.json"]);
+    fs::rename(serve.path("cache/v1"), serve.path("trash")).unwrap();
+    assert_eq!(serve.packages(), ["a"]);
+    serve.write("c.json", package("b"));
+    serve.wait_serves(&["b"]);
+}
+
+#[test]
 fn two_servers_cannot_share_a_store() {
     let first = Serve::start(&[("c.json", package("a"))], &["c=c.json"]);
     let cache = format!("--cache-dir={}", first.path("cache").display());
