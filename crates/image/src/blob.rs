@@ -42,7 +42,7 @@ impl<'a> Download<'a> {
                 Ok(Some(chunk)) => chunk,
                 Ok(None) if self.received < self.blob.size => return Err(self.wrong_size()),
                 Ok(None) => return self.verifier.clone().finish().map(|()| None),
-                Err(error) if error.is_timeout() || self.resumptions >= self.registries.retries => {
+                Err(error) if error.is_timeout() || self.resumptions >= self.registries.options.retries => {
                     return Err(error.into());
                 }
                 Err(_) => {

@@ -66,9 +66,29 @@ pub enum Cause {
     /// Something is past its limit, which the message names.
     #[error("{0}")]
     TooLarge(String),
+    /// The image lacks a signature that the keys or the policy require.
+    #[error("not trusted: {0}")]
+    Untrusted(String),
+    /// A configuration file blocks the image, or cannot be read.
+    #[error("{0}")]
+    Settings(String),
 }
 
 impl Cause {
+    /// One failure for all the places that were tried. It is "not found" only if it is so everywhere.
+    pub(crate) fn of_all(image: &ImageRef, mut failures: Vec<(ImageRef, Self)>) -> Self {
+        let alone = failures.len() == 1;
+        if let Some((_, cause)) =
+            failures.pop_if(|(place, _)| alone && place.canonical() == image.canonical())
+        {
+            return cause;
+        }
+        let each: Vec<_> =
+            failures.iter().map(|(place, cause)| format!("at {}: {cause}", place.registry())).collect();
+        let absent = failures.iter().all(|(_, cause)| matches!(cause, Self::NotFound(_)));
+        if absent { Self::NotFound(each.join("; ")) } else { Self::Transport(each.join("; ")) }
+    }
+
     pub(crate) fn too_large(what: &str, limit: u64) -> Self {
         Self::TooLarge(format!("{what} is larger than the limit of {limit} bytes"))
     }
@@ -100,14 +120,11 @@ impl From<io::Error> for Cause {
 #[derive(Debug, thiserror::Error)]
 pub enum SetupError {
     /// The directory of CA certificates is unreadable, or holds none.
-    #[error("cannot load CA certificates from {}: {}", .0.display(), .1)]
-    Roots(PathBuf, String),
+    #[error("cannot load CA certificates: {0}")]
+    Tls(Cause),
     /// The cache directory is unusable.
     #[error("cannot use {} as the image cache: {}", .0.display(), .1)]
     Cache(PathBuf, io::Error),
-    /// The TLS client could not be built.
-    #[error("cannot set up the registry client: {0}")]
-    Client(String),
 }
 
 pub(crate) fn chain(error: &dyn std::error::Error) -> String {

@@ -1,4 +1,4 @@
-//! Pulls OCI images: references, registries, verified layers and the files in them.
+//! Pulls OCI images: references, credentials, mirrors, signatures, verified layers and the files in them.
 //!
 //! A catalog is streamed, one layer after another:
 //!
@@ -21,27 +21,44 @@
 //!
 //! A bundle is small enough for [`Puller::pull_files`].
 
+mod admission;
 mod blob;
 mod cache;
+mod credentials;
 mod digest;
 mod error;
 mod files;
+mod key;
 mod layer;
 mod manifest;
+mod mirrors;
+mod policy;
 mod puller;
 mod reference;
 mod registry;
+mod settings;
+mod signature;
 mod token;
+mod transport;
 mod tree;
 mod walk;
 
+pub use admission::Admitted;
 pub use cache::CacheOptions;
+pub use credentials::{Credentials, InvalidCredentials, Login};
 pub use digest::{Digest, InvalidDigest};
 pub use error::{Cause, Error, SetupError};
-pub use files::{Files, Limits};
+pub use files::{Files, Limits, unpack_files};
+pub use key::{InvalidKey, PublicKey};
 pub use layer::{LayerReader, decompress};
 pub use manifest::{Descriptor, Image};
 pub use puller::{Puller, PullerOptions};
 pub use reference::{ImageRef, UnusableRef};
+pub use settings::SettingsFile;
+pub use transport::{redirect_of, roots_in};
 pub use tree::Tree;
 pub use walk::{Entry, EntryKind, clean_path, walk};
+
+fn without_bom(text: &[u8]) -> &[u8] {
+    text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text)
+}

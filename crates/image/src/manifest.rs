@@ -4,11 +4,16 @@ use std::collections::BTreeMap;
 
 use oci_client::{
     client::{current_platform_resolver, linux_amd64_resolver},
-    manifest::{ImageIndexEntry, OciDescriptor},
+    manifest::{IMAGE_CONFIG_MEDIA_TYPE, IMAGE_DOCKER_CONFIG_MEDIA_TYPE, ImageIndexEntry, OciDescriptor},
 };
 use serde::Deserialize;
 
-use crate::{Cause, Digest, ImageRef, InvalidDigest};
+use crate::{Cause, Digest, ImageRef, InvalidDigest, clean_path};
+
+const TITLE: &str = "org.opencontainers.image.title";
+/// How ORAS marks a directory.
+const UNPACK: &str = "io.deis.oras.content.unpack";
+const ARCHIVES: [&str; 4] = [".tar", ".tgz", ".tar.gz", ".tar.zst"];
 
 /// An image's table of contents.
 #[derive(Clone, Debug)]
@@ -19,6 +24,8 @@ pub struct Image {
     pub labels: BTreeMap<String, String>,
     /// Its layers, lowest first.
     pub layers: Vec<Descriptor>,
+    /// Whether it is a plain OCI artifact, as from `oras push` or `flux push artifact`, which has no labels.
+    pub is_artifact: bool,
 }
 
 /// A blob of an image. A descriptor's `urls` are dropped: an image must not steer requests elsewhere.
@@ -28,10 +35,13 @@ pub struct Descriptor {
     pub digest: Digest,
     /// The number of those bytes.
     pub size: u64,
+    /// The file's path, if this layer of an artifact is one file and no tar archive.
+    pub file: Option<String>,
 }
 
 pub(crate) struct Manifest {
-    pub(crate) config: Descriptor,
+    /// An artifact has none that says anything.
+    pub(crate) config: Option<Descriptor>,
     pub(crate) layers: Vec<Descriptor>,
 }
 
@@ -53,10 +63,16 @@ pub(crate) fn parse(bytes: &[u8]) -> Result<Document, Cause> {
             let chosen = choose(&entries).ok_or_else(|| malformed("the index lists no image"))?;
             Ok(Document::Index(chosen.parse().map_err(malformed::<InvalidDigest>)?))
         }
-        Raw { config: Some(config), layers, .. } => Ok(Document::Manifest(Manifest {
-            config: descriptor(&config)?,
-            layers: layers.iter().flatten().map(descriptor).collect::<Result<_, _>>()?,
-        })),
+        Raw { config: Some(config), layers, .. } => {
+            let is_image =
+                [IMAGE_CONFIG_MEDIA_TYPE, IMAGE_DOCKER_CONFIG_MEDIA_TYPE].contains(&&*config.media_type);
+            let layer =
+                |raw| Ok(Descriptor { file: file_name(raw).filter(|_| !is_image), ..descriptor(raw)? });
+            Ok(Document::Manifest(Manifest {
+                config: is_image.then(|| descriptor(&config)).transpose()?,
+                layers: layers.iter().flatten().map(layer).collect::<Result<_, Cause>>()?,
+            }))
+        }
         Raw { .. } => Err(malformed("it is neither an OCI nor a Docker schema 2 manifest or index")),
     }
 }
@@ -76,7 +92,16 @@ fn descriptor(raw: &OciDescriptor) -> Result<Descriptor, Cause> {
     Ok(Descriptor {
         digest: raw.digest.parse().map_err(malformed::<InvalidDigest>)?,
         size: raw.size.try_into().map_err(|_| malformed("a blob has a negative size"))?,
+        file: None,
     })
+}
+
+/// The media type is no guide: ORAS calls any file a tar archive.
+fn file_name(layer: &OciDescriptor) -> Option<String> {
+    let annotations =
+        layer.annotations.as_ref().filter(|all| all.get(UNPACK).is_none_or(|it| it != "true"))?;
+    let path = clean_path(annotations.get(TITLE)?);
+    (!path.is_empty() && !ARCHIVES.iter().any(|ending| path.ends_with(ending))).then_some(path)
 }
 
 fn malformed<E: std::fmt::Display>(error: E) -> Cause {

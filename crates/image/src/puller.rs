@@ -1,43 +1,43 @@
 //! The entry point: from a reference to a digest, an image's contents, or a layer's stream.
 
 use std::{
-    collections::HashMap,
-    fs,
-    path::{Path, PathBuf},
+    collections::{BTreeMap, HashMap},
+    path::PathBuf,
     sync::{Arc, Weak},
     time::Duration,
 };
 
 use bytes::Bytes;
-use oci_client::manifest::{
-    IMAGE_MANIFEST_LIST_MEDIA_TYPE, IMAGE_MANIFEST_MEDIA_TYPE, OCI_IMAGE_INDEX_MEDIA_TYPE,
-    OCI_IMAGE_MEDIA_TYPE,
-};
 use parking_lot::Mutex;
-use reqwest::{
-    Certificate, Method, Response,
-    header::{ACCEPT, HeaderMap, HeaderValue},
-};
+use reqwest::{Method, Response};
 use tokio::sync::Semaphore;
 
 use crate::{
-    CacheOptions, Cause, Descriptor, Digest, Error, Image, ImageRef, LayerReader, SetupError,
+    CacheOptions, Cause, Credentials, Descriptor, Digest, Error, Image, ImageRef, LayerReader, PublicKey,
+    SettingsFile, SetupError,
+    admission::Verdicts,
     blob::Download,
     cache::Cache,
-    error::chain,
     manifest::{self, Document, Manifest},
-    registry::{Registries, read_capped},
+    registry::{Registries, announced_digest, manifest_types, read_capped},
 };
 
 /// Whole-image pulls that run at once against one registry, and so the connections kept open to it.
-const PULLS_PER_REGISTRY: usize = 8;
+pub(crate) const PULLS_PER_REGISTRY: usize = 8;
 const MAX_INDEX_DEPTH: usize = 4;
 
 /// How a [`Puller`] reaches registries.
 #[derive(Clone, Debug)]
 pub struct PullerOptions {
-    /// A directory whose `*.crt` files are trusted beside the system's roots.
+    /// A directory whose `*.crt` files are trusted beside the system's roots, and whose `*.cert` and `*.key`
+    /// are client certificates.
     pub ca_dir: Option<PathBuf>,
+    /// Without `ca_dir`: directories with one such directory for each host.
+    pub certs_dirs: Vec<PathBuf>,
+    /// Mirrors and blocked registries.
+    pub registries_conf: SettingsFile,
+    /// The signatures that images need.
+    pub policy: SettingsFile,
     /// The time allowed for a connection and its handshake.
     pub connect_timeout: Duration,
     /// How long a registry may stay silent.
@@ -54,6 +54,12 @@ impl Default for PullerOptions {
     fn default() -> Self {
         Self {
             ca_dir: None,
+            certs_dirs: vec!["/etc/containers/certs.d".into(), "/etc/docker/certs.d".into()],
+            registries_conf: SettingsFile::from_env(
+                "CONTAINERS_REGISTRIES_CONF",
+                "/etc/containers/registries.conf",
+            ),
+            policy: SettingsFile::from_env("CONTAINERS_POLICY_JSON", "/etc/containers/policy.json"),
             connect_timeout: Duration::from_secs(10),
             stall_timeout: Duration::from_secs(30),
             retries: 3,
@@ -67,46 +73,51 @@ impl Default for PullerOptions {
 #[derive(Clone)]
 pub struct Puller {
     shared: Arc<Shared>,
+    registries: Registries,
+    keys: Option<Arc<[PublicKey]>>,
 }
 
 struct Shared {
-    registries: Registries,
-    max_manifest_bytes: u64,
     cache: Option<Cache>,
     slots: Mutex<HashMap<String, Weak<Semaphore>>>,
+    verdicts: Verdicts,
 }
 
 impl Puller {
-    /// Loads the trusted roots and opens the cache.
+    /// Checks the directory of certificates, and opens the cache.
     pub fn new(options: PullerOptions) -> Result<Self, SetupError> {
-        let roots = options.ca_dir.as_deref().map(load_roots).transpose()?.unwrap_or_default();
-        let client = reqwest::Client::builder()
-            .user_agent(concat!("olm-rs/", env!("CARGO_PKG_VERSION")))
-            .tls_certs_merge(roots)
-            .https_only(true)
-            // On one HTTP/2 connection, layers whose readers are busy would use up the others' window.
-            .http1_only()
-            .pool_max_idle_per_host(PULLS_PER_REGISTRY)
-            .connect_timeout(options.connect_timeout)
-            .read_timeout(options.stall_timeout)
-            .build()
-            .map_err(|error| SetupError::Client(chain(&error)))?;
-        let shared = Shared {
-            registries: Registries::new(client, options.retries),
-            max_manifest_bytes: options.max_manifest_bytes,
-            cache: options.cache.map(Cache::open).transpose()?,
-            slots: Mutex::default(),
-        };
-        Ok(Self { shared: Arc::new(shared) })
+        let cache = options.cache.clone().map(Cache::open).transpose()?;
+        let shared = Arc::new(Shared { cache, slots: Mutex::default(), verdicts: Verdicts::new() });
+        Ok(Self { shared, registries: Registries::new(options.into()).map_err(SetupError::Tls)?, keys: None })
+    }
+
+    /// A clone that logs in with these credentials.
+    #[must_use]
+    pub fn with_credentials(&self, credentials: Credentials) -> Self {
+        let mut puller = self.clone();
+        puller.registries.credentials = credentials.into();
+        puller
+    }
+
+    /// A clone that, beside what the policy asks, takes only images that one of these keys has signed.
+    #[must_use]
+    pub fn with_keys(&self, keys: Vec<PublicKey>) -> Self {
+        Self { keys: Some(keys.into()), ..self.clone() }
+    }
+
+    /// What it was made with.
+    pub fn options(&self) -> &PullerOptions {
+        &self.registries.options
     }
 
     /// The digest that `reference` names now: one `HEAD` request for a tag, and none for a digest.
+    /// No signature is checked.
     pub async fn resolve(&self, reference: &ImageRef) -> Result<Digest, Error> {
         if let Some(digest) = reference.digest() {
             return Ok(digest.clone());
         }
         let resolved = async {
-            let announced = match self.request_manifest(Method::HEAD, reference).await {
+            let announced = match self.request_manifest(Method::HEAD, reference, reference.version()).await {
                 Ok(response) => announced_digest(&response),
                 // A refusal of HEAD has no body to give the reason, and some registries only know GET.
                 Err(Cause::NotFound(_) | Cause::Denied(_)) => None,
@@ -124,12 +135,15 @@ impl Puller {
     /// Fetches the manifest and the configuration, by way of the index if there is one.
     pub async fn image(&self, reference: &ImageRef) -> Result<Image, Error> {
         let image = async {
-            let (digest, Manifest { config, layers }) = self.manifest(reference).await?;
-            if config.size > self.shared.max_manifest_bytes {
-                return Err(Cause::too_large("the configuration", self.shared.max_manifest_bytes));
-            }
-            let labels = manifest::labels(&self.blob(reference, &config).await?)?;
-            Ok(Image { reference: reference.with_digest(digest), labels, layers })
+            let (reference, Manifest { config, layers }) = self.manifest(reference).await?;
+            let labels = match &config {
+                Some(config) if config.size > self.max_manifest_bytes() => {
+                    return Err(Cause::too_large("the configuration", self.max_manifest_bytes()));
+                }
+                Some(config) => manifest::labels(&self.blob(&reference, config).await?)?,
+                None => BTreeMap::new(),
+            };
+            Ok(Image { reference, labels, layers, is_artifact: config.is_none() })
         };
         image.await.map_err(|cause| Error::new(reference, cause))
     }
@@ -142,7 +156,19 @@ impl Puller {
     }
 
     pub(crate) fn registries(&self) -> &Registries {
-        &self.shared.registries
+        &self.registries
+    }
+
+    pub(crate) fn keys(&self) -> Option<&[PublicKey]> {
+        self.keys.as_deref()
+    }
+
+    pub(crate) fn verdicts(&self) -> &Verdicts {
+        &self.shared.verdicts
+    }
+
+    pub(crate) fn max_manifest_bytes(&self) -> u64 {
+        self.options().max_manifest_bytes
     }
 
     /// The queue for one registry, so that a slow one holds up no other.
@@ -156,13 +182,16 @@ impl Puller {
         })
     }
 
-    /// The digest of what `reference` names, and the manifest that it leads to.
-    pub(crate) async fn manifest(&self, reference: &ImageRef) -> Result<(Digest, Manifest), Cause> {
+    /// What `reference` names, by digest, and the manifest that it leads to, if the image is admitted.
+    pub(crate) async fn manifest(&self, reference: &ImageRef) -> Result<(ImageRef, Manifest), Cause> {
+        let required = self.requirements(Some(reference)).await?;
         let (digest, mut bytes) = self.document(reference).await?;
+        self.check(reference, &digest, &required).await?;
+        let pinned = reference.with_digest(digest);
         for _ in 0..MAX_INDEX_DEPTH {
             match manifest::parse(&bytes)? {
-                Document::Manifest(manifest) => return Ok((digest, manifest)),
-                Document::Index(chosen) => bytes = self.document(&reference.with_digest(chosen)).await?.1,
+                Document::Manifest(manifest) => return Ok((pinned, manifest)),
+                Document::Index(chosen) => bytes = self.document_at(&pinned, &chosen).await?,
             }
         }
         Err(Cause::Malformed(format!("its indexes nest {MAX_INDEX_DEPTH} or more deep")))
@@ -179,15 +208,13 @@ impl Puller {
     }
 
     async fn document(&self, reference: &ImageRef) -> Result<(Digest, Bytes), Cause> {
-        if let Some(digest) = reference.digest()
-            && let Some(bytes) = self.recall(digest).await
-        {
-            return Ok((digest.clone(), bytes));
+        if let Some(digest) = reference.digest() {
+            return Ok((digest.clone(), self.document_at(reference, digest).await?));
         }
-        let response = self.request_manifest(Method::GET, reference).await?;
-        let expected = reference.digest().cloned().or_else(|| announced_digest(&response));
-        let bytes = read_capped(response, "the manifest", self.shared.max_manifest_bytes).await?;
-        let digest = match expected {
+        let response = self.request_manifest(Method::GET, reference, reference.version()).await?;
+        let announced = announced_digest(&response);
+        let bytes = read_capped(response, "the manifest", self.max_manifest_bytes()).await?;
+        let digest = match announced {
             Some(digest) => digest.verify(&bytes).map(|()| digest)?,
             None => Digest::of(&bytes),
         };
@@ -195,16 +222,25 @@ impl Puller {
         Ok((digest, bytes))
     }
 
-    async fn request_manifest(&self, method: Method, reference: &ImageRef) -> Result<Response, Cause> {
-        let accepted = [
-            OCI_IMAGE_MEDIA_TYPE,
-            OCI_IMAGE_INDEX_MEDIA_TYPE,
-            IMAGE_MANIFEST_MEDIA_TYPE,
-            IMAGE_MANIFEST_LIST_MEDIA_TYPE,
-        ];
-        let headers = HeaderMap::from_iter(accepted.map(|kind| (ACCEPT, HeaderValue::from_static(kind))));
-        let path = format!("manifests/{}", reference.version());
-        self.registries().request(method, reference, &path, headers).await
+    /// A manifest or an index from wherever `image` is.
+    async fn document_at(&self, image: &ImageRef, digest: &Digest) -> Result<Bytes, Cause> {
+        if let Some(bytes) = self.recall(digest).await {
+            return Ok(bytes);
+        }
+        let response = self.request_manifest(Method::GET, image, digest.as_str()).await?;
+        let bytes = read_capped(response, "the manifest", self.max_manifest_bytes()).await?;
+        digest.verify(&bytes)?;
+        self.remember(digest, &bytes).await;
+        Ok(bytes)
+    }
+
+    async fn request_manifest(
+        &self,
+        method: Method,
+        image: &ImageRef,
+        version: &str,
+    ) -> Result<Response, Cause> {
+        self.registries.request(method, image, &format!("manifests/{version}"), manifest_types()).await
     }
 
     async fn recall(&self, digest: &Digest) -> Option<Bytes> {
@@ -216,27 +252,4 @@ impl Puller {
             cache.put(digest, bytes.clone()).await;
         }
     }
-}
-
-fn announced_digest(response: &Response) -> Option<Digest> {
-    response.headers().get("docker-content-digest")?.to_str().ok()?.parse().ok()
-}
-
-fn load_roots(directory: &Path) -> Result<Vec<Certificate>, SetupError> {
-    let failed = |path: &Path, error: &dyn std::error::Error| SetupError::Roots(path.into(), chain(error));
-    let mut roots = Vec::new();
-    for entry in fs::read_dir(directory).map_err(|error| failed(directory, &error))? {
-        let path = entry.map_err(|error| failed(directory, &error))?.path();
-        if path.extension().is_some_and(|extension| extension == "crt") {
-            let pem = fs::read(&path).map_err(|error| failed(&path, &error))?;
-            roots.extend(Certificate::from_pem_bundle(&pem).map_err(|error| failed(&path, &error))?);
-        }
-    }
-    if roots.is_empty() {
-        return Err(SetupError::Roots(
-            directory.into(),
-            "no *.crt file there holds a PEM certificate".into(),
-        ));
-    }
-    Ok(roots)
 }

@@ -62,6 +62,30 @@ impl ImageRef {
         Self { version: Version::Digest(digest), ..self.clone() }
     }
 
+    /// The host and the repository under the one name that each has. Docker Hub has several.
+    pub(crate) fn location(&self) -> (String, String) {
+        let host = canonical_host(&self.registry);
+        let official = host == "docker.io" && !self.repository.contains('/');
+        (host, format!("{}{}", if official { "library/" } else { "" }, self.repository))
+    }
+
+    pub(crate) fn canonical(&self) -> String {
+        let (registry, repository) = self.location();
+        Self { registry, repository, version: self.version.clone() }.to_string()
+    }
+
+    /// What a configuration may call the image, closest first: itself, each path above it, and `*.domain`.
+    pub(crate) fn scopes(&self) -> Vec<String> {
+        let (host, repository) = self.location();
+        let name = format!("{host}/{repository}");
+        let paths = name.rmatch_indices('/').map(|(at, _)| name[..at].to_owned());
+        let bare = host.split(':').next().unwrap_or(&host);
+        let domains =
+            [&*host, bare].into_iter().flat_map(|it| it.match_indices('.').map(|(at, _)| &it[at..]));
+        let domains = domains.map(|domain| format!("*{domain}"));
+        [self.canonical(), name.clone()].into_iter().chain(paths).chain(domains).collect()
+    }
+
     /// The tag or the digest, as a manifest's URL ends.
     pub(crate) fn version(&self) -> &str {
         match &self.version {
@@ -84,6 +108,20 @@ impl fmt::Display for ImageRef {
         let separator = if self.digest().is_some() { '@' } else { ':' };
         write!(formatter, "{}/{}{separator}{}", self.registry, self.repository, self.version())
     }
+}
+
+/// Other spellings of a host must not get around what is configured for it.
+pub(crate) fn canonical_host(host: &str) -> String {
+    match host.strip_suffix(":443").unwrap_or(host).to_ascii_lowercase().as_str() {
+        "index.docker.io" | "registry-1.docker.io" => "docker.io".into(),
+        host => host.into(),
+    }
+}
+
+/// A scope from a configuration file, as [`ImageRef::scopes`] would spell it.
+pub(crate) fn canonical_scope(scope: &str) -> String {
+    let (host, path) = scope.split_at(scope.find('/').unwrap_or(scope.len()));
+    canonical_host(host) + path
 }
 
 fn parse(text: &str) -> Result<ImageRef, &'static str> {

@@ -1,39 +1,67 @@
-//! One request to a registry, with its token and its retries.
+//! One request to a registry, with its mirrors, its credentials and its retries.
 //!
 //! oci-client's own transport is not used. It buffers manifests and error bodies without a limit, hides
 //! `Retry-After`, and asks an open registry for `/v2/` before every request.
 
-use std::time::{Duration, SystemTime};
+use std::{
+    num::NonZeroUsize,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
 
 use bytes::{Bytes, BytesMut};
-use oci_client::errors::OciEnvelope;
+use lru::LruCache;
+use oci_client::{errors::OciEnvelope, manifest};
+use parking_lot::Mutex;
 use reqwest::{
-    Client, Method, RequestBuilder, Response, StatusCode,
-    header::{AUTHORIZATION, HeaderMap, RETRY_AFTER},
+    Method, Request, Response, StatusCode, Url,
+    header::{ACCEPT, AUTHORIZATION, HeaderMap, HeaderValue, RETRY_AFTER},
 };
 
 use crate::{
-    Cause, ImageRef,
-    token::{self, Tokens},
+    Cause, Credentials, Digest, ImageRef, PullerOptions,
+    mirrors::{Endpoint, Mirrors},
+    settings,
+    token::{self, Answer, Tokens},
+    transport::{Reply, Transport},
 };
 
+const REMEMBERED_IMAGES: NonZeroUsize = NonZeroUsize::new(256).expect("it is not zero");
 const FIRST_BACKOFF: Duration = Duration::from_millis(200);
 /// A longer wait is left to the caller, which can tell the user about it meanwhile.
 const LONGEST_WAIT: Duration = Duration::from_secs(30);
 const MAX_REPLY_BYTES: u64 = 256 << 10;
 
+/// All registries, as someone with certain credentials reaches them.
+#[derive(Clone)]
 pub(crate) struct Registries {
-    client: Client,
-    tokens: Tokens,
-    pub(crate) retries: u32,
+    pub(crate) options: Arc<PullerOptions>,
+    pub(crate) credentials: Arc<Credentials>,
+    transport: Transport,
+    tokens: Arc<Tokens>,
+    /// Where each image was last found, so that a mirror that is down is waited for once, not for every blob.
+    found_at: Arc<Mutex<LruCache<ImageRef, Endpoint>>>,
 }
 
 impl Registries {
-    pub(crate) fn new(client: Client, retries: u32) -> Self {
-        Self { client, tokens: Tokens::new(), retries }
+    pub(crate) fn new(options: Arc<PullerOptions>) -> Result<Self, Cause> {
+        Ok(Self {
+            transport: Transport::new(options.clone())?,
+            options,
+            credentials: Arc::default(),
+            tokens: Arc::new(Tokens::new()),
+            found_at: Arc::new(Mutex::new(LruCache::new(REMEMBERED_IMAGES))),
+        })
     }
 
-    /// Requests `path` below the image's repository, and gives the response if it is a success.
+    /// Fails if the image is blocked.
+    pub(crate) async fn endpoints(&self, image: &ImageRef) -> Result<Vec<Endpoint>, Cause> {
+        let file = self.options.registries_conf.clone();
+        let mirrors = settings::load(move || Mirrors::load(&file)).await?;
+        mirrors.endpoints(image, self.found_at.lock().get(image))
+    }
+
+    /// Requests `path` below the image's repository, at one mirror after another, and gives the first success.
     pub(crate) async fn request(
         &self,
         method: Method,
@@ -41,36 +69,76 @@ impl Registries {
         path: &str,
         headers: HeaderMap,
     ) -> Result<Response, Cause> {
-        let (host, repository) = locate(image);
-        let url = format!("https://{host}/v2/{repository}/{path}");
+        let mut failures = Vec::new();
+        for endpoint in self.endpoints(image).await? {
+            let mut outcome = self.request_at(&endpoint, "https", &method, path, &headers).await;
+            if endpoint.insecure && matches!(outcome, Err(Cause::Transport(_))) {
+                outcome = self.request_at(&endpoint, "http", &method, path, &headers).await;
+            }
+            match outcome {
+                Ok(response) => {
+                    if let Some(digest) = image.digest().cloned().or_else(|| announced_digest(&response)) {
+                        let found =
+                            Endpoint { image: endpoint.image.with_digest(digest.clone()), ..endpoint };
+                        self.found_at.lock().put(image.with_digest(digest), found);
+                    }
+                    return Ok(response);
+                }
+                Err(cause) => failures.push((endpoint.image, cause)),
+            }
+        }
+        Err(Cause::of_all(image, failures))
+    }
+
+    async fn request_at(
+        &self,
+        Endpoint { image, insecure }: &Endpoint,
+        scheme: &str,
+        method: &Method,
+        path: &str,
+        headers: &HeaderMap,
+    ) -> Result<Response, Cause> {
+        let (host, repository) = image.location();
+        // Docker Hub's name is not its host.
+        let host = if host == "docker.io" { "registry-1.docker.io" } else { &host };
+        let audience =
+            (format!("{scheme}://{host}/v2/{repository}"), self.credentials.lookup(image).cloned());
+        let url = Url::parse(&format!("{}/{path}", audience.0));
+        let url = url.map_err(|error| Cause::Malformed(format!("{host} is no usable host: {error}")))?;
         let request = |authorization: Option<_>| {
-            let mut headers = headers.clone();
-            headers.extend(authorization.map(|value| (AUTHORIZATION, value)));
-            self.client.request(method.clone(), &url).headers(headers)
+            let mut request = Request::new(method.clone(), url.clone());
+            *request.headers_mut() = headers.clone();
+            request.headers_mut().extend(authorization.map(|value| (AUTHORIZATION, value)));
+            request
         };
-        let cached = self.tokens.get(image);
-        let response = self.send(|| request(cached.clone())).await?;
-        let token_url = match response.status() {
-            StatusCode::UNAUTHORIZED => token::token_url(response.headers(), &repository),
-            _ => None,
-        };
-        let Some(token_url) = token_url else { return accept(response).await };
+        let Reply { response, at_home } = self.send(request(self.tokens.get(&audience)), *insecure).await?;
+        // A host that we were redirected to has no say in where credentials go.
+        let challenged = at_home && response.status() == StatusCode::UNAUTHORIZED;
+        let scope = format!("repository:{repository}:pull");
+        let answer = challenged.then(|| token::answer(response.headers(), &scope, audience.1.as_ref()));
+        let Some(answer) = answer.flatten() else { return accept(response).await };
         // Reading the refusal to its end frees the connection for the next request.
         let _ = read_capped(response, "the reply", MAX_REPLY_BYTES).await;
 
-        let reply = accept(self.send(|| self.client.get(token_url.clone())).await?).await?;
-        let authorization = token::bearer(&read_capped(reply, "the token", MAX_REPLY_BYTES).await?)?;
-        self.tokens.put(image, authorization.clone());
-        accept(self.send(|| request(Some(authorization.clone()))).await?).await
+        let authorization = match answer {
+            Answer::Header(header) => header,
+            Answer::Token(request) => {
+                let reply = accept(self.send(*request, *insecure).await?.response).await?;
+                token::bearer(&read_capped(reply, "the token", MAX_REPLY_BYTES).await?)?
+            }
+        };
+        self.tokens.put(audience, authorization.clone());
+        accept(self.send(request(Some(authorization)), *insecure).await?.response).await
     }
 
     /// Sends until the outcome is one that asking again would not change, or the retries are spent.
-    async fn send(&self, request: impl Fn() -> RequestBuilder) -> Result<Response, Cause> {
+    async fn send(&self, mut request: Request, insecure: bool) -> Result<Reply, Cause> {
         let mut attempt = 0;
         loop {
-            let outcome = request().send().await;
+            let again = request.try_clone().filter(|_| attempt < self.options.retries);
+            let outcome = self.transport.send(request, insecure).await?;
             let wait = match &outcome {
-                Ok(response) if is_transient(response.status()) => {
+                Ok(Reply { response, .. }) if is_transient(response.status()) => {
                     Some(retry_after(response.headers()).unwrap_or(backoff(attempt)))
                 }
                 // A timeout has taken long already, and a host that is down is worth reporting at once.
@@ -79,27 +147,29 @@ impl Registries {
                 }
                 _ => None,
             };
-            match wait {
-                Some(wait) if attempt < self.retries && wait <= LONGEST_WAIT => {
-                    drop(outcome);
-                    tokio::time::sleep(wait).await;
-                }
-                _ => return Ok(outcome?),
-            }
-            attempt += 1;
+            let Some((again, wait)) = again.zip(wait.filter(|wait| *wait <= LONGEST_WAIT)) else {
+                return Ok(outcome?);
+            };
+            drop(outcome);
+            tokio::time::sleep(wait).await;
+            (request, attempt) = (again, attempt + 1);
         }
     }
 }
 
-/// Docker Hub's name is not its host, and its official images live under `library/`.
-fn locate(image: &ImageRef) -> (&str, String) {
-    match (image.registry(), image.repository()) {
-        ("docker.io" | "index.docker.io", name) if !name.contains('/') => {
-            ("registry-1.docker.io", format!("library/{name}"))
-        }
-        ("docker.io" | "index.docker.io", name) => ("registry-1.docker.io", name.to_owned()),
-        (host, name) => (host, name.to_owned()),
-    }
+/// The `Accept` header for manifests and indexes.
+pub(crate) fn manifest_types() -> HeaderMap {
+    let accepted = [
+        manifest::OCI_IMAGE_MEDIA_TYPE,
+        manifest::OCI_IMAGE_INDEX_MEDIA_TYPE,
+        manifest::IMAGE_MANIFEST_MEDIA_TYPE,
+        manifest::IMAGE_MANIFEST_LIST_MEDIA_TYPE,
+    ];
+    HeaderMap::from_iter(accepted.map(|kind| (ACCEPT, HeaderValue::from_static(kind))))
+}
+
+pub(crate) fn announced_digest(response: &Response) -> Option<Digest> {
+    response.headers().get("docker-content-digest")?.to_str().ok()?.parse().ok()
 }
 
 pub(crate) fn backoff(attempt: u32) -> Duration {
