@@ -56,7 +56,7 @@ fn goal(universe: &Universe, encoded: &Encoded, gates: &[Gate]) -> Goal {
     let is_banned =
         |id: CandidateId| matches!(gates[id], Gate::Closed(_)) || encoded.preempted.contains_key(&id);
     let mut goal = Goal { banned: (0..gates.len()).map(is_banned).collect(), ..Goal::default() };
-    let mut newcomers = Vec::new();
+    let (mut pins, mut newcomers) = (Vec::new(), Vec::new());
     for &slot in &encoded.precedence {
         let mut options = universe.slots[slot].candidates.clone();
         options.retain(|&id| !goal.banned[id]);
@@ -66,16 +66,24 @@ fn goal(universe: &Universe, encoded: &Encoded, gates: &[Gate]) -> Goal {
             goal.ranking.push(options);
             continue;
         };
+        // A requirement that can be met is, even if it isn't yet and another extension would rather move on.
+        let needs = |id: CandidateId| encoded.problem.candidates[id].needs.len();
+        if let Some((&last, strict)) = options.split_last()
+            && universe.candidates[last].lenient
+            && needs(last) < needs(stay)
+        {
+            goal.wishes.push(strict.to_vec());
+        }
         // A user's own pin or channel comes before anyone's preference for newer versions.
         let on_spec =
             options.iter().copied().filter(|&id| universe.candidates[id].choice.on_spec).collect_vec();
         if !universe.candidates[stay].choice.on_spec && !on_spec.is_empty() {
-            goal.wishes.push(on_spec);
+            pins.push(on_spec);
         }
         goal.musts.push(options.clone());
         goal.ranking.push(options);
     }
-    goal.wishes.extend(newcomers);
+    goal.wishes.extend(pins.into_iter().chain(newcomers));
     goal
 }
 

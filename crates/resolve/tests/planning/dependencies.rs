@@ -274,3 +274,18 @@ fn a_dependency_that_vanished_is_created_again() {
     story.members.remove("lib");
     assert_eq!(story.settle().running(), "app 1.0.0, lib 1.0.0");
 }
+
+#[test]
+fn no_one_upgrades_past_a_dependency_that_is_yet_to_be_installed() {
+    let mut story = Story::new([
+        bundle("app 1.0.0").needs("mid 1.0.0"),
+        bundle("app 2.0.0").replaces("1.0.0").needs("mid 1.0.0"),
+        bundle("mid 1.0.0").needs("low 1.0.0"),
+        bundle("low 1.0.0").needs("app 1.0.0"),
+    ]);
+    story.apply("app", json!({}));
+    for name in ["app", "app", "mid", "app"] {
+        story.reconcile(name);
+    }
+    assert_eq!(story.settle().running(), "app 1.0.0, low 1.0.0, mid 1.0.0");
+}
