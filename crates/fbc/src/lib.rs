@@ -1,4 +1,4 @@
-//! File-based catalogs: the model, and JSON and YAML reading.
+//! File-based catalogs: the model, JSON and YAML reading, validation and templates.
 //!
 //! Upstream reads catalogs with Go's libraries, so this crate follows their rules: how YAML scalars
 //! resolve, how numbers and strings are written back, and that keys match in any case.
@@ -21,6 +21,8 @@ mod model;
 mod read;
 mod search;
 mod summary;
+mod template;
+mod validate;
 mod view;
 
 pub use decode::DecodeError;
@@ -28,4 +30,6 @@ pub use model::*;
 pub use read::{Blob, Cause, Error, Limits, Piece, Reader, YamlText, blobs, documents};
 pub use search::{Hit, search};
 pub use summary::{ChannelSummary, Summary, SummaryBuilder};
+pub use template::{RenderedBundle, Template, TemplateError};
+pub use validate::{Grammars, Outline, Place, Violation};
 pub use view::resolve_view;

@@ -16,6 +16,7 @@
 //! }
 //! ```
 
+mod audit;
 mod cel_rule;
 mod cluster;
 mod fetched;
@@ -33,6 +34,7 @@ mod upgrade_graph;
 mod version;
 mod window;
 
+pub use audit::{Need, Providers};
 pub use cluster::{Api, Cluster, Origin};
 pub use fetched::{Answer, Fetched, Query, Request, Trait};
 pub use links::linked;

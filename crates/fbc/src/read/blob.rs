@@ -2,9 +2,12 @@
 
 use std::collections::HashMap;
 
+use serde::{Deserialize, Serialize};
+
 use super::error::excerpt;
 use super::tree::{Kind, Ref};
-use super::{Cause, Error};
+use super::{Cause, Error, Limits};
+use crate::decode::{DecodeError, Members};
 use crate::{Gvk, Property, schema};
 
 /// One object of a catalog.
@@ -31,6 +34,18 @@ pub struct Blob {
 impl Blob {
     pub(super) fn new(line: usize, root: Ref) -> Result<Self, Error> {
         Self::read(line, root).map_err(|cause| cause.at(line))
+    }
+
+    /// The blob that `value` is written as.
+    pub fn of(value: &impl Serialize) -> Result<Self, Error> {
+        let json = serde_json::to_vec(value).map_err(|error| Cause::invalid(error.to_string()).at(1))?;
+        let first = super::blobs(json.as_slice(), Limits::default()).next();
+        first.unwrap_or_else(|| Err(Cause::invalid("a blob must be an object, found null").at(1)))
+    }
+
+    /// Decodes it as Go would: keys match in any case, and `null` is the same as absent.
+    pub fn decode<'a, T: Deserialize<'a>>(&'a self) -> Result<T, DecodeError> {
+        serde_json::from_slice::<Members>(&self.json)?.decode()
     }
 
     /// The package that it belongs to: an `olm.package` blob has a `name` in place of a `package`.

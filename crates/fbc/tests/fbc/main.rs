@@ -4,6 +4,8 @@ mod browsing;
 mod model;
 mod properties;
 mod reading;
+mod templates;
+mod validation;
 
 use std::io::Read;
 
