@@ -1,4 +1,4 @@
-//! Pulls OCI images: references, credentials, mirrors, signatures, verified layers and the files in them.
+//! Pulls and pushes OCI images: references, credentials, mirrors, signatures, verified layers and files.
 //!
 //! A catalog is streamed, one layer after another:
 //!
@@ -34,11 +34,13 @@ mod manifest;
 mod mirrors;
 mod policy;
 mod puller;
+mod pusher;
 mod reference;
 mod registry;
 mod settings;
 mod signature;
 mod token;
+mod transfer;
 mod transport;
 mod tree;
 mod walk;
@@ -53,6 +55,7 @@ pub use key::{InvalidKey, PublicKey};
 pub use layer::{LayerReader, decompress};
 pub use manifest::{Descriptor, Image};
 pub use puller::{Puller, PullerOptions};
+pub use pusher::Pusher;
 pub use reference::{ImageRef, UnusableRef};
 pub use settings::SettingsFile;
 pub use transport::{redirect_of, roots_in};

@@ -130,6 +130,18 @@ impl Mirrors {
         Ok(endpoints)
     }
 
+    /// Where a push goes. As for Podman, neither mirrors nor another location apply.
+    pub(crate) fn destination(&self, image: &ImageRef) -> Result<Endpoint, Cause> {
+        match self.table(image) {
+            Some((prefix, Registry { blocked: true, .. })) => {
+                Err(Cause::Settings(format!("{prefix} is blocked by registries.conf")))
+            }
+            table => {
+                Ok(Endpoint { image: image.clone(), insecure: table.is_some_and(|(_, it)| it.insecure) })
+            }
+        }
+    }
+
     fn table(&self, image: &ImageRef) -> Option<(&str, &Registry)> {
         let (prefix, table) = image.scopes().iter().find_map(|scope| self.0.get_key_value(scope))?;
         Some((prefix, table))

@@ -207,7 +207,7 @@ impl Puller {
         Ok(bytes)
     }
 
-    async fn document(&self, reference: &ImageRef) -> Result<(Digest, Bytes), Cause> {
+    pub(crate) async fn document(&self, reference: &ImageRef) -> Result<(Digest, Bytes), Cause> {
         if let Some(digest) = reference.digest() {
             return Ok((digest.clone(), self.document_at(reference, digest).await?));
         }

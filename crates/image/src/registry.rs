@@ -92,29 +92,47 @@ impl Registries {
 
     async fn request_at(
         &self,
-        Endpoint { image, insecure }: &Endpoint,
+        endpoint: &Endpoint,
         scheme: &str,
         method: &Method,
         path: &str,
         headers: &HeaderMap,
+    ) -> Result<Response, Cause> {
+        let request = |repository: &str| {
+            let url = Url::parse(&format!("{repository}/{path}"));
+            let url =
+                url.map_err(|error| Cause::Malformed(format!("{repository} is no usable URL: {error}")))?;
+            let mut request = Request::new(method.clone(), url);
+            *request.headers_mut() = headers.clone();
+            Ok(request)
+        };
+        self.exchange(endpoint, scheme, "pull", request).await
+    }
+
+    /// Sends what `make` builds from the repository's URL, and logs in for `actions` if that is asked for.
+    pub(crate) async fn exchange(
+        &self,
+        Endpoint { image, insecure }: &Endpoint,
+        scheme: &str,
+        actions: &str,
+        make: impl Fn(&str) -> Result<Request, Cause>,
     ) -> Result<Response, Cause> {
         let (host, repository) = image.location();
         // Docker Hub's name is not its host.
         let host = if host == "docker.io" { "registry-1.docker.io" } else { &host };
         let audience =
             (format!("{scheme}://{host}/v2/{repository}"), self.credentials.lookup(image).cloned());
-        let url = Url::parse(&format!("{}/{path}", audience.0));
-        let url = url.map_err(|error| Cause::Malformed(format!("{host} is no usable host: {error}")))?;
-        let request = |authorization: Option<_>| {
-            let mut request = Request::new(method.clone(), url.clone());
-            *request.headers_mut() = headers.clone();
-            request.headers_mut().extend(authorization.map(|value| (AUTHORIZATION, value)));
-            request
-        };
-        let Reply { response, at_home } = self.send(request(self.tokens.get(&audience)), *insecure).await?;
+        let home = Url::parse(&audience.0).ok().map(|url| url.origin());
+        let mut request = make(&audience.0)?;
+        // An upload may be sent on to another host, which gets no credentials.
+        if home != Some(request.url().origin()) {
+            return accept(self.send(request, *insecure).await?.response).await;
+        }
+        request.headers_mut().extend(self.tokens.get(&audience).map(|value| (AUTHORIZATION, value)));
+        let Reply { response, at_home } = self.send(request, *insecure).await?;
         // A host that we were redirected to has no say in where credentials go.
         let challenged = at_home && response.status() == StatusCode::UNAUTHORIZED;
-        let scope = format!("repository:{repository}:pull");
+        let scope = format!("repository:{repository}:{actions}");
         let answer = challenged.then(|| token::answer(response.headers(), &scope, audience.1.as_ref()));
         let Some(answer) = answer.flatten() else { return accept(response).await };
         // Reading the refusal to its end frees the connection for the next request.
@@ -127,8 +145,10 @@ impl Registries {
                 token::bearer(&read_capped(reply, "the token", MAX_REPLY_BYTES).await?)?
             }
         };
-        self.tokens.put(audience, authorization.clone());
-        accept(self.send(request(Some(authorization)), *insecure).await?.response).await
+        let mut request = make(&audience.0)?;
+        request.headers_mut().insert(AUTHORIZATION, authorization.clone());
+        self.tokens.put(audience, authorization);
+        accept(self.send(request, *insecure).await?.response).await
     }
 
     /// Sends until the outcome is one that asking again would not change, or the retries are spent.
