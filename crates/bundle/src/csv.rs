@@ -41,7 +41,7 @@ pub struct Install {
     pub spec: Strategy,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Strategy {
     pub deployments: Vec<Deployment>,
@@ -49,7 +49,7 @@ pub struct Strategy {
     pub cluster_permissions: Vec<Permission>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default)]
 pub struct Deployment {
     pub name: String,

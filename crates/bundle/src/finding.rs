@@ -17,7 +17,7 @@ impl Origin {
     }
 
     pub(crate) fn finding(&self, message: impl Into<String>) -> Finding {
-        Finding { origin: self.clone(), message: message.into() }
+        Finding { origin: self.clone(), message: message.into(), field: String::new(), fix: "" }
     }
 }
 
@@ -37,6 +37,20 @@ pub struct Finding {
     pub origin: Origin,
     /// What was found.
     pub message: String,
+    /// The field within the document, such as `spec.installModes[1]`, or empty for all of it.
+    pub field: String,
+    /// What the bundle's author can do about it.
+    pub fix: &'static str,
+}
+
+impl Finding {
+    pub(crate) fn at(self, field: impl Into<String>) -> Self {
+        Self { field: field.into(), ..self }
+    }
+
+    pub(crate) fn fix(self, fix: &'static str) -> Self {
+        Self { fix, ..self }
+    }
 }
 
 impl Display for Finding {

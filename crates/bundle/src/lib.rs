@@ -3,6 +3,7 @@
 //! [`Bundle::load`] reads a bundle's files, [`render`] makes its objects, and [`phases`] orders them.
 //! [`crd`] judges changes to CRDs, and [`permissions`] answers questions about RBAC. Nothing here does I/O.
 
+mod blob;
 mod config;
 mod conform;
 pub mod crd;
@@ -15,6 +16,7 @@ mod object;
 pub mod permissions;
 mod phases;
 mod render;
+pub mod stored;
 
 pub use config::{ConfigError, ConfigSource, InstallModes, merge_config};
 pub use finding::{Finding, Findings, InvalidBundle, Origin, summarize};

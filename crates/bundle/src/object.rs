@@ -144,10 +144,11 @@ pub(crate) fn merge_duplicates(objects: Vec<Object>, warnings: &mut Vec<Finding>
                 map_at(object.value_mut(), &["metadata", part]).entry(key).or_insert_with(|| value.clone());
             }
         }
-        warnings.extend(earlier.finding(&match object.origin() {
+        let replaced = earlier.finding(&match object.origin() {
             Some(origin) => format!("is replaced by the one in {origin}"),
             None => "is replaced by the one that the ClusterServiceVersion calls for".to_owned(),
-        }));
+        });
+        warnings.extend(replaced.map(|it| it.at("metadata.name").fix("remove one of them, or rename it")));
         *earlier = object;
     }
     merged

@@ -10,6 +10,9 @@ use crate::fields::{is_empty, map_at, set, take, text};
 use crate::object::name;
 use crate::{Findings, Object, Origin, crd};
 
+const MOVE_OUT: &str = "move it out of manifests/";
+const STRAY: &str = "remove it: samples go in the annotation alm-examples, and the operator creates the rest";
+
 /// What `manifests/` holds.
 #[derive(Default)]
 pub struct Manifests {
@@ -21,9 +24,8 @@ impl Manifests {
     /// Takes in the file at `path`, which is under `manifests/`.
     pub fn read(&mut self, path: &str, bytes: &[u8], findings: &mut Findings) {
         if path.matches('/').count() > 1 {
-            findings
-                .left_out
-                .push(Origin::file(path).finding("only files directly in manifests/ are installed"));
+            let nested = Origin::file(path).finding("only files directly in manifests/ are installed");
+            findings.left_out.push(nested.fix("move it up into manifests/, or remove it"));
             return;
         }
         let manifest = path.rsplit_once('.').is_some_and(|(_, extension)| {
@@ -35,7 +37,9 @@ impl Manifests {
             }
             // Installing without it would hide the loss of an object that the operator needs.
             Err(finding) if manifest => findings.errors.push(finding),
-            Err(_) => findings.left_out.push(Origin::file(path).finding("neither YAML nor JSON")),
+            Err(_) => {
+                findings.left_out.push(Origin::file(path).finding("neither YAML nor JSON").fix(MOVE_OUT))
+            }
         }
     }
 
@@ -55,11 +59,19 @@ impl Manifests {
             return;
         }
         match text(&value["kind"]) {
-            "" => findings.left_out.push(origin.finding("not a Kubernetes object: it has no kind")),
+            "" => findings.left_out.push(
+                origin
+                    .finding("not a Kubernetes object: it has no kind")
+                    .fix("give it a kind, or move it out of manifests/"),
+            ),
             "ClusterServiceVersion" => {
                 let why = format!("is replaced by the one in {origin}");
                 let earlier = self.csv.replace(Object::shipped(value, origin));
-                findings.left_out.extend(earlier.and_then(|csv| csv.finding(&why)));
+                findings.left_out.extend(
+                    earlier
+                        .and_then(|csv| csv.finding(&why))
+                        .map(|it| it.fix("keep one ClusterServiceVersion")),
+                );
             }
             _ => self.objects.extend(installable(origin, value, findings)),
         }
@@ -73,19 +85,30 @@ fn installable(origin: Origin, mut value: Value, findings: &mut Findings) -> Opt
     let known =
         Kind::named(text(&value["kind"])).and_then(|kind| Some((kind, kind.api_version_for(&written)?)));
     let Some((kind, api_version)) = known else {
-        findings
-            .left_out
-            .push(origin.finding(format!("{title} of {written:?} is not a kind that bundles install")));
+        findings.left_out.push(
+            origin
+                .finding(format!("{title} of {written:?} is not a kind that bundles install"))
+                .at("kind")
+                .fix(STRAY),
+        );
         return None;
     };
     if kind.name == "ServiceAccount" && name(&value) == "default" {
-        findings.left_out.push(origin.finding(format!("{title} belongs to the namespace")));
+        findings.left_out.push(
+            origin
+                .finding(format!("{title} belongs to the namespace"))
+                .at("metadata.name")
+                .fix("give the account a name of its own"),
+        );
         return None;
     }
     if written != api_version {
-        findings
-            .warnings
-            .push(origin.finding(format!("{title}: apiVersion {written:?} is read as {api_version}")));
+        findings.warnings.push(
+            origin
+                .finding(format!("{title}: apiVersion {written:?} is read as {api_version}"))
+                .at("apiVersion")
+                .fix("write the object for the current API version"),
+        );
         convert(&mut value, kind, &written);
         set(&mut value, &[], "apiVersion", api_version);
     }
@@ -103,7 +126,12 @@ fn installable(origin: Origin, mut value: Value, findings: &mut Findings) -> Opt
     }
     report(fit, &origin, &title, findings);
     if name(&value).is_empty() {
-        findings.errors.push(origin.finding(format!("{} has no metadata.name", kind.name)));
+        findings.errors.push(
+            origin
+                .finding(format!("{} has no metadata.name", kind.name))
+                .at("metadata")
+                .fix("give it a name"),
+        );
         return None;
     }
     Some(Object::shipped(value, origin))

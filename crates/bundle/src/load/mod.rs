@@ -13,7 +13,7 @@ use serde_json::Value;
 pub(crate) use self::kinds::Kind;
 pub(crate) use self::lists::{distinct_pod, number_port};
 use self::manifests::Manifests;
-use crate::conform::Fit;
+use crate::conform::{Fit, Mismatch};
 use crate::csv::Csv;
 use crate::fields::{go_json, items, items_mut, take, text};
 use crate::object::merge_duplicates;
@@ -22,12 +22,14 @@ use crate::{Finding, Findings, InvalidBundle, Object, Origin};
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
 const PACKAGE: &str = "operators.operatorframework.io.bundle.package.v1";
 const OLM_PROPERTIES: &str = "olm.properties";
+const PROPERTY_LIST: &str = "write a list whose items each have a type and a value";
 
 /// A registry+v1 bundle that can be installed.
 #[derive(Clone, Debug)]
 pub struct Bundle {
     pub(crate) csv: Csv,
     pub(crate) objects: Vec<Object>,
+    pub(crate) dependencies: Vec<Value>,
     document: Object,
     annotations: Value,
     findings: Findings,
@@ -38,10 +40,18 @@ impl Bundle {
     ///
     /// Each file is freed as soon as it is parsed. The error holds every fault, not only the first.
     pub fn load(files: BTreeMap<String, Vec<u8>>) -> Result<Self, InvalidBundle> {
+        let bundle = Self::inspect(files)?;
+        if bundle.findings.errors.is_empty() { Ok(bundle) } else { Err(InvalidBundle(bundle.findings)) }
+    }
+
+    /// Reads as much of a bundle as makes sense, for a closer look at its faults: the result may have
+    /// errors among its findings, and then must not be installed. Fails only without a ClusterServiceVersion.
+    pub fn inspect(files: BTreeMap<String, Vec<u8>>) -> Result<Self, InvalidBundle> {
         let mut findings = Findings::default();
         let annotations =
             annotations(&files).map_err(|finding| findings.errors.push(finding)).unwrap_or_default();
         let properties = metadata(&files, "properties");
+        let dependencies = dependencies(&files, &mut findings);
         let mut manifests = Manifests::default();
         for (path, bytes) in files.into_iter().filter(|(path, _)| path.starts_with("manifests/")) {
             manifests.read(&path, &bytes, &mut findings);
@@ -49,7 +59,8 @@ impl Bundle {
         let objects = merge_duplicates(manifests.objects, &mut findings.warnings);
         let Some((origin, document)) = manifests.csv.and_then(|csv| Some((csv.origin()?.clone(), csv)))
         else {
-            findings.errors.push(Origin::file("manifests/").finding("no ClusterServiceVersion found"));
+            let missing = Origin::file("manifests/").finding("no ClusterServiceVersion found");
+            findings.errors.push(missing.fix("add one, as `kubectl operator bundle generate` does"));
             return Err(InvalidBundle(findings));
         };
 
@@ -57,13 +68,8 @@ impl Bundle {
         if let Some(file) = properties {
             findings.errors.extend(file.and_then(|file| append_properties(&mut csv, &origin, file)).err());
         }
-        findings
-            .errors
-            .extend(validate::faults(&csv, &objects).into_iter().map(|fault| origin.finding(fault)));
-        if !findings.errors.is_empty() {
-            return Err(InvalidBundle(findings));
-        }
-        Ok(Self { csv, objects, document, annotations, findings })
+        findings.errors.extend(validate::faults(&csv, &objects, &origin));
+        Ok(Self { csv, objects, dependencies, document, annotations, findings })
     }
 
     /// The package that the bundle belongs to.
@@ -96,12 +102,17 @@ impl Bundle {
         &self.document
     }
 
+    /// The ClusterServiceVersion's `spec.install.spec`, as mended.
+    pub fn strategy(&self) -> Value {
+        serde_json::json!(self.csv.spec.install.spec)
+    }
+
     /// The CRDs and other objects that the bundle ships, without namespaces.
     pub fn objects(&self) -> &[Object] {
         &self.objects
     }
 
-    /// What was left out or mended. There are no errors.
+    /// What was left out or mended. There are no errors, unless [`Bundle::inspect`] read the bundle.
     pub fn findings(&self) -> &Findings {
         &self.findings
     }
@@ -110,8 +121,9 @@ impl Bundle {
 /// The documents of a JSON or YAML file, less the empty ones.
 pub(crate) fn documents(path: &str, bytes: &[u8]) -> Result<Vec<(Origin, Value)>, Finding> {
     let at = |line| Origin { file: path.to_owned(), line: Some(line) };
-    let documents = olm_fbc::documents(bytes, olm_fbc::Limits::default())
-        .map_err(|error| at(error.line).finding(error.cause.to_string()))?;
+    let documents = olm_fbc::documents(bytes, olm_fbc::Limits::default()).map_err(|error| {
+        at(error.line).finding(error.cause.to_string()).fix("correct the file's YAML or JSON")
+    })?;
     Ok(documents.into_iter().map(|(line, value)| (at(line), value)).collect())
 }
 
@@ -126,12 +138,36 @@ fn metadata(files: &BTreeMap<String, Vec<u8>>, name: &str) -> Option<Result<(Ori
 }
 
 fn annotations(files: &BTreeMap<String, Vec<u8>>) -> Result<Value, Finding> {
-    let missing = || Err(Origin::file("metadata/annotations.yaml").finding("the file is missing"));
+    let missing = || {
+        Err(Origin::file("metadata/annotations.yaml")
+            .finding("the file is missing")
+            .fix("add it, with the package's name under `annotations`"))
+    };
     let (origin, annotations) = metadata(files, "annotations").unwrap_or_else(missing)?;
     if text(&annotations[PACKAGE]).is_empty() {
-        return Err(origin.finding(format!("package name is empty: set the annotation {PACKAGE}")));
+        return Err(origin
+            .finding(format!("package name is empty: set the annotation {PACKAGE}"))
+            .at("annotations")
+            .fix("name the package"));
     }
     Ok(annotations)
+}
+
+/// Like opm, goes by content and not by name. Upstream installs without reading these, so no fault is fatal.
+fn dependencies(files: &BTreeMap<String, Vec<u8>>, findings: &mut Findings) -> Vec<Value> {
+    let mut all = Vec::new();
+    for (path, bytes) in files.iter().filter(|(path, _)| path.starts_with("metadata/")) {
+        match documents(path, bytes) {
+            Ok(read) => all.extend(read.iter().flat_map(|(_, it)| items(&it["dependencies"])).cloned()),
+            Err(Finding { origin, message, fix, .. }) if path.starts_with("metadata/dependencies.") => {
+                findings
+                    .warnings
+                    .push(origin.finding(format!("the dependencies are ignored: {message}")).fix(fix));
+            }
+            Err(_) => {}
+        }
+    }
+    all
 }
 
 fn read_csv(document: &Value, origin: &Origin, findings: &mut Findings) -> Csv {
@@ -163,14 +199,17 @@ fn read_csv(document: &Value, origin: &Origin, findings: &mut Findings) -> Csv {
 fn append_properties(csv: &mut Csv, origin: &Origin, (file, more): (Origin, Value)) -> Result<(), Finding> {
     let mut properties: Vec<Value> = match csv.metadata.annotations.get(OLM_PROPERTIES) {
         Some(written) => serde_json::from_str(written).map_err(|error| {
-            origin.finding(format!("annotation {OLM_PROPERTIES} must be a JSON list: {error}"))
+            origin
+                .finding(format!("annotation {OLM_PROPERTIES} must be a JSON list: {error}"))
+                .at(format!("metadata.annotations.{OLM_PROPERTIES}"))
+                .fix(PROPERTY_LIST)
         })?,
         None => Vec::new(),
     };
     match more {
         Value::Array(more) => properties.extend(more),
         Value::Null => {}
-        _ => return Err(file.finding("\"properties\" must be a list")),
+        _ => return Err(file.finding("\"properties\" must be a list").at("properties").fix(PROPERTY_LIST)),
     }
     if !properties.is_empty() {
         csv.metadata.annotations.insert(OLM_PROPERTIES.to_owned(), go_json(&properties));
@@ -179,10 +218,24 @@ fn append_properties(csv: &mut Csv, origin: &Origin, (file, more): (Origin, Valu
 }
 
 fn report(fit: Fit, origin: &Origin, title: &str, findings: &mut Findings) {
-    let unknown = fit.unknown.iter().map(|field| format!("unknown field {field:?} is ignored"));
-    let unquoted = fit.unquoted.iter().map(|it| format!("field {:?} should be quoted", it.field));
-    let miscased = fit.miscased.iter().map(|field| format!("field {field:?} is written in the wrong case"));
-    let flaws = unknown.chain(miscased).chain(unquoted);
-    findings.warnings.extend(flaws.map(|flaw| origin.finding(format!("{title}: {flaw}"))));
-    findings.errors.extend(fit.mismatches.iter().map(|fault| origin.finding(format!("{title}: {fault}"))));
+    let finding =
+        |field: &str, what: String, fix| origin.finding(format!("{title}: {what}")).at(field).fix(fix);
+    for field in &fit.unknown {
+        let what = format!("unknown field {field:?} is ignored");
+        findings.warnings.push(finding(field, what, "check its spelling and indentation, or remove it"));
+    }
+    for field in &fit.miscased {
+        let what = format!("field {field:?} is written in the wrong case");
+        findings.warnings.push(finding(field, what, "spell it as the API does"));
+    }
+    for Mismatch { field, .. } in &fit.unquoted {
+        findings.warnings.push(finding(
+            field,
+            format!("field {field:?} should be quoted"),
+            "put the value in quotes",
+        ));
+    }
+    for fault in &fit.mismatches {
+        findings.errors.push(finding(&fault.field, fault.to_string(), "give it a value of the wanted type"));
+    }
 }
