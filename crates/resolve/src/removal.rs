@@ -14,7 +14,8 @@ const RESTORE_GRACE: SignedDuration = SignedDuration::from_mins(10);
 
 /// The extensions that would be left with a requirement unmet if this one went now. Its deletion waits for them.
 ///
-/// Extensions that need each other don't wait for each other once they, and all that need them, are being deleted.
+/// Extensions that need each other don't wait for each other once they, and all that need them, are being deleted
+/// or are automatic.
 pub fn needed_by(name: &str, members: &Members, cluster: &Cluster) -> Vec<String> {
     let Some(member) = members.get(name).filter(|member| !is_alone(member, members)) else {
         return Vec::new();
@@ -25,7 +26,8 @@ pub fn needed_by(name: &str, members: &Members, cluster: &Cluster) -> Vec<String
         dependents.filter(|dependent| relies_on(dependent, member, &links, cluster)).collect()
     };
     let mut direct = blockers(member);
-    if reachable(member, blockers).iter().all(|member| member.is_deleting()) {
+    let leaves = |it: &&Member| it.is_deleting() || it.is_automatic() && !it.spec().paused;
+    if reachable(member, blockers).iter().all(leaves) {
         direct.retain(|dependent| !reachable(dependent, blockers).iter().any(|other| other.name() == name));
     }
     direct.into_iter().map(|dependent| dependent.name().to_owned()).collect()

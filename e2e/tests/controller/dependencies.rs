@@ -61,6 +61,18 @@ fn a_dependency_that_a_user_declares_stays() {
 }
 
 #[test]
+fn an_orphaned_operator_keeps_its_dependencies() {
+    let world = World::shared();
+    let waif = installed(
+        world,
+        &[Bundle::new("waif", "1.0.0").requires("crutch", "1.0.0"), Bundle::new("crutch", "1.0.0")],
+        json!({}),
+    );
+    world.remove(&format!("{waif}?propagationPolicy=Orphan"));
+    stays("the dependency", || world.exists(&automatic_deployment("crutch")));
+}
+
+#[test]
 fn a_cycle_installs_and_leaves_together() {
     let world = World::shared();
     let bundles = [

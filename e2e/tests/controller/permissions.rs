@@ -69,6 +69,12 @@ fn a_dependency_acts_as_its_dependent_does() {
         (&json!("tenant-app"), &json!("installer"))
     );
     assert_eq!(world.get(&revision("tenant-db", 1))["spec"]["actAs"]["namespace"], "tenant-app");
+
+    world.patch(
+        &format!("{EXTENSIONS}/tenant-app"),
+        json!({"spec": {"actAs": {"serviceAccount": "powerless"}}}),
+    );
+    world.wait_says(&format!("{EXTENSIONS}/tenant-db"), "Progressing", "tenant-app/powerless lacks");
 }
 
 #[test]

@@ -58,7 +58,7 @@ fn a_restore_in_any_order_keeps_versions_and_pod_templates() {
     {
         let package = &format!("restored-{package}");
         let mut bundles = Bundle::chain(package, &["1.0.0", "2.0.0", "3.0.0"]);
-        let env = json!([{"name": "manager", "image": "registry.invalid/second", "env": [{"name": "DROPPED", "value": "later"}]}]);
+        let env = json!([{"name": "manager", "image": "registry.invalid/second:2", "env": [{"name": "DROPPED", "value": "later"}]}]);
         bundles[1] = bundles[1].clone().deployment_spec(json!({"template": {"spec": {"containers": env}}}));
         let extension = installed(source, &bundles, json!({"upgrade": {"approval": "Manual"}}));
         source.patch(&extension, json!({"spec": {"source": {"catalog": {"version": null}}, "upgrade": {"approvedVersion": "2.0.0"}}}));

@@ -1,17 +1,15 @@
-//! Acts on what a plan says about other extensions, and on an extension's own standing as a dependency.
+//! Acts on what a plan says about other extensions.
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ManagedFieldsEntry;
 use kube::ResourceExt;
 use kube::runtime::events::EventType;
-use olm_api::{ClusterExtension, keys};
-use olm_resolve::{NewExtension, Plan, Removal};
+use olm_api::keys;
+use olm_resolve::{NewExtension, Plan};
 use serde::de::IgnoredAny;
 use serde_json::json;
 use tokio::sync::MutexGuard;
 
-use super::{Decision, Stop, Subject, until};
+use super::{Decision, Stop, Subject};
 use crate::cluster::{Error, MANAGER, Target, kinds};
-use crate::queue::Next;
 
 /// Creates the extensions that are missing. The plan is made again under the lock, so that two dependents
 /// can't each install a provider of their own.
@@ -102,51 +100,4 @@ pub async fn ask_for_handovers(subject: &Subject<'_>, plan: &Plan) -> Result<(),
         subject.context.live.of(&kinds::CRD).record(subject.actor()?.patch(&target, &patch).await?);
     }
     Ok(())
-}
-
-/// Deletes an automatic extension that nothing needs, or stops calling it automatic once a user declares it.
-pub async fn leave_if_unneeded(subject: &Subject<'_>) -> Result<Next, Error> {
-    let (context, extension) = (subject.context, subject.latest());
-    if !extension.labels().contains_key(keys::AUTOMATIC) {
-        return Ok(Next::OnChange);
-    }
-    if is_declared(&extension) {
-        let annotations = json!({keys::REQUIRED_BY: null, keys::REQUIRED_AT: null});
-        let patch = json!({"metadata": {"labels": {keys::AUTOMATIC: null}, "annotations": annotations}});
-        context.extensions.record(context.cluster.patch(&subject.target(), &patch).await?);
-        return Ok(Next::OnChange);
-    }
-    let _agreement = context.roster.agreement.lock().await;
-    match olm_resolve::removal(
-        &extension.name_any(),
-        &context.roster.members(),
-        &context.apis.current().facts(),
-    ) {
-        Removal::At(time) => return Ok(until(time)),
-        Removal::Now if !extension.spec.paused => {
-            context.cluster.delete(&subject.target(), &extension.metadata).await?;
-            context
-                .announce(&extension, EventType::Normal, "Unneeded", "No extension needs this one any more")
-                .await;
-        }
-        Removal::Now | Removal::Keep => {}
-    }
-    Ok(Next::OnChange)
-}
-
-/// Whether someone has applied a manifest for the extension, or chosen its version or channels. A tool that
-/// merely copied it, as a restore does, wrote the automatic label as well.
-fn is_declared(extension: &ClusterExtension) -> bool {
-    let declares = |entry: &ManagedFieldsEntry| {
-        let Some(fields) = entry.fields_v1.as_ref().filter(|_| entry.manager.as_deref() != Some(MANAGER))
-        else {
-            return false;
-        };
-        let metadata = &fields.0["f:metadata"];
-        let applies =
-            !metadata["f:annotations"]["f:kubectl.kubernetes.io/last-applied-configuration"].is_null();
-        (applies || !fields.0["f:spec"]["f:source"].is_null())
-            && metadata["f:labels"][format!("f:{}", keys::AUTOMATIC)].is_null()
-    };
-    extension.managed_fields().iter().any(declares)
 }

@@ -1,5 +1,6 @@
 //! The extension reconciler: decides what should run, and records that as a revision.
 
+mod automatic;
 mod bundles;
 mod config;
 mod crd_check;
@@ -91,7 +92,7 @@ async fn reconcile(subject: &Subject<'_>, memory: &mut Memory) -> Result<Next, E
         Err(stop) => Err(stop.clone()),
     };
     ownership::record_installed(subject).await?;
-    let removal = dependencies::leave_if_unneeded(subject).await?;
+    let removal = automatic::leave_if_unneeded(subject).await?;
 
     let quiet = QUIET_TIME.saturating_sub(memory.first_seen.get_or_insert_with(Instant::now).elapsed());
     let status = status::summarise(subject, decision.as_ref().ok(), &outcome);

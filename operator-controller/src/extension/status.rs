@@ -212,6 +212,11 @@ fn readiness(
         Some(probes) if probes.status == "False" && (satisfied || outcome.is_ok()) => {
             (pending, probes.reason.clone(), probes.message.clone())
         }
+        _ if let (Some(failed), Err(Stop::Unresolved(failure))) = (&status.failed_upgrade, outcome)
+            && failure.kind == FailureKind::NotFound =>
+        {
+            (Readiness::Stalled, "RolledBack".into(), failed.message.clone())
+        }
         _ if progress.reason != SUCCEEDED => (pending, progress.reason.clone(), progress.message.clone()),
         _ => match (&status.available_upgrade, &status.failed_upgrade) {
             (Some(offer), _) => {

@@ -10,7 +10,7 @@ use olm_api::extension::DataPolicy;
 use olm_api::keys;
 use serde_json::Value;
 
-use super::{Stop, Subject, ownership, status};
+use super::{Stop, Subject, automatic, ownership, status};
 use crate::cluster::{Error, Target, kinds};
 use crate::definition::Definition;
 use crate::family::Revision;
@@ -25,7 +25,10 @@ pub async fn run(subject: &Subject<'_>) -> Result<Next, Error> {
         return Ok(Next::OnChange);
     }
     let message = match ownership::is_orphaning(subject).await? {
-        true => "Left everything running, as --cascade=orphan asks".to_owned(),
+        true => {
+            automatic::keep_for_orphan(subject).await?;
+            "Left everything running, as --cascade=orphan asks".to_owned()
+        }
         false => match uninstall(subject).await {
             Ok(kept) if kept.is_empty() => "Uninstalled".to_owned(),
             Ok(kept) => format!("Uninstalled, and kept what may hold data: {}", kept.join(", ")),
