@@ -1,3 +1,37 @@
-//! `kubectl operator`.
+//! `kubectl operator`: finds, installs, upgrades and publishes Kubernetes extensions.
+//!
+//! `cluster`, `catalogd`, `packages` and `extensions` do the work, as methods of [`cluster::Cluster`] that
+//! print nothing. `commands` puts them on the command line, through `terminal`.
 
-fn main() {}
+mod catalogd;
+mod cli;
+mod cluster;
+mod commands;
+mod extensions;
+mod packages;
+mod terminal;
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser};
+
+use crate::cli::Cli;
+use crate::terminal::{Exit, note};
+
+fn main() -> ExitCode {
+    commands::completion::answer(Cli::command);
+    let Err(error) = run(Cli::parse()) else { return ExitCode::SUCCESS };
+    // An `Exit` by itself follows output that has said it all.
+    if !error.chain().next().is_some_and(|outermost| outermost.is::<Exit>()) {
+        note!("error: {}", cluster::explain(&error));
+    }
+    ExitCode::from(error.downcast_ref::<Exit>().map_or(1, |exit| *exit as u8))
+}
+
+fn run(cli: Cli) -> anyhow::Result<()> {
+    let runtime = tokio::runtime::Runtime::new()?;
+    let result = runtime.block_on(cli.run());
+    // A route that lost the race may still be waiting for DNS.
+    runtime.shutdown_background();
+    result
+}

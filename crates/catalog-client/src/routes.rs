@@ -77,7 +77,21 @@ impl Client {
 
     /// All of one package, unless the catalog lacks it.
     pub async fn package(&self, catalog: &ClusterCatalog, name: &str) -> Result<Option<Package>, Error> {
-        let response = self.send(request(catalog, &["packages", name], &[])?).await?;
+        self.view(catalog, name, &[]).await
+    }
+
+    /// A package without its icon, descriptions and embedded objects, which are most of its bytes.
+    pub async fn outline(&self, catalog: &ClusterCatalog, name: &str) -> Result<Option<Package>, Error> {
+        self.view(catalog, name, &[("view", "resolve")]).await
+    }
+
+    async fn view(
+        &self,
+        catalog: &ClusterCatalog,
+        name: &str,
+        query: &[(&str, &str)],
+    ) -> Result<Option<Package>, Error> {
+        let response = self.send(request(catalog, &["packages", name], query)?).await?;
         if response.status() == StatusCode::NOT_FOUND {
             return Ok(None);
         }

@@ -1,0 +1,96 @@
+//! The tree of commands.
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+use crate::cluster::{Cluster, Flags};
+use crate::commands::{
+    browse, catalog, completion, describe, extensions, install, reference, uninstall, upgrade, why,
+};
+
+/// Find, install, upgrade and remove Kubernetes operators and other extensions
+#[derive(Parser)]
+#[command(name = "kubectl-operator", bin_name = "kubectl operator", version, max_term_width = 110)]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    flags: Flags,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Search all catalogs for packages
+    Search(browse::Search),
+    /// List every channel of every package, with its newest version
+    ListAvailable(browse::ListAvailable),
+    /// Show a package: channels, versions, upgrade graph, APIs and dependencies
+    Describe(describe::Describe),
+    /// Install a package with its dependencies, and wait until it runs
+    Install(install::Install),
+    /// List the installed extensions
+    List(extensions::List),
+    /// Show one extension in full
+    Get(extensions::Get),
+    /// List the custom resources of an extension's APIs
+    ListOperands(extensions::ListOperands),
+    /// List an extension's revisions
+    History(extensions::History),
+    /// Say who needs an extension, and what holds it at its version
+    Why(why::Why),
+    /// Move an extension to a newer version, or to another channel
+    Upgrade(upgrade::Upgrade),
+    /// Approve the upgrade that an extension is waiting with
+    Approve(upgrade::Approve),
+    /// Return an extension to the version of an earlier revision, and pin it there
+    Rollback(upgrade::Rollback),
+    /// Stop upgrades and repairs of an extension
+    Pause(upgrade::Pause),
+    /// Let upgrades and repairs go on
+    Resume(upgrade::Resume),
+    /// Remove an extension, and keep its data unless told otherwise
+    Uninstall(uninstall::Uninstall),
+    /// Manage catalogs
+    #[command(subcommand)]
+    Catalog(CatalogCommand),
+    /// Print a short-lived token for catalogd's API
+    Token(catalog::Token),
+    /// Print the script that completes commands and names in a shell
+    Completion(completion::Completion),
+    /// Print the command reference as Markdown
+    #[command(hide = true)]
+    Reference,
+}
+
+#[derive(Subcommand)]
+enum CatalogCommand {
+    #[command(flatten)]
+    InCluster(catalog::Command),
+}
+
+impl Cli {
+    pub async fn run(self) -> Result<()> {
+        let cluster = || Cluster::connect(&self.flags);
+        match self.command {
+            Command::Search(it) => it.run(&cluster().await?).await,
+            Command::ListAvailable(it) => it.run(&cluster().await?).await,
+            Command::Describe(it) => it.run(&cluster().await?).await,
+            Command::Install(it) => it.run(&cluster().await?).await,
+            Command::List(it) => it.run(&cluster().await?).await,
+            Command::Get(it) => it.run(&cluster().await?).await,
+            Command::ListOperands(it) => it.run(&cluster().await?).await,
+            Command::History(it) => it.run(&cluster().await?).await,
+            Command::Why(it) => it.run(&cluster().await?).await,
+            Command::Upgrade(it) => it.run(&cluster().await?).await,
+            Command::Approve(it) => it.run(&cluster().await?).await,
+            Command::Rollback(it) => it.run(&cluster().await?).await,
+            Command::Pause(it) => it.run(&cluster().await?).await,
+            Command::Resume(it) => it.run(&cluster().await?).await,
+            Command::Uninstall(it) => it.run(&cluster().await?).await,
+            Command::Catalog(CatalogCommand::InCluster(it)) => it.run(&cluster().await?).await,
+            Command::Token(it) => it.run(&cluster().await?).await,
+            Command::Completion(it) => it.run(),
+            Command::Reference => reference::print(<Self as clap::CommandFactory>::command()),
+        }
+    }
+}

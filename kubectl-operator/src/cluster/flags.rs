@@ -1,0 +1,103 @@
+//! The flags that say which cluster to talk to, as whom, and how to reach its catalogs.
+
+use std::env;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use kube::Config;
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use olm_image::{CacheOptions, Puller, PullerOptions};
+
+use crate::catalogd::Route;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const IMAGE_CACHE_BYTES: u64 = 1 << 30;
+
+#[derive(Clone, Debug, clap::Args)]
+#[group(skip)]
+#[command(next_help_heading = "Connection")]
+pub struct Flags {
+    /// The kubeconfig file [default: $KUBECONFIG, or ~/.kube/config]
+    #[arg(long, global = true, value_name = "FILE")]
+    pub kubeconfig: Option<PathBuf>,
+    /// The kubeconfig's context to use
+    #[arg(long, global = true, value_name = "NAME")]
+    pub context: Option<String>,
+    /// The user to impersonate
+    #[arg(long = "as", global = true, value_name = "USER")]
+    pub as_user: Option<String>,
+    /// A group to impersonate; may be repeated
+    #[arg(long, global = true, value_name = "GROUP")]
+    pub as_group: Vec<String>,
+    /// The namespace of olm-rs itself [default: as the catalogs' addresses say, or olmv1-system]
+    #[arg(long, global = true, value_name = "NAME")]
+    pub system_namespace: Option<String>,
+    /// Reach catalogd by this route only
+    #[arg(long, global = true, value_name = "ROUTE")]
+    pub via: Option<Route>,
+    /// The ServiceAccount whose short-lived token reads catalogs
+    #[arg(long, global = true, value_name = "[NAMESPACE/]NAME", default_value = "catalog-reader")]
+    pub token_account: String,
+    /// PEM certificates to trust for catalogd [default: those that the cluster publishes]
+    #[arg(long, global = true, value_name = "FILE", env = "OLM_CATALOGD_CA")]
+    pub catalogd_ca: Option<PathBuf>,
+    /// A folder of *.crt files to trust for registries, beside the system's
+    #[arg(long, global = true, value_name = "DIR", env = "OLM_REGISTRY_CA_DIR")]
+    pub registry_ca_dir: Option<PathBuf>,
+    /// kubectl's cache folder, in which the plugin uses operator/ [default: ~/.kube/cache]
+    #[arg(long, global = true, value_name = "DIR", env = "KUBECACHEDIR")]
+    pub cache_dir: Option<PathBuf>,
+}
+
+impl Flags {
+    /// The kubeconfig that kubectl would use. In a pod without one, that is the pod's own account.
+    pub async fn config(&self) -> Result<Config> {
+        let file = self.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from);
+        let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
+        let mut config = match file {
+            Err(_) if self.kubeconfig.is_none() && is_in_pod() => Config::incluster()?,
+            file => {
+                let file = file.context("cannot read the kubeconfig")?;
+                Config::from_custom_kubeconfig(file, &options).await.context("cannot use the kubeconfig")?
+            }
+        };
+        config.connect_timeout = Some(CONNECT_TIMEOUT);
+        // Retrying a 503 for minutes would hide why a route to catalogd fails.
+        config.default_retry = false;
+        if self.as_user.is_some() {
+            config.auth_info.impersonate.clone_from(&self.as_user);
+        }
+        if !self.as_group.is_empty() {
+            config.auth_info.impersonate_groups = Some(self.as_group.clone());
+        }
+        Ok(config)
+    }
+
+    pub fn system_namespace(&self) -> &str {
+        self.system_namespace.as_deref().unwrap_or("olmv1-system")
+    }
+
+    /// Where the plugin keeps what it can fetch again.
+    pub fn cache(&self) -> Option<PathBuf> {
+        let kubectls = self.cache_dir.clone().or_else(|| Some(env::home_dir()?.join(".kube/cache")));
+        kubectls.map(|directory| directory.join("operator"))
+    }
+
+    pub fn puller(&self) -> Result<Puller> {
+        let cache = |directory: PathBuf| CacheOptions {
+            directory: directory.join("images"),
+            max_bytes: IMAGE_CACHE_BYTES,
+        };
+        Ok(Puller::new(PullerOptions {
+            ca_dir: self.registry_ca_dir.clone(),
+            cache: self.cache().map(cache),
+            retries: 1,
+            ..PullerOptions::default()
+        })?)
+    }
+}
+
+pub fn is_in_pod() -> bool {
+    env::var_os("KUBERNETES_SERVICE_HOST").is_some()
+}

@@ -1,0 +1,319 @@
+//! `catalog list|get|add|update|remove|export`, and `token`.
+
+use std::io::{self, BufRead, IsTerminal};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use itertools::Itertools;
+use kube::ResourceExt;
+use olm_api::ClusterCatalog;
+use olm_api::conditions::{self, READY};
+use serde_json::{Value, json};
+use tokio::task::block_in_place;
+
+use super::extensions::print_conditions;
+use super::preview::{Syntax, fields};
+use super::wait::Wait;
+use super::{completion, values};
+use crate::cluster::{CatalogChange, Cluster, is_serving, text};
+use crate::terminal::{self, Format, ListFlags, Row, Status, age, brief, note, or_none, out};
+
+#[derive(Debug, clap::Subcommand)]
+#[group(skip)]
+pub enum Command {
+    /// List the cluster's catalogs
+    List(List),
+    /// Show one catalog in full
+    Get(Get),
+    /// Add a catalog, and wait until it is served
+    Add(Add),
+    /// Change a catalog, and wait until the change is served
+    Update(Update),
+    /// Remove a catalog; what was installed from it keeps running
+    Remove {
+        /// The catalog
+        #[arg(add = completion::catalogs())]
+        name: String,
+    },
+    /// Write all of a catalog as JSON lines
+    Export {
+        /// The catalog
+        #[arg(add = completion::catalogs())]
+        name: String,
+        /// The file to write [default: standard output]
+        #[arg(short, long)]
+        file: Option<PathBuf>,
+    },
+}
+
+impl Command {
+    pub async fn run(self, cluster: &Cluster) -> Result<()> {
+        match self {
+            Self::List(it) => it.run(cluster).await,
+            Self::Get(it) => it.run(cluster).await,
+            Self::Add(it) => it.run(cluster).await,
+            Self::Update(it) => it.run(cluster).await,
+            Self::Remove { name } => remove(cluster, &name).await,
+            Self::Export { name, file } => export(cluster, &name, file.as_deref()).await,
+        }
+    }
+}
+
+/// The image, URL or ConfigMap that the content comes from.
+fn source(source: &impl serde::Serialize) -> String {
+    let source = json!(source);
+    [&source["image"]["ref"], &source["http"]["url"], &source["configMap"]["name"]].map(text).concat()
+}
+
+impl Row for ClusterCatalog {
+    const COLUMNS: &[&str] = &["NAME", "PRIORITY", "PACKAGES", "SERVING", "UNPACKED", "STATUS"];
+    const WIDE: &[&str] = &["SOURCE", "DIGEST"];
+
+    fn cells(&self, wide: bool) -> Vec<String> {
+        let status = self.status.clone().unwrap_or_default();
+        let state = conditions::find(&status.conditions, READY).map_or("Pending".into(), |ready| match ready
+            .status
+            .as_str()
+        {
+            "True" => "Ready".into(),
+            _ => brief(&format!("{}: {}", ready.reason, ready.message), if wide { usize::MAX } else { 80 }),
+        });
+        vec![
+            self.name_any(),
+            self.spec.priority.to_string(),
+            or_none(status.packages.map(|count| count.to_string())),
+            if is_serving(self) { "True" } else { "False" }.into(),
+            age(status.last_unpacked.as_ref()),
+            state,
+            source(&self.spec.source),
+            or_none(status.content_digest),
+        ]
+    }
+
+    fn name(&self) -> String {
+        format!("clustercatalog.{}/{}", olm_api::GROUP, self.name_any())
+    }
+
+    fn document(&self) -> Value {
+        terminal::document(self)
+    }
+}
+
+#[derive(Debug, clap::Args)]
+pub struct List {
+    /// Only catalogs with these labels
+    #[arg(short = 'l', long, value_name = "SELECTOR")]
+    selector: Option<String>,
+    /// Go on to print each change
+    #[arg(short, long)]
+    watch: bool,
+    #[command(flatten)]
+    pub list: ListFlags,
+}
+
+impl List {
+    pub async fn run(self, cluster: &Cluster) -> Result<()> {
+        let selector = self.selector.unwrap_or_default();
+        let fetch = async || cluster.catalogs(&selector).await;
+        match self.watch {
+            true => self.list.watch(cluster.changes::<ClusterCatalog>(), fetch).await,
+            false => self.list.print(&fetch().await?, "No catalogs found."),
+        }
+    }
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Get {
+    /// The catalog
+    #[arg(add = completion::catalogs())]
+    pub name: String,
+    /// The form of the output [default: everything, for reading]
+    #[arg(short, long, value_name = "FORMAT")]
+    pub output: Option<Format>,
+}
+
+impl Get {
+    pub async fn run(self, cluster: &Cluster) -> Result<()> {
+        let catalog = cluster.catalog(&self.name).await?;
+        match self.output {
+            Some(Format::Json) => return Syntax::Json.print(&[catalog.document()]),
+            Some(Format::Yaml) => return Syntax::Yaml.print(&[catalog.document()]),
+            Some(output) => return ListFlags { output, ..ListFlags::default() }.print(&[catalog], ""),
+            None => {}
+        }
+        let (spec, status) = (&catalog.spec, catalog.status.clone().unwrap_or_default());
+        let (urls, poll) = (
+            status.urls.unwrap_or_default(),
+            spec.source.image.as_ref().and_then(|it| it.poll_interval_minutes),
+        );
+        fields([
+            ("Name", catalog.name_any()),
+            ("Labels", catalog.labels().iter().map(|(key, value)| format!("{key}={value}")).join(", ")),
+            ("Source", source(&spec.source)),
+            ("Resolved to", source(&status.resolved_source)),
+            ("Polled", poll.iter().map(|minutes| format!("every {minutes} min")).join("")),
+            ("Priority", spec.priority.to_string()),
+            ("Availability", format!("{:?}", spec.availability_mode)),
+            ("Packages", status.packages.iter().join("")),
+            ("Digest", status.content_digest.unwrap_or_default()),
+            ("Unpacked", status.last_unpacked.iter().map(|time| format!("{} ago", age(Some(time)))).join("")),
+            ("URL", urls.base),
+            ("External URLs", urls.external.iter().map(|it| &it.url).join(", ")),
+        ]);
+        print_conditions(&status.conditions);
+        Ok(())
+    }
+}
+
+#[derive(Debug, clap::Args)]
+struct Settings {
+    /// Minutes between checks of whether the tag has moved; 0 for never
+    #[arg(long, value_name = "MINUTES", visible_alias = "source-poll-interval-minutes")]
+    poll_interval: Option<u32>,
+    /// Of several catalogs that have a package, the one with the highest priority is used
+    #[arg(long, value_name = "NUMBER", allow_negative_numbers = true)]
+    priority: Option<i32>,
+    /// Whether it is served and installed from
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, default_missing_value = "true")]
+    available: Option<bool>,
+    /// Labels to set, and as KEY- to remove
+    #[arg(long, value_name = "KEY=VALUE", value_delimiter = ',', value_parser = values::label_change)]
+    labels: Vec<(String, Option<String>)>,
+    #[command(flatten)]
+    wait: Wait,
+}
+
+impl Settings {
+    fn change(&self, image: Option<String>) -> CatalogChange {
+        let labels = self.labels.iter().cloned().collect();
+        CatalogChange {
+            image,
+            poll_minutes: self.poll_interval,
+            priority: self.priority,
+            available: self.available,
+            labels,
+        }
+    }
+
+    async fn settle(&self, cluster: &Cluster, name: &str) -> Result<()> {
+        let loading = async {
+            let mut status = Status::new();
+            status.show(&format!("Loading catalog {name}"));
+            cluster.await_catalog(name).await
+        };
+        match self.wait.during(&format!("catalog {name:?}"), loading).await? {
+            Some(catalog) if is_serving(&catalog) => {
+                out!(
+                    "catalog {name} serves {} packages",
+                    catalog.status.and_then(|it| it.packages).unwrap_or(0)
+                );
+            }
+            Some(_) => out!("catalog {name} is unavailable, as asked"),
+            None => out!("catalog {name} is saved"),
+        }
+        Ok(())
+    }
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Add {
+    /// A name for the catalog
+    name: String,
+    /// Its image, such as quay.io/operatorhubio/catalog:latest
+    image: String,
+    /// Change nothing, and print the resource
+    #[arg(short, long, value_name = "FORMAT")]
+    output: Option<Syntax>,
+    #[command(flatten)]
+    settings: Settings,
+}
+
+impl Add {
+    pub async fn run(self, cluster: &Cluster) -> Result<()> {
+        self.image.parse::<olm_image::ImageRef>()?;
+        let catalog = self.settings.change(Some(self.image)).resource(&self.name)?;
+        if let Some(syntax) = self.output {
+            return syntax.print(&[json!(catalog)]);
+        }
+        cluster.add_catalog(&catalog).await?;
+        self.settings.settle(cluster, &self.name).await
+    }
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Update {
+    /// The catalog
+    #[arg(add = completion::catalogs())]
+    name: String,
+    /// Another image
+    #[arg(long)]
+    image: Option<String>,
+    #[command(flatten)]
+    settings: Settings,
+}
+
+impl Update {
+    pub async fn run(self, cluster: &Cluster) -> Result<()> {
+        self.image.as_deref().map(str::parse::<olm_image::ImageRef>).transpose()?;
+        cluster.update_catalog(&self.name, &self.settings.change(self.image)).await?;
+        self.settings.settle(cluster, &self.name).await
+    }
+}
+
+pub async fn remove(cluster: &Cluster, name: &str) -> Result<()> {
+    let orphans = cluster.remove_catalog(name).await?;
+    if !orphans.is_empty() {
+        note!("warning: these keep running, but get no more upgrades from it: {}", orphans.join(", "));
+    }
+    out!("catalog {name} is removed");
+    Ok(())
+}
+
+async fn export(cluster: &Cluster, name: &str, file: Option<&Path>) -> Result<()> {
+    let catalog = cluster.catalog(name).await?;
+    let style = ProgressStyle::with_template("{bytes}/{total_bytes} {wide_bar} {bytes_per_sec}")?;
+    let bar = ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear);
+    let report = |done, total| {
+        bar.set_length(total);
+        bar.set_position(done);
+    };
+    let mut lines =
+        cluster.gateway.download(&catalog, report).await.with_context(|| format!("catalog {name:?}"))?;
+    drop(bar);
+    block_in_place(|| match file {
+        Some(file) => terminal::save(file, &mut lines),
+        None if io::stdout().is_terminal() => lines.lines().try_for_each(|line| {
+            terminal::write_out((terminal::json_escaped(&line?) + "\n").as_bytes());
+            Ok(())
+        }),
+        None => loop {
+            let chunk = lines.fill_buf()?;
+            let length = chunk.len();
+            if length == 0 {
+                return Ok(());
+            }
+            terminal::write_out(chunk);
+            lines.consume(length);
+        },
+    })
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Token {
+    /// How long it is valid; at least 10m
+    #[arg(long, default_value = "10m", value_parser = values::duration)]
+    duration: Duration,
+}
+
+impl Token {
+    pub async fn run(self, cluster: &Cluster) -> Result<()> {
+        let catalogs = cluster.catalogs("").await?;
+        let base = catalogs.iter().find_map(|it| Some(&it.status.as_ref()?.urls.as_ref()?.base));
+        let service = base.map(|base| cluster.gateway.service(base)).transpose()?;
+        let namespace = service.as_ref().map_or(cluster.flags.system_namespace(), |it| &it.namespace);
+        out!("{}", cluster.gateway.credentials.mint(namespace, self.duration).await?);
+        Ok(())
+    }
+}

@@ -1,0 +1,105 @@
+//! `describe`.
+
+use anyhow::Result;
+use itertools::Itertools;
+
+use super::browse::Catalogs;
+use super::completion;
+use super::graph::Drawing;
+use super::preview::{Syntax, fields, section};
+use crate::cluster::Cluster;
+use crate::packages::Description;
+use crate::terminal::{brief, out, table};
+
+const VERSIONS_SHOWN: usize = 8;
+
+#[derive(Debug, clap::Args)]
+pub struct Describe {
+    /// The package
+    #[arg(add = completion::packages())]
+    package: String,
+    /// Describe this version [default: the newest of the channel]
+    #[arg(short, long)]
+    version: Option<String>,
+    /// Describe this channel [default: the package's default, and for --graph all]
+    #[arg(short, long, value_name = "NAME")]
+    channel: Option<String>,
+    /// Print only the upgrade graph
+    #[arg(long, value_name = "FORM", num_args = 0..=1, default_missing_value = "text", conflicts_with = "output")]
+    graph: Option<Drawing>,
+    /// Print everything as data
+    #[arg(short, long, value_name = "FORMAT")]
+    output: Option<Syntax>,
+    #[command(flatten)]
+    catalogs: Catalogs,
+}
+
+impl Describe {
+    pub async fn run(self, cluster: &Cluster) -> Result<()> {
+        let (channel, version) = (self.channel.as_deref(), self.version.as_deref());
+        let package = cluster.describe(&self.package, &self.catalogs.scope(), channel, version).await?;
+        if let Some(syntax) = self.output {
+            return syntax.print(&[serde_json::to_value(&package)?]);
+        }
+        match self.graph {
+            Some(drawing) => {
+                let channels =
+                    package.channels.iter().filter(|it| channel.is_none_or(|name| it.name == name));
+                out!("{}", drawing.draw(&channels.collect_vec()));
+            }
+            None => print(&package),
+        }
+        Ok(())
+    }
+}
+
+fn print(package: &Description) {
+    let Description { shown, about, .. } = package;
+    let bounds = [("from", &shown.min_kube_version), ("up to", &shown.max_kube_version)];
+    fields([
+        ("Name", package.name.clone()),
+        ("Title", about.display_name.clone()),
+        ("Provider", about.provider.name.clone()),
+        ("Catalog", package.catalog.clone()),
+        ("Also in", package.also_in.join(", ")),
+        ("Version", shown.version.clone()),
+        ("Image", shown.image.clone()),
+        ("Install modes", shown.install_modes.join(", ")),
+        (
+            "Kubernetes",
+            bounds.iter().filter_map(|(word, it)| Some(format!("{word} {}", it.as_ref()?))).join(" "),
+        ),
+        ("Categories", about.categories().join(", ")),
+    ]);
+    let channels = package
+        .channels
+        .iter()
+        .filter_map(|it| Some(format!("channel {}: {}", it.name, it.deprecation.as_ref()?)));
+    let versions = package
+        .versions
+        .iter()
+        .filter_map(|it| Some(format!("version {}: {}", it.version, it.deprecation.as_ref()?)));
+    section("Deprecated", package.deprecation.iter().cloned().chain(channels).chain(versions));
+    let rows = package.channels.iter().map(|channel| {
+        let mark = if channel.name == package.default_channel { " (default)" } else { "" };
+        let rest = channel.versions.len().saturating_sub(VERSIONS_SHOWN);
+        let more = (rest > 0).then(|| format!("and {rest} more, which --graph shows"));
+        vec![
+            format!("{}{mark}", channel.name),
+            channel.versions.iter().take(VERSIONS_SHOWN).chain(&more).join(", "),
+        ]
+    });
+    section("Channels", table(rows).lines());
+    let apis = shown.provides.iter().map(|api| {
+        let described = about.owned_apis.iter().find(|it| it.kind == api.kind && it.version == api.version);
+        vec![
+            api.kind.clone(),
+            format!("{}/{}", api.group, api.version),
+            brief(described.map_or("", |it| &it.description), 70),
+        ]
+    });
+    section("APIs", table(apis).lines());
+    section("Requires", &shown.requires);
+    section("Links", table(about.links.iter().map(|link| vec![link.name.clone(), link.url.clone()])).lines());
+    section("Description", Some(about.description.trim()).filter(|text| !text.is_empty()));
+}

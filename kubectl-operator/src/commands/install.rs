@@ -1,0 +1,128 @@
+//! `install`.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+use kube::ResourceExt;
+use olm_api::extension::Approval;
+use serde_json::{Map, Value};
+
+use super::preview::Preview;
+use super::wait::Wait;
+use super::{completion, values};
+use crate::cluster::Cluster;
+use crate::extensions::InstallRequest;
+use crate::terminal::note;
+
+/// What to install, and how it is set up.
+#[derive(Debug, clap::Args)]
+pub struct Target {
+    /// The package
+    #[arg(add = completion::packages())]
+    package: String,
+    /// A version, or a range such as 1.2.x or '>=1.2 <2' [default: the newest, with upgrades]
+    #[arg(short, long, value_name = "RANGE", value_parser = values::range)]
+    version: Option<String>,
+    /// A channel to follow; may be repeated [default: the package's default channel]
+    #[arg(short, long = "channel", value_name = "NAME", value_delimiter = ',')]
+    channels: Vec<String>,
+    /// Take it from this catalog only
+    #[arg(long, value_name = "NAME", add = completion::catalogs())]
+    catalog: Option<String>,
+    /// The extension's name [default: the package's]
+    #[arg(long)]
+    name: Option<String>,
+    /// The namespace to run in, which is created if it is missing [default: the extension's name]
+    #[arg(short, long, value_name = "NAME")]
+    namespace: Option<String>,
+    /// A namespace for the operator to watch; may be repeated [default: all if it can, or else its own]
+    #[arg(long = "watch-namespace", value_name = "NAME", value_delimiter = ',')]
+    watch: Vec<String>,
+    /// A YAML or JSON file of settings, such as deploymentConfig; - is standard input
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+}
+
+impl Target {
+    pub fn request(self) -> Result<InstallRequest> {
+        let config =
+            match self.config.as_deref().map(values::documents).transpose()?.unwrap_or_default().as_slice() {
+                [] => Map::new(),
+                [Value::Object(settings)] => settings.clone(),
+                _ => bail!("--config must hold one mapping of settings"),
+            };
+        let Self { package, version, channels, catalog, name, namespace, watch, .. } = self;
+        Ok(InstallRequest {
+            package,
+            name,
+            namespace,
+            version,
+            channels,
+            catalog,
+            watch,
+            config,
+            ..InstallRequest::default()
+        })
+    }
+}
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+enum Approving {
+    Automatic,
+    Manual,
+    OnPermissionChange,
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Install {
+    #[command(flatten)]
+    target: Target,
+    /// Which upgrades wait for `approve`
+    #[arg(long, value_name = "MODE", default_value = "automatic", ignore_case = true)]
+    approval: Approving,
+    /// Install with the rights of this ServiceAccount in the namespace; see `permissions`
+    #[arg(long, value_name = "ACCOUNT")]
+    act_as: Option<String>,
+    /// Take over objects that exist already, such as those of a Helm release
+    #[arg(long)]
+    adopt: bool,
+    /// Labels for the extension
+    #[arg(long, value_name = "KEY=VALUE", value_delimiter = ',', value_parser = values::label)]
+    labels: Vec<(String, String)>,
+    #[command(flatten)]
+    preview: Preview,
+    #[command(flatten)]
+    wait: Wait,
+}
+
+impl Install {
+    pub async fn run(self, cluster: &Cluster) -> Result<()> {
+        let approval = match self.approval {
+            Approving::Automatic => Approval::Automatic,
+            Approving::Manual => Approval::Manual,
+            Approving::OnPermissionChange => Approval::OnPermissionChange,
+        };
+        let (labels, act_as, adopt) = (self.labels.into_iter().collect(), self.act_as, self.adopt);
+        let request = InstallRequest { approval, act_as, adopt, labels, ..self.target.request()? };
+        let world = cluster.world().await?;
+        let extension = cluster.prepare(&request, &world).await?;
+        if self.preview.is_wanted() {
+            return self.preview.show(cluster, &extension, &world).await;
+        }
+        let choice = cluster.choose(&extension, &world).await?;
+        cluster.install(&extension).await?;
+        note!("Installing {} into namespace {}", choice.release, extension.spec.namespace);
+        for new in &choice.create {
+            note!(
+                "Installing its dependency {} into namespace {}",
+                new.release,
+                new.extension.spec.namespace
+            );
+        }
+        choice
+            .deprecations
+            .and_then(|it| it.summary())
+            .inspect(|message| note!("warning: deprecated: {message}"));
+        self.wait.until_ready(cluster, &extension.name_any(), None).await
+    }
+}

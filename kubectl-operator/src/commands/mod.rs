@@ -1,0 +1,16 @@
+//! The commands that work on a cluster: their flags, and how their results are shown.
+
+pub mod browse;
+pub mod catalog;
+pub mod completion;
+pub mod describe;
+pub mod extensions;
+mod graph;
+pub mod install;
+pub mod preview;
+pub mod reference;
+pub mod uninstall;
+pub mod upgrade;
+pub mod values;
+pub mod wait;
+pub mod why;

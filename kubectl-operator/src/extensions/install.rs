@@ -1,0 +1,157 @@
+//! Turns a request to install into a ClusterExtension, and fills in what the user left open.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, bail, ensure};
+use itertools::Itertools;
+use kube::ResourceExt;
+use olm_api::extension::{ActAs, Approval, CatalogFilter, ClusterExtensionSpec, Config, Install, Upgrade};
+use olm_api::{ClusterExtension, keys};
+use olm_bundle::InstallModes;
+use olm_fbc::Package;
+use olm_resolve::SpecRange;
+use serde_json::{Map, Value, json};
+
+use super::World;
+use crate::cluster::Cluster;
+use crate::packages::{Scope, suggestion};
+
+/// What to install. All but the package may be left at its default.
+#[derive(Clone, Debug, Default)]
+pub struct InstallRequest {
+    pub package: String,
+    /// By default, the package's.
+    pub name: Option<String>,
+    /// By default, named after the extension.
+    pub namespace: Option<String>,
+    pub version: Option<String>,
+    /// By default, the package's default channel, if that has the version.
+    pub channels: Vec<String>,
+    pub catalog: Option<String>,
+    /// By default, all namespaces, or the operator's own if it can't watch all.
+    pub watch: Vec<String>,
+    pub approval: Approval,
+    pub config: Map<String, Value>,
+    pub act_as: Option<String>,
+    pub adopt: bool,
+    pub labels: BTreeMap<String, String>,
+}
+
+impl InstallRequest {
+    /// The resource with just what was asked for.
+    pub fn resource(&self) -> Result<ClusterExtension> {
+        let name = self.name.as_ref().unwrap_or(&self.package);
+        let namespace = self
+            .namespace
+            .clone()
+            .unwrap_or_else(|| format!("{:.63}", name.replace('.', "-")).trim_end_matches('-').into());
+        let selector = self
+            .catalog
+            .as_ref()
+            .map(|name| serde_json::from_value(json!({"matchLabels": {keys::METADATA_NAME: name}})));
+        let mut spec = ClusterExtensionSpec {
+            namespace,
+            install: self.adopt.then(|| Install { adopt: true, ..Install::default() }),
+            upgrade: (self.approval != Approval::Automatic)
+                .then(|| Upgrade { approval: self.approval, ..Upgrade::default() }),
+            act_as: self.act_as.clone().map(|service_account| ActAs { service_account }),
+            config: inline(self.config.clone()),
+            ..ClusterExtensionSpec::default()
+        };
+        spec.source.catalog = Some(CatalogFilter {
+            package_name: self.package.clone(),
+            version: self.version.clone(),
+            channels: self.channels.clone(),
+            selector: selector.transpose()?,
+            ..CatalogFilter::default()
+        });
+        let mut extension = ClusterExtension::new(name, spec);
+        extension.metadata.labels = Some(self.labels.clone()).filter(|labels| !labels.is_empty());
+        Ok(extension)
+    }
+
+    /// The channels to follow: those asked for or, to keep clear of previews, the default one.
+    fn channels_in(&self, package: &Package, range: Option<&SpecRange>) -> Result<Vec<String>> {
+        if let Some(unknown) = self.channels.iter().find(|name| package.channel(name).is_none()) {
+            let known = package.channels.iter().map(|it| it.name.clone()).collect_vec();
+            let (all, near) = (known.join(", "), suggestion(unknown, known));
+            bail!("package {:?} has no channel {unknown:?}, only {all}{near}", self.package);
+        }
+        let default = package.channel(&package.default_channel).filter(|channel| {
+            let parsed = olm_resolve::Package::new("", package);
+            let mut fitting =
+                parsed.releases().filter(|it| range.is_none_or(|range| range.contains(it.version.number())));
+            // `spec.source.catalog.channels` takes only DNS names, which a catalog's channels need not be.
+            channel.name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.'))
+                && fitting.any(|release| channel.entries.iter().any(|entry| entry.name == release.name))
+        });
+        Ok(match default {
+            Some(channel) if self.channels.is_empty() => vec![channel.name.clone()],
+            _ => self.channels.clone(),
+        })
+    }
+
+    /// The setting that makes the operator watch what was asked for.
+    fn watching(&self, modes: Option<InstallModes>, namespace: &str) -> Result<Map<String, Value>> {
+        let setting = |key: &str, value| Map::from_iter([(key.to_owned(), value)]);
+        let refusal = |what: &str| {
+            format!(
+                "{} cannot watch {what}; `kubectl operator describe` lists its install modes",
+                self.package
+            )
+        };
+        let configured = self.config.keys().any(|key| key.starts_with("watchNamespace"));
+        Ok(match (self.watch.as_slice(), modes) {
+            ([], Some(modes)) if !configured => modes.default_config(namespace).with_context(|| {
+                format!(
+                    "{} can only watch namespaces other than its own: name one with --watch-namespace",
+                    self.package
+                )
+            })?,
+            ([], _) => Map::new(),
+            ([one], Some(modes)) => {
+                modes.config_to_watch(one, namespace).with_context(|| refusal(&format!("just {one:?}")))?
+            }
+            ([one], None) => setting("watchNamespace", json!(one)),
+            (many, _) => {
+                ensure!(modes.is_none_or(|modes| modes.multi), refusal("a list of namespaces"));
+                setting("watchNamespaces", json!(many))
+            }
+        })
+    }
+}
+
+fn inline(settings: Map<String, Value>) -> Option<Config> {
+    (!settings.is_empty()).then(|| Config { inline: Some(settings), ..Config::default() })
+}
+
+impl Cluster {
+    /// The complete resource for a request. It fails if the controller could choose no version for it.
+    pub async fn prepare(&self, request: &InstallRequest, world: &World) -> Result<ClusterExtension> {
+        let range = request.version.as_deref().map(str::parse::<SpecRange>).transpose()?;
+        let scope = Scope { catalog: request.catalog.clone(), ..Scope::default() };
+        let found = self.find_package(&request.package, &scope).await?;
+        let channels = request.channels_in(&found[0].1, range.as_ref())?;
+        let mut extension = InstallRequest { channels, ..request.clone() }.resource()?;
+        if let Some(existing) =
+            world.members.get(&extension.name_any()).filter(|_| request.namespace.is_none())
+        {
+            extension.spec.namespace.clone_from(&existing.extension.spec.namespace);
+        }
+        let release = self.choose(&extension, world).await?.release;
+
+        let source = found.iter().find(|(catalog, _)| catalog.metadata.name == release.catalog);
+        let listed = source.and_then(|(_, package)| package.bundle(&release.name)?.prerequisites().ok());
+        let modes = match listed.map(|it| it.install_modes).filter(|modes| !modes.is_empty()) {
+            Some(modes) => {
+                Some(InstallModes::named(|name| modes.iter().any(|it| it.supported && it.kind == name)))
+            }
+            // The cluster may reach a registry that this machine can't, so that is no reason to stop.
+            None => self.bundle(&release.image).await.ok().map(|bundle| bundle.install_modes()),
+        };
+        let mut settings = request.config.clone();
+        settings.extend(request.watching(modes, &extension.spec.namespace)?);
+        extension.spec.config = inline(settings);
+        Ok(extension)
+    }
+}

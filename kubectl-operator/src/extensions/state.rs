@@ -1,0 +1,97 @@
+//! An extension at a glance, and its Events.
+
+use anyhow::Result;
+use k8s_openapi::api::core::v1;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use kube::ResourceExt;
+use kube::api::ListParams;
+use olm_api::conditions::{self, PROGRESSING, READY};
+use olm_api::{ClusterExtension, keys};
+use serde::Serialize;
+
+use crate::cluster::Cluster;
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct State {
+    pub name: String,
+    pub package: String,
+    pub version: Option<String>,
+    /// The version or range that the spec asks for.
+    pub requested: Option<String>,
+    pub channels: Vec<String>,
+    pub catalog: Option<String>,
+    /// False while the status is about an earlier spec.
+    pub ready: bool,
+    /// Whether it exists only because others need it.
+    pub automatic: bool,
+    /// The version that is held back.
+    pub upgrade: Option<String>,
+    /// One word: `Running`, `Paused`, `Uninstalling`, or the reason of the condition that is amiss.
+    pub status: String,
+    /// What it is waiting for or failing at.
+    pub problem: Option<String>,
+    pub resource: ClusterExtension,
+}
+
+impl From<ClusterExtension> for State {
+    fn from(resource: ClusterExtension) -> Self {
+        let (status, filter) =
+            (resource.status.clone().unwrap_or_default(), resource.spec.source.catalog.as_ref());
+        let current = Some(status.observed_generation) == resource.metadata.generation;
+        let failing = conditions::find(&status.conditions, PROGRESSING)
+            .filter(|it| it.reason == "Retrying" || it.status == "False");
+        let amiss = failing.or(conditions::find(&status.conditions, READY).filter(|it| it.status != "True"));
+        let (word, problem) = match amiss {
+            _ if resource.metadata.deletion_timestamp.is_some() => {
+                ("Uninstalling", amiss.map(|it| it.message.clone()))
+            }
+            _ if resource.spec.paused => ("Paused", None),
+            _ if !current => ("Pending", Some("the controller has not seen the latest change yet".into())),
+            Some(condition) => (condition.reason.as_str(), Some(condition.message.clone())),
+            None => ("Running", None),
+        };
+        Self {
+            name: resource.name_any(),
+            package: resource.spec.package().to_owned(),
+            version: status.install.as_ref().map(|it| match &it.bundle.release {
+                Some(release) => format!("{}+{release}", it.bundle.version),
+                None => it.bundle.version.clone(),
+            }),
+            requested: filter.and_then(|it| it.version.clone()),
+            channels: filter.map(|it| it.channels.clone()).unwrap_or_default(),
+            catalog: status.install.as_ref().and_then(|it| it.catalog.clone()),
+            ready: current && conditions::is_true(&status.conditions, READY),
+            automatic: resource.labels().contains_key(keys::AUTOMATIC),
+            upgrade: status.available_upgrade.as_ref().map(|offer| offer.version.clone()),
+            status: word.to_owned(),
+            problem,
+            resource,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Event {
+    pub time: Option<Time>,
+    pub warning: bool,
+    pub reason: String,
+    pub message: String,
+}
+
+impl Cluster {
+    /// Oldest first. Kubernetes keeps the Events of cluster-scoped objects in the namespace `default`.
+    pub async fn events(&self, extension: &ClusterExtension) -> Result<Vec<Event>> {
+        let about = format!("involvedObject.uid={}", extension.uid().unwrap_or_default());
+        let found = self.api::<v1::Event>().list(&ListParams::default().fields(&about)).await?;
+        let event = |it: v1::Event| Event {
+            time: it.event_time.map(|time| Time(time.0)).or(it.metadata.creation_timestamp),
+            warning: it.type_.as_deref() == Some("Warning"),
+            reason: it.reason.unwrap_or_default(),
+            message: it.message.unwrap_or_default(),
+        };
+        let mut events: Vec<_> = found.into_iter().map(event).collect();
+        events.sort_by(|a, b| a.time.cmp(&b.time));
+        Ok(events)
+    }
+}

@@ -1,0 +1,156 @@
+//! All that a catalog says about a package, for people.
+
+use std::cmp::Reverse;
+
+use anyhow::{Context, Result};
+use futures::TryStreamExt;
+use itertools::Itertools;
+use kube::ResourceExt;
+use olm_api::ClusterCatalog;
+use olm_catalog_client::MetasFilter;
+use olm_fbc::{Bundle, Constraint, DisplayMetadata, Gvk, Package, Rule, schema};
+use olm_resolve::Release;
+use serde::Serialize;
+
+use super::{Channel, Scope, suggestion};
+use crate::cluster::Cluster;
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Description {
+    pub name: String,
+    pub catalog: String,
+    /// Catalogs of equal or lower priority that have the package too.
+    pub also_in: Vec<String>,
+    pub default_channel: String,
+    pub deprecation: Option<String>,
+    pub channels: Vec<Channel>,
+    /// Newest first.
+    pub versions: Vec<Listed>,
+    /// The version that was asked for, or the newest of the channel.
+    pub shown: Listed,
+    /// What that version says about itself.
+    pub about: DisplayMetadata,
+}
+
+/// One version of a package.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Listed {
+    pub version: String,
+    pub bundle: String,
+    pub image: String,
+    pub provides: Vec<Gvk>,
+    /// Packages, APIs and constraints, in words.
+    pub requires: Vec<String>,
+    /// Empty if the catalog doesn't say.
+    pub install_modes: Vec<String>,
+    pub min_kube_version: Option<String>,
+    pub max_kube_version: Option<String>,
+    pub deprecation: Option<String>,
+}
+
+impl Listed {
+    pub fn new(package: &Package, bundle: &Bundle, release: &Release) -> Self {
+        let prerequisites = bundle.prerequisites().unwrap_or_default();
+        let packages = bundle.required_packages().unwrap_or_default().into_iter().map(Rule::Package);
+        let apis = bundle.required_apis().unwrap_or_default().into_iter().map(Rule::Gvk);
+        let constraints = bundle.constraints().unwrap_or_default().into_iter().map(|it| it.rule);
+        let labels = bundle.required_labels().unwrap_or_default().into_iter().map(|it| format!("label {it}"));
+        Self {
+            version: release.version.to_string(),
+            bundle: bundle.name.clone(),
+            image: bundle.image.clone(),
+            provides: bundle.provided_apis().unwrap_or_default(),
+            requires: packages
+                .chain(apis)
+                .chain(constraints)
+                .map(|rule| words(&rule))
+                .chain(labels)
+                .collect(),
+            install_modes: prerequisites
+                .install_modes
+                .into_iter()
+                .filter(|it| it.supported)
+                .map(|it| it.kind)
+                .collect(),
+            min_kube_version: prerequisites.min_kube_version,
+            max_kube_version: bundle.max_kube_version().unwrap_or_default(),
+            deprecation: package.deprecation(schema::BUNDLE, &bundle.name).map(str::to_owned),
+        }
+    }
+}
+
+fn words(rule: &Rule) -> String {
+    let list = |parts: &[Constraint]| parts.iter().map(|part| words(&part.rule)).join(", ");
+    match rule {
+        Rule::Package(it) => format!("package {} {}", it.package_name, it.version_range),
+        Rule::Gvk(it) => format!("API {}/{} {}", it.group, it.version, it.kind),
+        Rule::Cel(expression) => format!("a bundle where {expression}"),
+        Rule::All(parts) => format!("all of ({})", list(parts)),
+        Rule::Any(parts) => format!("one of ({})", list(parts)),
+        Rule::Not(parts) => format!("none of ({})", list(parts)),
+    }
+}
+
+impl Cluster {
+    /// Describes a package at one version: by default, the newest of `channel` or of the default channel.
+    pub async fn describe(
+        &self,
+        name: &str,
+        scope: &Scope,
+        channel: Option<&str>,
+        version: Option<&str>,
+    ) -> Result<Description> {
+        let mut found = self.find_package(name, scope).await?;
+        let (catalog, package) = found.remove(0);
+        let parsed = olm_resolve::Package::new(&catalog.name_any(), &package);
+        let releases = parsed.releases().sorted_by_key(|release| Reverse(&release.version)).collect_vec();
+        let by_name = releases.iter().map(|release| (release.name.as_str(), &release.version)).collect();
+        let channels = package.channels.iter().map(|source| Channel::new(&package, source, &by_name));
+        let channels = channels.sorted_by(|a, b| a.name.cmp(&b.name)).collect_vec();
+        let listed = |release: &&std::sync::Arc<Release>| {
+            Some(Listed::new(&package, package.bundle(&release.name)?, release))
+        };
+        let versions = releases.iter().filter_map(listed).collect_vec();
+
+        let preferred = channels.iter().find(|it| it.name == channel.unwrap_or(&package.default_channel));
+        if let Some(channel) = channel {
+            let near = || suggestion(channel, channels.iter().map(|it| it.name.clone()));
+            preferred.with_context(|| format!("package {name:?} has no channel {channel:?}{}", near()))?;
+        }
+        let wanted = version
+            .map(|it| it.trim_start_matches('v'))
+            .or(preferred.and_then(|it| Some(it.versions.first()?.as_str())));
+        let shown = versions.iter().find(|it| wanted.is_none_or(|wanted| it.version == wanted));
+        let shown = shown.with_context(|| {
+            format!("package {name:?} has no version {}", wanted.unwrap_or("that can be read"))
+        })?;
+        Ok(Description {
+            name: name.to_owned(),
+            catalog: catalog.name_any(),
+            also_in: found.iter().map(|(other, _)| other.name_any()).collect(),
+            default_channel: package.default_channel.clone(),
+            deprecation: package.deprecation(schema::PACKAGE, name).map(str::to_owned),
+            about: self.about(&catalog, name, &shown.bundle).await?,
+            shown: shown.clone(),
+            channels,
+            versions,
+        })
+    }
+
+    /// The bundle's own words or, if it has none, its package's.
+    async fn about(&self, catalog: &ClusterCatalog, package: &str, bundle: &str) -> Result<DisplayMetadata> {
+        let read = async |schema, owner, name| {
+            let filter = MetasFilter { schema: Some(schema), package: owner, name: Some(name) };
+            let lines: Vec<_> = self.catalogd.metas(catalog, filter).await?.try_collect().await?;
+            anyhow::Ok(Package::from_lines(package, &lines.concat())?)
+        };
+        let blob = read(schema::BUNDLE, Some(package), bundle).await?;
+        let mut about = blob.bundle(bundle).and_then(Bundle::display).unwrap_or_default();
+        if about.description.is_empty() {
+            about.description = read(schema::PACKAGE, None, package).await?.description;
+        }
+        Ok(about)
+    }
+}
