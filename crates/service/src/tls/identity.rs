@@ -45,6 +45,11 @@ impl Identity {
         *self.0.write() = parse(chain, key).map_err(Error::Tls)?;
         Ok(())
     }
+
+    /// The certificates that are being shown, the server's own first.
+    pub fn chain(&self) -> Vec<CertificateDer<'static>> {
+        self.0.read().cert.clone()
+    }
 }
 
 impl ResolvesServerCert for Identity {

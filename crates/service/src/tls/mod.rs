@@ -1,8 +1,10 @@
 //! TLS settings: which protocol a server speaks, and which certificate it shows.
 
 mod identity;
+mod issuer;
 mod profile;
 
 pub use identity::Identity;
 pub(crate) use identity::parse as parse_pair;
+pub use issuer::{Issuer, IssuerFlags};
 pub use profile::{Profile, ProfileFlags};
