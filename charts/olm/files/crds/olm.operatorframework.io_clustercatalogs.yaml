@@ -247,6 +247,28 @@ spec:
                       rule: isURL(self)
                     - message: scheme must be either http or https
                       rule: "!isURL(self) || url(self).getScheme() in ['http', 'https']"
+                  external:
+                    description: The addresses outside the cluster, each the equivalent of base.
+                    items:
+                      description: An address of a catalog outside the cluster.
+                      properties:
+                        type:
+                          description: What leads there.
+                          enum:
+                          - Ingress
+                          - Gateway
+                          - Route
+                          - LoadBalancer
+                          - NodePort
+                          type: string
+                        url:
+                          description: Append /api/v1/all for the whole catalog.
+                          type: string
+                      required:
+                      - type
+                      - url
+                      type: object
+                    type: array
                 required:
                 - base
                 type: object
