@@ -56,7 +56,12 @@ impl Live {
         let defines_apis = kind.is(&kinds::CRD) || kind.is(&kinds::API_SERVICE);
         let config = match defines_apis {
             true => watcher::Config::default().page_size(if kind.is(&kinds::CRD) { 16 } else { 500 }),
-            false => watcher::Config::default().page_size(100).labels(keys::OWNER_NAME),
+            // The Secrets that hold revisions have the owner label too, and are large.
+            false => watcher::Config::default().page_size(100).labels(&format!(
+                "{},!{}",
+                keys::OWNER_NAME,
+                keys::REVISION_NAME
+            )),
         };
         let apis_changed = defines_apis.then(|| self.apis_changed.clone());
 

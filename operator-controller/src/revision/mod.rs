@@ -87,7 +87,11 @@ async fn converge(context: &Context, family: &Family, memories: &mut Memories) -
     }
     for set in family.sets.iter().rev().filter(|set| !set.is_active()) {
         if !retire(context, family, set, memories).await? {
-            return Ok(next.or(Next::Retry(Duration::from_secs(5))));
+            next = next.or(Next::Retry(Duration::from_secs(5)));
+            // In an uninstall, a later revision may hold the server that this one's webhooks still need.
+            if family.active().next().is_none() {
+                break;
+            }
         }
     }
     Ok(next)

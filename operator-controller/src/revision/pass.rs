@@ -34,7 +34,11 @@ impl Memory {
     pub fn time_to_renewal(&self) -> Option<Duration> {
         let due = self.certificates.values().map(|issued| issued.until).min()?;
         // Timers stand still while a machine is suspended, and certificates don't.
-        Some(due.duration_since(SystemTime::now()).unwrap_or_default().min(Duration::from_secs(3600)))
+        Some(
+            due.duration_since(SystemTime::now())
+                .unwrap_or_default()
+                .clamp(Duration::from_secs(1), Duration::from_secs(3600)),
+        )
     }
 }
 
