@@ -137,7 +137,7 @@ impl Publisher {
             let wanted = json!({
                 "apiVersion": "v1",
                 "kind": "ConfigMap",
-                "metadata": {"labels": {"app.kubernetes.io/part-of": "olm"}},
+                "metadata": {"name": name, "labels": {"app.kubernetes.io/part-of": "olm"}},
                 "data": {CA_CRT: pem},
             });
             self.config_maps

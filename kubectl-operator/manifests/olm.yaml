@@ -1802,9 +1802,10 @@ rules:
   # By name, so that it cannot take the controller's lease.
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [catalogd-operator-lock], verbs: [get, list, watch, update]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
-  - {apiGroups: [""], resources: [configmaps], resourceNames: [olmv1-ca], verbs: [get, list, watch, create, patch]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [olmv1-ca], verbs: [create, patch]}
   - {apiGroups: [""], resources: [secrets], resourceNames: [catalogd-tls], verbs: [get, list, watch, update]}
-  # Pull secrets.
+  # Catalogs in ConfigMaps, and pull secrets.
+  - {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [serviceaccounts], resourceNames: [catalogd-controller-manager], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [secrets], verbs: [get, list, watch]}
   # To learn its external addresses.
@@ -2123,6 +2124,32 @@ spec:
       message: spec.serviceAccount is deprecated and ignored. Remove it, or use spec.actAs to install with an account's rights.
 ---
 # Source: olm/templates/policies.yaml
+# RBAC cannot grant one field, and whoever chooses a webhook's rules can change any object in the cluster.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: catalogd-webhook-scope
+  labels:
+    app.kubernetes.io/part-of: olm
+    app.kubernetes.io/name: catalogd
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [admissionregistration.k8s.io]
+        apiVersions: ["*"]
+        resources: [mutatingwebhookconfigurations]
+        resourceNames: [catalogd-mutating-webhook-configuration]
+        operations: [UPDATE]
+  matchConditions:
+    - name: catalogd
+      expression: request.userInfo.username == 'system:serviceaccount:olmv1-system:catalogd-controller-manager'
+  validations:
+    - expression: object.webhooks.map(hook, hook.rules) == oldObject.webhooks.map(hook, hook.rules)
+      message: catalogd may not change what its webhook is called for
+      reason: Forbidden
+---
+# Source: olm/templates/policies.yaml
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
@@ -2133,3 +2160,15 @@ metadata:
 spec:
   policyName: clusterextension-serviceaccount-deprecated
   validationActions: [Warn]
+---
+# Source: olm/templates/policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: catalogd-webhook-scope
+  labels:
+    app.kubernetes.io/part-of: olm
+    app.kubernetes.io/name: catalogd
+spec:
+  policyName: catalogd-webhook-scope
+  validationActions: [Deny]

@@ -38,11 +38,12 @@ rules:
   # By name, so that it cannot take the controller's lease.
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [catalogd-operator-lock], verbs: [get, list, watch, update]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
-  - {apiGroups: [""], resources: [configmaps], resourceNames: [olmv1-ca], verbs: [get, list, watch, create, patch]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [olmv1-ca], verbs: [create, patch]}
   {{- if eq .Values.certificates.provider "built-in" }}
   - {apiGroups: [""], resources: [secrets], resourceNames: [catalogd-tls], verbs: [get, list, watch, update]}
   {{- end }}
-  # Pull secrets.
+  # Catalogs in ConfigMaps, and pull secrets.
+  - {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [serviceaccounts], resourceNames: [{{ $account }}], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [secrets], verbs: [get, list, watch]}
   # To learn its external addresses.

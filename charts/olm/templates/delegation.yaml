@@ -19,11 +19,11 @@ spec:
     - name: former
       expression: "oldObject == null ? variables.account : oldObject.spec.?actAs.?serviceAccount.orValue('')"
     - name: accounts
-      expression: authorizer.group('').resource('serviceaccounts').namespace(object.spec.__namespace__)
+      expression: authorizer.group('').resource('serviceaccounts').namespace(object.spec['namespace'])
   # Each expression makes one check at most, which is all that its cost limit is sure to allow.
   validations:
     - expression: variables.account == '' || variables.accounts.name(variables.account).check('impersonate').allowed()
-      messageExpression: "'spec.actAs needs the right to impersonate the ServiceAccount ' + object.spec.__namespace__ + '/' + variables.account"
+      messageExpression: "'spec.actAs needs the right to impersonate the ServiceAccount ' + object.spec['namespace'] + '/' + variables.account"
       reason: Forbidden
     - expression: variables.account != '' || {{ $administer }}
       message: an extension without spec.actAs is installed as cluster-admin, which needs the verb "administer" on clusterextensions
