@@ -12,6 +12,7 @@ mod lifecycle;
 mod object_sets;
 mod permissions;
 mod restore;
+mod scenarios;
 mod takeover;
 mod uninstall;
 mod upgrade_control;
