@@ -6,8 +6,9 @@ use std::{
     sync::OnceLock,
 };
 
-/// The programs that a cluster and a registry need.
-pub const REQUIRED: [&str; 5] = ["etcd", "kube-apiserver", "kube-controller-manager", "kubectl", "crane"];
+/// The programs that a cluster, a registry and the chart need.
+pub const REQUIRED: [&str; 6] =
+    ["etcd", "kube-apiserver", "kube-controller-manager", "kubectl", "crane", "helm"];
 
 /// The root of the repository.
 pub fn repository() -> &'static Path {

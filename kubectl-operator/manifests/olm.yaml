@@ -211,6 +211,28 @@ spec:
                 - Available
                 - Unavailable
                 type: string
+              packages:
+                description: Serves only some of the catalog's packages.
+                properties:
+                  exclude:
+                    description: These packages are not served, even if they are included.
+                    items:
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                    maxItems: 4096
+                    type: array
+                  include:
+                    description: Only these packages are served. Without it, all are.
+                      Dependencies are not added for you.
+                    items:
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                    maxItems: 4096
+                    minItems: 1
+                    type: array
+                type: object
               priority:
                 default: 0
                 description: |-
@@ -223,8 +245,55 @@ spec:
               source:
                 description: Where the catalog's content comes from.
                 properties:
+                  configMap:
+                    description: A ConfigMap whose keys are the catalog's files. Required
+                      when type is ConfigMap.
+                    properties:
+                      name:
+                        description: The name of a ConfigMap in the system namespace.
+                          Changes to it are served at once.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                        type: string
+                    required:
+                    - name
+                    type: object
+                  http:
+                    description: A catalog file or tarball to download. Required when
+                      type is HTTP.
+                    properties:
+                      checksum:
+                        description: The SHA-256 that the download must have, as sha256:<hex>.
+                        maxLength: 71
+                        pattern: ^sha256:[0-9a-f]{64}$
+                        type: string
+                      pollIntervalMinutes:
+                        description: |-
+                          Minutes between conditional requests. Without it, the URL is asked only when the spec changes or
+                          catalogd starts. Forbidden with a checksum.
+                        format: int64
+                        minimum: 1
+                        type: integer
+                      url:
+                        description: |-
+                          The URL of one JSON or YAML file, or of a tarball of them. Either may be compressed with gzip or zstd.
+                          Link-local addresses are refused.
+                        maxLength: 2048
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be an http or https URL, without a user name
+                            or password
+                          rule: self.matches(r'^https?://[^/?#@]+([/?#]|$)')
+                    required:
+                    - url
+                    type: object
+                    x-kubernetes-validations:
+                    - message: cannot specify pollIntervalMinutes together with a
+                        checksum
+                      rule: '!has(self.checksum) || !has(self.pollIntervalMinutes)'
                   image:
-                    description: The catalog image. Required when type is Image.
+                    description: The catalog image or OCI artifact. Required when
+                      type is Image.
                     properties:
                       pollIntervalMinutes:
                         description: |-
@@ -233,6 +302,12 @@ spec:
                         format: int64
                         minimum: 1
                         type: integer
+                      pullSecret:
+                        description: The name of a pull secret in the system namespace,
+                          for this image and for the catalog's bundles.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                        type: string
                       ref:
                         description: |-
                           The image, with its registry and a tag or a digest: quay.io/operatorhubio/catalog:latest, or
@@ -272,9 +347,11 @@ spec:
                         image
                       rule: self.ref.find('(@.*:)') == '' || !has(self.pollIntervalMinutes)
                   type:
-                    description: 'The kind of source: Image.'
+                    description: 'The kind of source: Image, HTTP or ConfigMap.'
                     enum:
                     - Image
+                    - HTTP
+                    - ConfigMap
                     type: string
                 required:
                 - type
@@ -282,9 +359,35 @@ spec:
                 x-kubernetes-validations:
                 - message: image is required when type is Image, and forbidden otherwise
                   rule: (has(self.type) && self.type == 'Image') == has(self.image)
+                - message: http is required when type is HTTP, and forbidden otherwise
+                  rule: (has(self.type) && self.type == 'HTTP') == has(self.http)
+                - message: configMap is required when type is ConfigMap, and forbidden
+                    otherwise
+                  rule: (has(self.type) && self.type == 'ConfigMap') == has(self.configMap)
+              verify:
+                description: |-
+                  Requires a cosign signature on the catalog's image, and on the image of each bundle that is installed
+                  from it.
+                properties:
+                  publicKeys:
+                    description: Public keys in PEM, as in cosign.pub. A signature
+                      by any one of them is enough.
+                    items:
+                      maxLength: 4096
+                      pattern: '-----BEGIN PUBLIC KEY-----'
+                      type: string
+                    maxItems: 16
+                    minItems: 1
+                    type: array
+                required:
+                - publicKeys
+                type: object
             required:
             - source
             type: object
+            x-kubernetes-validations:
+            - message: a download has no signature, so verify needs source.http.checksum
+              rule: '!has(self.verify) || !has(self.source.http) || has(self.source.http.checksum)'
           status:
             default:
               observedGeneration: -1
@@ -363,6 +466,14 @@ spec:
               resolvedSource:
                 description: The exact source of the content being served.
                 properties:
+                  digest:
+                    description: The SHA-256 of the download or of the ConfigMap's
+                      data, for those types.
+                    type: string
+                  filteredWith:
+                    description: A digest of the spec.packages that was applied, if
+                      any.
+                    type: string
                   image:
                     description: The image, when type is Image.
                     properties:
@@ -404,6 +515,12 @@ spec:
                     description: The kind of source.
                     enum:
                     - Image
+                    - HTTP
+                    - ConfigMap
+                    type: string
+                  verifiedWith:
+                    description: A digest of the keys and the policy that the image's
+                      signature satisfied, if one was required.
                     type: string
                 required:
                 - type
@@ -738,6 +855,125 @@ spec:
               source:
                 description: What to install.
                 properties:
+                  bundle:
+                    description: One registry+v1 bundle, without a catalog. Required
+                      when sourceType is Bundle.
+                    properties:
+                      archive:
+                        description: The content as a tarball in the cluster, for
+                          when there is no registry.
+                        properties:
+                          digest:
+                            description: |-
+                              The SHA-256 of the pieces together, as sha256:<hex>. Whoever can only write the pieces can therefore not
+                              change what is installed.
+                            maxLength: 71
+                            pattern: ^sha256:[0-9a-f]{64}$
+                            type: string
+                          kind:
+                            description: 'What holds the pieces: ConfigMap or Secret.'
+                            enum:
+                            - Secret
+                            - ConfigMap
+                            type: string
+                          names:
+                            description: The objects, in order. Each has its piece
+                              under the key "chunk".
+                            items:
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                              type: string
+                            maxItems: 64
+                            minItems: 1
+                            type: array
+                        required:
+                        - digest
+                        - kind
+                        - names
+                        type: object
+                      image:
+                        description: The image or OCI artifact that holds the content.
+                        properties:
+                          pullSecret:
+                            description: The name of a pull secret in the extension's
+                              namespace. It is read with the rights of actAs.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                            type: string
+                          ref:
+                            description: |-
+                              The image, with its registry and a tag or a digest. A tag is looked up when the source changes, and
+                              is not followed afterwards.
+                            maxLength: 1000
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must start with a valid domain
+                              rule: self.matches(r'^[a-zA-Z0-9]([a-zA-Z0-9-]*[a-zA-Z0-9])?(\.[a-zA-Z0-9]([a-zA-Z0-9-]*[a-zA-Z0-9])?)*(:[0-9]+)?\b')
+                            - message: a valid name is required after the domain,
+                                in lowercase letters and digits
+                              rule: self.matches(r'/[a-z0-9]')
+                            - message: must end with a digest or a tag
+                              rule: self.contains(':')
+                            - message: 'tag is invalid: it must not be more than 127
+                                characters'
+                              rule: self.find('@.*:') != '' || !self.contains(':')
+                                || self.find(':.*$').size() <= 128
+                            - message: 'tag is invalid: it must be letters, digits
+                                and underscores, then also periods and hyphens'
+                              rule: self.find('@.*:') != '' || !self.contains(':')
+                                || self.matches(r':\w[\w.-]*$')
+                            - message: 'digest algorithm is not valid: it must be
+                                a name such as sha256'
+                              rule: self.find('@.*:') == '' || self.matches('@[A-Za-z][A-Za-z0-9]*([-_+.][A-Za-z][A-Za-z0-9]*)*:')
+                            - message: 'digest is not valid: the encoded string must
+                                be at least 32 characters'
+                              rule: self.find('@.*:') == '' || self.find(':.*$').size()
+                                > 32
+                            - message: 'digest is not valid: the encoded string must
+                                only contain hex characters'
+                              rule: self.find('@.*:') == '' || self.matches(':[0-9A-Fa-f]*$')
+                        required:
+                        - ref
+                        type: object
+                      packageName:
+                        description: |-
+                          The package that is installed, which owns the objects and which other extensions can depend on. A bundle
+                          must belong to it. Immutable.
+                        maxLength: 253
+                        type: string
+                        x-kubernetes-validations:
+                        - message: 'packageName must be a valid DNS1123 subdomain:
+                            lowercase letters, digits, inner hyphens and periods'
+                          rule: self.matches(r'^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                      verify:
+                        description: Requires a cosign signature on the image.
+                        properties:
+                          publicKeys:
+                            description: Public keys in PEM, as in cosign.pub. A signature
+                              by any one of them is enough.
+                            items:
+                              maxLength: 4096
+                              pattern: '-----BEGIN PUBLIC KEY-----'
+                              type: string
+                            maxItems: 16
+                            minItems: 1
+                            type: array
+                        required:
+                        - publicKeys
+                        type: object
+                      version:
+                        description: 'For manifests only: the semantic version to
+                          report, 0.0.0 by default.'
+                        maxLength: 64
+                        type: string
+                    required:
+                    - packageName
+                    type: object
+                    x-kubernetes-validations:
+                    - message: exactly one of image and archive is required
+                      rule: has(self.image) != has(self.archive)
+                    - message: only an image can be verified
+                      rule: '!has(self.verify) || has(self.image)'
                   catalog:
                     description: The package to find in the cluster's catalogs. Required
                       when sourceType is Catalog.
@@ -831,10 +1067,131 @@ spec:
                     required:
                     - packageName
                     type: object
+                  manifests:
+                    description: Plain Kubernetes manifests. Required when sourceType
+                      is Manifests.
+                    properties:
+                      archive:
+                        description: The content as a tarball in the cluster, for
+                          when there is no registry.
+                        properties:
+                          digest:
+                            description: |-
+                              The SHA-256 of the pieces together, as sha256:<hex>. Whoever can only write the pieces can therefore not
+                              change what is installed.
+                            maxLength: 71
+                            pattern: ^sha256:[0-9a-f]{64}$
+                            type: string
+                          kind:
+                            description: 'What holds the pieces: ConfigMap or Secret.'
+                            enum:
+                            - Secret
+                            - ConfigMap
+                            type: string
+                          names:
+                            description: The objects, in order. Each has its piece
+                              under the key "chunk".
+                            items:
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                              type: string
+                            maxItems: 64
+                            minItems: 1
+                            type: array
+                        required:
+                        - digest
+                        - kind
+                        - names
+                        type: object
+                      image:
+                        description: The image or OCI artifact that holds the content.
+                        properties:
+                          pullSecret:
+                            description: The name of a pull secret in the extension's
+                              namespace. It is read with the rights of actAs.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                            type: string
+                          ref:
+                            description: |-
+                              The image, with its registry and a tag or a digest. A tag is looked up when the source changes, and
+                              is not followed afterwards.
+                            maxLength: 1000
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must start with a valid domain
+                              rule: self.matches(r'^[a-zA-Z0-9]([a-zA-Z0-9-]*[a-zA-Z0-9])?(\.[a-zA-Z0-9]([a-zA-Z0-9-]*[a-zA-Z0-9])?)*(:[0-9]+)?\b')
+                            - message: a valid name is required after the domain,
+                                in lowercase letters and digits
+                              rule: self.matches(r'/[a-z0-9]')
+                            - message: must end with a digest or a tag
+                              rule: self.contains(':')
+                            - message: 'tag is invalid: it must not be more than 127
+                                characters'
+                              rule: self.find('@.*:') != '' || !self.contains(':')
+                                || self.find(':.*$').size() <= 128
+                            - message: 'tag is invalid: it must be letters, digits
+                                and underscores, then also periods and hyphens'
+                              rule: self.find('@.*:') != '' || !self.contains(':')
+                                || self.matches(r':\w[\w.-]*$')
+                            - message: 'digest algorithm is not valid: it must be
+                                a name such as sha256'
+                              rule: self.find('@.*:') == '' || self.matches('@[A-Za-z][A-Za-z0-9]*([-_+.][A-Za-z][A-Za-z0-9]*)*:')
+                            - message: 'digest is not valid: the encoded string must
+                                be at least 32 characters'
+                              rule: self.find('@.*:') == '' || self.find(':.*$').size()
+                                > 32
+                            - message: 'digest is not valid: the encoded string must
+                                only contain hex characters'
+                              rule: self.find('@.*:') == '' || self.matches(':[0-9A-Fa-f]*$')
+                        required:
+                        - ref
+                        type: object
+                      packageName:
+                        description: |-
+                          The package that is installed, which owns the objects and which other extensions can depend on. A bundle
+                          must belong to it. Immutable.
+                        maxLength: 253
+                        type: string
+                        x-kubernetes-validations:
+                        - message: 'packageName must be a valid DNS1123 subdomain:
+                            lowercase letters, digits, inner hyphens and periods'
+                          rule: self.matches(r'^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                      verify:
+                        description: Requires a cosign signature on the image.
+                        properties:
+                          publicKeys:
+                            description: Public keys in PEM, as in cosign.pub. A signature
+                              by any one of them is enough.
+                            items:
+                              maxLength: 4096
+                              pattern: '-----BEGIN PUBLIC KEY-----'
+                              type: string
+                            maxItems: 16
+                            minItems: 1
+                            type: array
+                        required:
+                        - publicKeys
+                        type: object
+                      version:
+                        description: 'For manifests only: the semantic version to
+                          report, 0.0.0 by default.'
+                        maxLength: 64
+                        type: string
+                    required:
+                    - packageName
+                    type: object
+                    x-kubernetes-validations:
+                    - message: exactly one of image and archive is required
+                      rule: has(self.image) != has(self.archive)
+                    - message: only an image can be verified
+                      rule: '!has(self.verify) || has(self.image)'
                   sourceType:
-                    description: 'The kind of source: Catalog.'
+                    description: 'The kind of source: Catalog, Bundle or Manifests.'
                     enum:
                     - Catalog
+                    - Bundle
+                    - Manifests
                     type: string
                 required:
                 - sourceType
@@ -844,6 +1201,21 @@ spec:
                     otherwise
                   rule: (has(self.sourceType) && self.sourceType == 'Catalog') ==
                     has(self.catalog)
+                - message: bundle is required when sourceType is Bundle, and forbidden
+                    otherwise
+                  rule: (has(self.sourceType) && self.sourceType == 'Bundle') == has(self.bundle)
+                - message: manifests is required when sourceType is Manifests, and
+                    forbidden otherwise
+                  rule: (has(self.sourceType) && self.sourceType == 'Manifests') ==
+                    has(self.manifests)
+                - message: 'a bundle has its own version: remove bundle.version'
+                  rule: '!has(self.bundle) || !has(self.bundle.version)'
+                - message: packageName is immutable
+                  rule: '(has(self.catalog) ? self.catalog.packageName : has(self.bundle)
+                    ? self.bundle.packageName : has(self.manifests) ? self.manifests.packageName
+                    : '''') == (has(oldSelf.catalog) ? oldSelf.catalog.packageName
+                    : has(oldSelf.bundle) ? oldSelf.bundle.packageName : has(oldSelf.manifests)
+                    ? oldSelf.manifests.packageName : '''')'
               uninstall:
                 description: What deleting this resource does to the extension's data.
                 properties:

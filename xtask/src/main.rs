@@ -3,6 +3,7 @@
 mod bench;
 mod cargo;
 mod demo;
+mod e2e;
 mod tools;
 
 use anyhow::Result;
@@ -20,10 +21,12 @@ enum Task {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         arguments: Vec<String>,
     },
+    /// Run the scenarios that need pods, on the cluster of $KUBECONFIG, where olm-rs must be installed
+    E2e(e2e::Options),
     /// Measure the release build beside standard tools
     #[command(subcommand)]
     Bench(bench::Part),
-    /// Install the missing ones of etcd, Kubernetes and crane, and print where each is
+    /// Install the missing ones of etcd, Kubernetes, crane and Helm, and print where each is
     Tools,
 }
 
@@ -31,6 +34,7 @@ fn main() -> Result<()> {
     match Task::parse() {
         Task::Demo(options) => demo::run(&options),
         Task::Test { arguments } => test(&arguments),
+        Task::E2e(options) => e2e::run(&options),
         Task::Bench(part) => bench::run(&part),
         Task::Tools => {
             tools::ensure().map(|found| found.iter().for_each(|tool| println!("{}", tool.display())))

@@ -1,4 +1,4 @@
-//! Installs etcd, Kubernetes and crane from conda-forge into the directory that it is given.
+//! Installs etcd, Kubernetes, crane and Helm from conda-forge into the directory that it is given.
 //!
 //! The programs are linked statically, so there is nothing to solve: each package is pinned by checksum.
 
@@ -22,7 +22,7 @@ struct Package {
     programs: &'static [&'static str],
 }
 
-const PACKAGES: [Package; 4] = [
+const PACKAGES: [Package; 5] = [
     Package {
         file: "etcd-3.4.16-ha8f183a_0.tar.bz2",
         sha256: "0ecaf7feef2caa0eb0d9f7fb5054c40a54d269167020ec870f8697617361e8a4",
@@ -42,6 +42,11 @@ const PACKAGES: [Package; 4] = [
         file: "crane-0.21.6-hfc2019e_0.conda",
         sha256: "9ea6c7b64f5599813539a0c28f8a1359efe8fc05ac32fdc30793e0d5927d6ae9",
         programs: &["crane"],
+    },
+    Package {
+        file: "kubernetes-helm-4.2.0-h519d9b9_0.conda",
+        sha256: "3ffe57d53a8e727ac8c896efad0c2cd334bda2aa9d79332a0b63beccbbff693b",
+        programs: &["helm"],
     },
 ];
 

@@ -1,0 +1,6 @@
+//! Scenarios that need running pods. `cargo xtask e2e` runs them; see docs/compatibility.md.
+
+mod catalogd;
+mod cluster;
+mod operator;
+mod scenarios;
