@@ -1,0 +1,127 @@
+//! `catalog validate`: opm's rules as errors, and what would trouble the catalog's users as warnings.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use itertools::Itertools;
+use olm_fbc::{Grammars, Outline, Place, Violation, schema};
+use olm_resolve::{CatalogRange, Package, Providers, Release};
+use serde_json::json;
+
+use super::content::Catalog;
+use super::source::Source;
+use super::{Report, count};
+use crate::registry::{Registries, runtime_reference};
+use crate::terminal::{self, Exit, note, out};
+
+pub const GRAMMARS: Grammars = Grammars {
+    range: |text| text.parse::<CatalogRange>().map(drop).map_err(|error| error.to_string()),
+    image: |text| runtime_reference(text).map(drop).map_err(|error| error.to_string()),
+};
+
+#[derive(Debug, clap::Args)]
+pub struct Validate {
+    /// A folder, a file, an image, or oci:DIR
+    catalog: Source,
+    /// Another catalog that its users have, and that may provide dependencies; may be repeated
+    #[arg(long, value_name = "CATALOG")]
+    with: Vec<Source>,
+    /// Fail on warnings too
+    #[arg(long)]
+    strict: bool,
+    /// The form of the output
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    output: Report,
+}
+
+impl Validate {
+    pub async fn run(self, registries: &Registries) -> Result<()> {
+        let (outline, errors) = errors(&self.catalog.open(registries).await?);
+        let mut others = Vec::new();
+        for source in &self.with {
+            others.extend(
+                source.open(registries).await?.outline()?.packages().map(|it| Package::new("other", &it)),
+            );
+        }
+        let (packages, mut warnings) = warnings(&outline, &others);
+        if packages == 0 && errors.is_empty() {
+            let place = Place { file: self.catalog.to_string().into(), line: 1 };
+            warnings.push(Violation { place, message: "the catalog has no packages".into() });
+        }
+        let findings = errors.iter().map(|it| ("error", it)).chain(warnings.iter().map(|it| ("warning", it)));
+        let findings = findings.sorted_by_key(|(_, finding)| &finding.place);
+        match self.output {
+            Report::Text => findings.for_each(|(severity, finding)| out!("{severity}: {finding}")),
+            Report::Json => {
+                let findings = findings.map(|(severity, Violation { place, message })| {
+                    json!({"severity": severity, "file": place.file, "line": place.line, "message": message})
+                });
+                terminal::print_json(&json!({"findings": findings.collect_vec()}))?;
+            }
+        }
+        let counts =
+            [count(packages, "package"), count(errors.len(), "error"), count(warnings.len(), "warning")];
+        note!("{}", counts.join(", "));
+        if errors.is_empty() && (warnings.is_empty() || !self.strict) {
+            Ok(())
+        } else {
+            Err(Exit::Findings.into())
+        }
+    }
+}
+
+/// What `opm validate` would refuse.
+pub fn errors(catalog: &Catalog) -> (Outline, Vec<Violation>) {
+    let (outline, mut errors) = catalog.survey();
+    errors.extend(outline.violations(GRAMMARS));
+    (outline, errors)
+}
+
+/// Also counts the packages.
+fn warnings(outline: &Outline, others: &[Package]) -> (usize, Vec<Violation>) {
+    let (mut packages, mut found) = (Vec::new(), Vec::new());
+    let mut warn = |package: &str, schema: &str, name: &str, what: String| {
+        let place = outline.place(package, schema, name).cloned();
+        found.extend(place.map(|place| Violation { place, message: format!("{schema} {name:?}: {what}") }));
+    };
+    for source in outline.packages() {
+        let package = Package::new("", &source);
+        for channel in &source.channels {
+            let members = package.channel(&channel.name);
+            let Some(newest) = members.last().copied() else { continue };
+            let dead_ends = package.dead_ends(&channel.name, members);
+            if !dead_ends.is_empty() {
+                let versions = dead_ends.iter().map(|release| &release.version).join(", ");
+                let what = format!(
+                    "no way forward from {versions} towards {newest}: let a newer entry replace or skip it"
+                );
+                warn(&source.name, schema::CHANNEL, &channel.name, what);
+            }
+        }
+        for bundle in source.bundles.iter().filter(|bundle| bundle.image.is_empty()) {
+            warn(
+                &source.name,
+                schema::BUNDLE,
+                &bundle.name,
+                "it cannot be installed without an image".into(),
+            );
+        }
+        packages.push(package);
+    }
+    // The versions of a package tend to lack the same thing, which is said once, at the newest.
+    let mut lacking: BTreeMap<_, Vec<&Release>> = BTreeMap::new();
+    for (release, why) in Providers::new(packages.iter().chain(others)).unsatisfiable() {
+        if release.catalog.as_deref() == Some("") {
+            lacking.entry((&release.package, why)).or_default().push(release);
+        }
+    }
+    for ((package, why), releases) in lacking {
+        let Some(newest) = releases.iter().max_by_key(|release| &release.version) else { continue };
+        let also = match releases.len() - 1 {
+            0 => String::new(),
+            older => format!("; the same goes for {}", count(older, "older bundle")),
+        };
+        warn(package, schema::BUNDLE, &newest.name, format!("it {why}{also}"));
+    }
+    (packages.len(), found)
+}
