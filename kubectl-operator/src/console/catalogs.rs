@@ -1,0 +1,176 @@
+//! The cluster's catalogs: their state, and adding, changing and removing one.
+
+use anyhow::{Context, Result};
+use askama::Template;
+use axum::extract::{Form, Query, State};
+use kube::ResourceExt;
+use olm_api::ClusterCatalog;
+use olm_api::catalog::{AvailabilityMode, ClusterCatalogStatus};
+use olm_api::conditions::{self, PROGRESSING};
+use serde::Deserialize;
+
+use super::Shared;
+use super::page::{Badge, Name, Named, Reply, given, go_to, show, show_refused};
+use super::rights::denial;
+use crate::cluster::{CatalogChange, Cluster, explain, is_serving};
+use crate::extensions;
+use crate::terminal::age;
+
+struct Row {
+    name: String,
+    source: String,
+    priority: i32,
+    state: Badge,
+    serving: bool,
+    problem: Option<String>,
+    unpacked: Option<String>,
+    status: ClusterCatalogStatus,
+    change_denial: Option<String>,
+    removal_denial: Option<String>,
+}
+
+impl Row {
+    async fn new(cluster: &Cluster, catalog: ClusterCatalog) -> Self {
+        let (name, status, spec) =
+            (catalog.name_any(), catalog.status.clone().unwrap_or_default(), &catalog.spec);
+        let failing = conditions::find(&status.conditions, PROGRESSING)
+            .filter(|it| matches!(it.reason.as_str(), "Retrying" | "Blocked"));
+        let serving = is_serving(&catalog);
+        let state = match failing {
+            _ if catalog.metadata.deletion_timestamp.is_some() => Badge::new("busy", "Removing"),
+            _ if spec.availability_mode == AvailabilityMode::Unavailable => {
+                Badge::new("plain", "Unavailable")
+            }
+            Some(_) if serving => Badge::new("warn", "Serving older content"),
+            Some(condition) => Badge::new("bad", &condition.reason),
+            None if serving => Badge::new("good", "Serving"),
+            None => Badge::new("busy", "Loading"),
+        };
+        let source = (spec.source.image.as_ref().map(|it| it.ref_.clone()))
+            .or(spec.source.http.as_ref().map(|it| it.url.clone()))
+            .or(spec.source.config_map.as_ref().map(|it| format!("ConfigMap {}", it.name)));
+        let (change_denial, removal_denial) = tokio::join!(
+            denial::<ClusterCatalog>(cluster, &["patch"], &name),
+            denial::<ClusterCatalog>(cluster, &["delete"], &name),
+        );
+        Self {
+            source: source.unwrap_or_default(),
+            priority: spec.priority,
+            problem: failing.map(|it| it.message.clone()),
+            unpacked: status.last_unpacked.as_ref().map(|time| age(Some(time))),
+            name,
+            state,
+            serving,
+            status,
+            change_denial,
+            removal_denial,
+        }
+    }
+}
+
+#[derive(Template)]
+#[template(path = "catalogs.html")]
+struct List {
+    rows: Vec<Row>,
+    denial: Option<String>,
+}
+
+pub async fn list(State(console): Shared) -> Reply {
+    let cluster = &console.cluster;
+    let rows: Vec<_> = cluster.catalogs("").await?.into_iter().map(|it| Row::new(cluster, it)).collect();
+    let (rows, denial) =
+        tokio::join!(futures::future::join_all(rows), denial::<ClusterCatalog>(cluster, &["create"], ""));
+    show(&List { rows, denial })
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Fields {
+    exists: bool,
+    name: String,
+    /// None for a catalog that doesn't come from an image.
+    image: Option<String>,
+    poll: String,
+    priority: String,
+    available: bool,
+}
+
+impl Fields {
+    fn of(catalog: &ClusterCatalog) -> Self {
+        let image = catalog.spec.source.image.as_ref();
+        Self {
+            exists: true,
+            name: catalog.name_any(),
+            image: image.map(|it| it.ref_.clone()),
+            poll: image.and_then(|it| it.poll_interval_minutes).map(|it| it.to_string()).unwrap_or_default(),
+            priority: catalog.spec.priority.to_string(),
+            available: catalog.spec.availability_mode != AvailabilityMode::Unavailable,
+        }
+    }
+
+    async fn save(&self, cluster: &Cluster) -> Result<ClusterCatalog> {
+        let name = Name::try_from(self.name.trim().to_owned())?;
+        let image = self.image.as_ref().map(|it| it.trim().to_owned());
+        image.as_deref().map(str::parse::<olm_image::ImageRef>).transpose()?;
+        let poll = given(&self.poll).map_or(Ok(0), |it| it.parse()).context("the poll interval")?;
+        let change = CatalogChange {
+            poll_minutes: image.is_some().then_some(poll),
+            image,
+            priority: Some(given(&self.priority).map_or(Ok(0), |it| it.parse()).context("the priority")?),
+            available: Some(self.available),
+            ..CatalogChange::default()
+        };
+        match self.exists {
+            true => cluster.update_catalog(&name, &change).await,
+            false => cluster.add_catalog(&change.resource(&name)?).await,
+        }
+    }
+}
+
+#[derive(Template)]
+#[template(path = "catalog.html")]
+struct Page {
+    fields: Fields,
+    error: Option<String>,
+}
+
+#[derive(Deserialize)]
+pub struct MaybeNamed {
+    name: Option<Name>,
+}
+
+pub async fn form(State(console): Shared, Query(MaybeNamed { name }): Query<MaybeNamed>) -> Reply {
+    let fields = match name {
+        Some(name) => Fields::of(&console.cluster.catalog(&name).await?),
+        None => Fields { image: Some(String::new()), available: true, ..Fields::default() },
+    };
+    show(&Page { fields, error: None })
+}
+
+pub async fn save(State(console): Shared, Form(fields): Form<Fields>) -> Reply {
+    match fields.save(&console.cluster).await {
+        Ok(_) => Ok(go_to("catalogs", &[])),
+        Err(error) => show_refused(&Page { fields, error: Some(explain(&error)) }),
+    }
+}
+
+#[derive(Template)]
+#[template(path = "remove-catalog.html")]
+struct Confirmation<'a> {
+    name: &'a str,
+    /// The extensions that were installed from it.
+    users: Vec<String>,
+}
+
+pub async fn confirm(State(console): Shared, Query(Named { name }): Query<Named>) -> Reply {
+    console.cluster.catalog(&name).await?;
+    let states =
+        console.cluster.extensions("").await.unwrap_or_default().into_iter().map(extensions::State::from);
+    let users = states.filter(|it| it.catalog.as_deref() == Some(&name)).map(|it| it.name).collect();
+    show(&Confirmation { name: &name, users })
+}
+
+pub async fn remove(State(console): Shared, Form(Named { name }): Form<Named>) -> Reply {
+    console.cluster.remove_catalog(&name).await?;
+    Ok(go_to("catalogs", &[]))
+}

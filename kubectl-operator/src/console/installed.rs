@@ -1,0 +1,207 @@
+//! The installed extensions: all at a glance, and each in full.
+
+use askama::Template;
+use axum::extract::{Form, Query, State};
+use itertools::Itertools;
+use kube::ResourceExt;
+use olm_api::ClusterExtension;
+use olm_api::conditions::Condition;
+use olm_api::extension::{Approval, AvailableUpgrade, ClusterExtensionStatus};
+use olm_bundle::Object;
+use olm_resolve::Hold;
+use serde::Deserialize;
+
+use super::Shared;
+use super::page::{Badge, Name, Named, Reply, go_to, link, show};
+use super::rights::denial;
+use crate::cluster::{explain, title};
+use crate::extensions::{self, Event, Operand, Revision, Standing};
+use crate::terminal::age;
+
+/// Of an extension's custom resources, so many are listed.
+const OPERANDS: usize = 100;
+
+struct Extension {
+    state: extensions::State,
+    status: ClusterExtensionStatus,
+}
+
+impl Extension {
+    fn new(resource: ClusterExtension) -> Self {
+        Self { status: resource.status.clone().unwrap_or_default(), state: resource.into() }
+    }
+
+    fn health(&self) -> Badge {
+        let tone = match self.state.status.as_str() {
+            "Running" => "good",
+            "Paused" => "plain",
+            "Pending" | "RollingOut" | "Uninstalling" => "busy",
+            _ => "bad",
+        };
+        Badge::new(tone, &self.state.status)
+    }
+
+    /// The upgrade that is held back, whatever for.
+    fn offer(&self) -> Option<&AvailableUpgrade> {
+        self.status.available_upgrade.as_ref().filter(|it| it.message != Hold::Cleared.to_string())
+    }
+
+    /// Where to approve that upgrade, if it lacks an approval.
+    fn approval(&self) -> Option<String> {
+        let (offer, policy) = (self.offer()?, self.state.resource.spec.upgrade.as_ref()?);
+        let lacks = policy.approval != Approval::Automatic
+            && policy.approved_version.as_ref() != Some(&offer.version);
+        let parameters = [("name", &*self.state.name), ("kind", "approve"), ("version", &offer.version)];
+        lacks.then(|| link("review-upgrade", &parameters))
+    }
+
+    fn age(&self) -> String {
+        age(self.state.resource.metadata.creation_timestamp.as_ref())
+    }
+}
+
+#[derive(Template)]
+#[template(path = "installed.html")]
+struct List {
+    extensions: Vec<Extension>,
+}
+
+impl List {
+    /// Tone, label and count.
+    fn tallies(&self) -> [(&'static str, &'static str, usize); 4] {
+        let count = |tone| self.extensions.iter().filter(|it| it.health().tone == tone).count();
+        [
+            ("good", "Running", count("good")),
+            ("busy", "In progress", count("busy")),
+            ("bad", "Failing", count("bad")),
+            ("warn", "Awaiting approval", self.extensions.iter().filter_map(Extension::approval).count()),
+        ]
+    }
+}
+
+pub async fn list(State(console): Shared) -> Reply {
+    show(&List {
+        extensions: console.cluster.extensions("").await?.into_iter().map(Extension::new).collect(),
+    })
+}
+
+/// Each part takes rights of its own, and the page is useful without it.
+type Part<T> = Result<Vec<T>, String>;
+
+#[derive(Template)]
+#[template(path = "extension.html")]
+struct One {
+    it: Extension,
+    revisions: Part<Revision>,
+    objects: Part<Object>,
+    operands: Part<Operand>,
+    events: Part<Event>,
+    change_denial: Option<String>,
+    removal_denial: Option<String>,
+}
+
+impl One {
+    fn facts(&self) -> Vec<(&'static str, String)> {
+        let (state, spec) = (&self.it.state, &self.it.state.resource.spec);
+        let approval = spec.upgrade.as_ref().map(|it| it.approval).unwrap_or_default();
+        let facts = [
+            ("Version", state.version.clone().unwrap_or_default()),
+            ("Requested", state.requested.clone().unwrap_or_default()),
+            ("Upgrade path", self.it.status.upgrade_path.join(" → ")),
+            ("Channel", state.channels.join(", ")),
+            ("Catalog", state.catalog.clone().unwrap_or_default()),
+            ("Namespace", spec.namespace.clone()),
+            ("Approval", format!("{approval:?}")),
+            ("Age", self.it.age()),
+        ];
+        facts.into_iter().filter(|(_, value)| !value.is_empty()).collect()
+    }
+
+    fn warnings(&self) -> Vec<String> {
+        let status = &self.it.status;
+        let failed = status.failed_upgrade.iter().map(|it| it.message.clone());
+        let missing = status.missing_permissions.iter().map(|it| format!("Missing permission: {it}"));
+        let omitted = status.omitted.iter().map(|it| format!("Left out: {it}"));
+        failed.chain(missing).chain(status.warnings.iter().cloned()).chain(omitted).collect()
+    }
+
+    /// Without those that only say that nothing is deprecated.
+    fn conditions(&self) -> Vec<&Condition> {
+        let all = self.it.status.conditions.iter();
+        all.filter(|it| !it.type_.ends_with("Deprecated") || it.status == "True").collect()
+    }
+
+    fn can_return_to(&self, revision: &Revision) -> bool {
+        let is_from_catalog = self.it.state.resource.spec.source.catalog.is_some();
+        let differs = self.it.state.version.as_ref() != Some(&revision.version);
+        is_from_catalog && differs && revision.standing == Standing::Superseded
+    }
+}
+
+fn standing(revision: &Revision) -> Badge {
+    let tone = match revision.standing {
+        Standing::Installed => "good",
+        Standing::RollingOut => "busy",
+        Standing::Failed => "bad",
+        Standing::Superseded | Standing::Abandoned => "plain",
+    };
+    Badge::new(tone, &format!("{:?}", revision.standing))
+}
+
+/// Kind and name.
+fn object_row(object: &Object) -> (String, String) {
+    let title = title(object);
+    title.splitn(2, ' ').map(str::to_owned).collect_tuple().unwrap_or_default()
+}
+
+/// The kind and the name, with its namespace, of the first few.
+pub fn operand_rows(operands: &[Operand]) -> Vec<(String, String)> {
+    let row = |Operand { resource, .. }: &Operand| {
+        let name = resource.namespace().into_iter().chain([resource.name_any()]).join("/");
+        (resource.types.clone().unwrap_or_default().kind, name)
+    };
+    let rest = operands.len().checked_sub(OPERANDS).filter(|rest| *rest > 0);
+    operands
+        .iter()
+        .take(OPERANDS)
+        .map(row)
+        .chain(rest.map(|it| ("…".into(), format!("and {it} more"))))
+        .collect()
+}
+
+fn part<T>(result: anyhow::Result<Vec<T>>) -> Part<T> {
+    result.map_err(|error| explain(&error))
+}
+
+pub async fn one(State(console): Shared, Query(Named { name }): Query<Named>) -> Reply {
+    let cluster = &console.cluster;
+    let extension = cluster.extension(&name).await?;
+    let (revisions, objects, operands, events, change_denial, removal_denial) = tokio::join!(
+        cluster.history(&name),
+        cluster.installed_objects(&name),
+        cluster.operands(&name, ""),
+        cluster.events(&extension),
+        denial::<ClusterExtension>(cluster, &["patch"], &name),
+        denial::<ClusterExtension>(cluster, &["patch", "delete"], &name),
+    );
+    show(&One {
+        it: Extension::new(extension),
+        revisions: part(revisions),
+        objects: part(objects),
+        operands: part(operands),
+        events: part(events),
+        change_denial,
+        removal_denial,
+    })
+}
+
+#[derive(Deserialize)]
+pub struct Pause {
+    name: Name,
+    paused: bool,
+}
+
+pub async fn pause(State(console): Shared, Form(Pause { name, paused }): Form<Pause>) -> Reply {
+    console.cluster.set_paused(&name, paused).await?;
+    Ok(go_to("extension", &[("name", &name)]))
+}

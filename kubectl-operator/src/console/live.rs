@@ -1,0 +1,97 @@
+//! What keeps pages current: the pulse that the script polls, and the progress of a change.
+
+use std::collections::HashMap;
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use askama::Template;
+use axum::Json;
+use axum::extract::{Query, State};
+use futures::{StreamExt, stream};
+use olm_api::{ClusterCatalog, ClusterExtension};
+use parking_lot::Mutex;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::Shared;
+use super::page::{Name, Reply, show};
+use crate::cluster::{Cluster, explain};
+use crate::extensions::{Outcome, Progress, Tracker};
+
+const PATIENCE: Duration = Duration::from_secs(5);
+
+pub struct Activity {
+    /// Grows whenever an extension or a catalog changes.
+    changes: Arc<AtomicU64>,
+    /// By extension and version. A tracker remembers how long a failure has lasted.
+    trackers: Mutex<HashMap<(String, Option<String>), Tracker>>,
+}
+
+impl Activity {
+    pub fn watch(cluster: &Cluster) -> Self {
+        let changes = Arc::new(AtomicU64::new(0));
+        let events =
+            stream::select(cluster.changes::<ClusterExtension>(), cluster.changes::<ClusterCatalog>());
+        let counter = changes.clone();
+        tokio::spawn(async move {
+            let mut events = pin!(events);
+            while events.next().await.is_some() {
+                counter.fetch_add(1, Ordering::Relaxed);
+            }
+        });
+        Self { changes, trackers: Mutex::default() }
+    }
+
+    /// Forgets how earlier changes to this extension went.
+    pub fn restart(&self, name: &str) {
+        self.trackers.lock().retain(|(tracked, _), _| tracked != name);
+    }
+}
+
+pub async fn pulse(State(console): Shared) -> Json<Value> {
+    let problem = match tokio::time::timeout(PATIENCE, console.cluster.client.apiserver_version()).await {
+        Ok(answer) => answer.err().map(|error| explain(&error.into())),
+        Err(_) => Some(format!("the API server gave no answer within {PATIENCE:?}")),
+    };
+    let changes = console.activity.changes.load(Ordering::Relaxed);
+    Json(json!({"server": console.cluster.server, "changes": changes, "problem": problem}))
+}
+
+#[derive(Deserialize)]
+pub struct Awaited {
+    name: Name,
+    version: Option<String>,
+}
+
+#[derive(Template)]
+#[template(path = "progress.html")]
+struct Page<'a> {
+    name: &'a str,
+    progress: Progress,
+}
+
+impl Page<'_> {
+    fn phases(&self) -> Vec<(&str, &'static str)> {
+        let Progress { phases, phase, outcome, .. } = &self.progress;
+        let class = |place: usize| match place.cmp(phase) {
+            std::cmp::Ordering::Less => "done",
+            std::cmp::Ordering::Equal if *outcome == Outcome::Failed => "stuck",
+            std::cmp::Ordering::Equal => "current",
+            std::cmp::Ordering::Greater => "ahead",
+        };
+        phases.iter().enumerate().map(|(place, name)| (name.as_str(), class(place))).collect()
+    }
+}
+
+pub async fn progress(State(console): Shared, Query(Awaited { name, version }): Query<Awaited>) -> Reply {
+    let (trackers, key) = (&console.activity.trackers, (name.to_string(), version));
+    let known = trackers.lock().remove(&key);
+    let mut tracker = known.unwrap_or_else(|| Tracker::new(&name, key.1.as_deref()));
+    let progress = tracker.poll(&console.cluster).await?;
+    if matches!(progress.outcome, Outcome::Working | Outcome::Failed) {
+        trackers.lock().insert(key, tracker);
+    }
+    show(&Page { name: &name, progress })
+}

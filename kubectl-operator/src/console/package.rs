@@ -1,0 +1,196 @@
+//! The page of one package.
+
+use anyhow::{Context, Result};
+use askama::Template;
+use axum::extract::{Query, State};
+use itertools::Itertools;
+use olm_api::ClusterExtension;
+use olm_bundle::{Options, permissions};
+use serde::Deserialize;
+use serde_json::Value;
+use tokio::task::block_in_place;
+
+use super::browse::Emblem;
+use super::graph::Graph;
+use super::page::{Reply, given, link, show};
+use super::rights::denial;
+use super::{Shared, markdown};
+use crate::cluster::{Cluster, text};
+use crate::extensions;
+use crate::packages::{Channel, Description, Scope};
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Wanted {
+    name: String,
+    catalog: String,
+    channel: String,
+    version: String,
+    unfolded: bool,
+}
+
+impl Wanted {
+    async fn describe(&self, cluster: &Cluster) -> Result<Description> {
+        let scope = Scope { catalog: given(&self.catalog), ..Scope::default() };
+        let (channel, version) = (given(&self.channel), given(&self.version));
+        cluster.describe(&self.name, &scope, channel.as_deref(), version.as_deref()).await
+    }
+}
+
+struct Api {
+    kind: String,
+    versions: String,
+    description: String,
+    examples: Vec<String>,
+}
+
+#[derive(Template)]
+#[template(path = "package.html")]
+struct Page<'a> {
+    package: &'a Description,
+    wanted: &'a Wanted,
+    title: &'a str,
+    emblem: Emblem,
+    /// Sanitised HTML.
+    description: String,
+    channel: Option<&'a Channel>,
+    graph: Option<Graph>,
+    apis: Vec<Api>,
+    installed: Option<extensions::State>,
+    denial: Option<String>,
+}
+
+impl Page<'_> {
+    fn at(&self, page: &str, channel: &str, version: &str) -> String {
+        let Description { name, catalog, .. } = self.package;
+        link(page, &[("name", name), ("catalog", catalog), ("channel", channel), ("version", version)])
+    }
+
+    fn install(&self) -> String {
+        let (Description { name, catalog, .. }, Wanted { channel, version, .. }) =
+            (self.package, self.wanted);
+        link(
+            "install",
+            &[("package", name), ("catalog", catalog), ("channel", channel), ("version", version)],
+        )
+    }
+
+    fn is_current(&self, channel: &str) -> bool {
+        self.channel.is_some_and(|it| it.name == channel)
+    }
+
+    fn is_shown(&self, version: &str) -> bool {
+        self.package.shown.version == version
+    }
+
+    fn is_deprecated(&self, version: &str) -> bool {
+        self.package.versions.iter().any(|it| it.version == version && it.deprecation.is_some())
+    }
+
+    /// Titles and addresses. A link of another scheme could run script.
+    fn links(&self) -> Vec<(&str, &str)> {
+        let links = self.package.about.links.iter();
+        let web = links.filter(|it| it.url.starts_with("https://") || it.url.starts_with("http://"));
+        web.map(|it| (if it.name.is_empty() { &*it.url } else { &*it.name }, &*it.url)).collect()
+    }
+
+    fn facts(&self) -> Vec<(&'static str, String)> {
+        let Description { shown, about, .. } = self.package;
+        let bounds = [("from", &shown.min_kube_version), ("up to", &shown.max_kube_version)];
+        let bounds =
+            bounds.iter().filter_map(|(word, it)| Some(format!("{word} {}", it.as_ref()?))).join(" ");
+        let facts = [
+            ("Package", self.package.name.clone()),
+            ("Version", shown.version.clone()),
+            ("Catalog", self.package.catalog.clone()),
+            ("Also in", self.package.also_in.join(", ")),
+            ("Categories", about.categories().join(", ")),
+            ("Capabilities", about.annotations.get("capabilities").cloned().unwrap_or_default()),
+            ("Install modes", shown.install_modes.join(", ")),
+            ("Kubernetes", bounds),
+            (
+                "Maintainers",
+                about.maintainers.iter().map(|it| &it.name).filter(|it| !it.is_empty()).join(", "),
+            ),
+        ];
+        facts.into_iter().filter(|(_, value)| !value.is_empty()).collect()
+    }
+}
+
+pub async fn page(State(console): Shared, Query(wanted): Query<Wanted>) -> Reply {
+    let cluster = &console.cluster;
+    let (package, extensions, denial) = tokio::join!(
+        wanted.describe(cluster),
+        cluster.extensions(""),
+        denial::<ClusterExtension>(cluster, &["create"], ""),
+    );
+    let (package, extensions) = (package?, extensions.unwrap_or_default());
+    let installed =
+        extensions.into_iter().find(|it| it.spec.package() == package.name).map(extensions::State::from);
+    let followed = installed.iter().flat_map(|it| &it.channels);
+    let mut names = [&wanted.channel].into_iter().chain(followed).chain([&package.default_channel]);
+    let channel = names.find_map(|name| package.channels.iter().find(|it| it.name == *name));
+    let channel = channel.or(package.channels.first());
+    let version = installed.as_ref().and_then(|it| it.version.as_deref());
+    let title =
+        if package.about.display_name.is_empty() { &package.name } else { &package.about.display_name };
+    block_in_place(|| {
+        show(&Page {
+            package: &package,
+            wanted: &wanted,
+            title,
+            emblem: Emblem::new(&package.catalog, &package.name, title, true),
+            description: markdown::render(package.about.description.trim()),
+            channel,
+            graph: channel.map(|it| Graph::new(it, version, &package.shown.version, wanted.unfolded)),
+            apis: apis(&package),
+            installed: installed.clone(),
+            denial,
+        })
+    })
+}
+
+fn apis(package: &Description) -> Vec<Api> {
+    let examples = package.about.annotations.get("alm-examples");
+    let examples: Vec<Value> = examples.and_then(|it| serde_json::from_str(it).ok()).unwrap_or_default();
+    let kinds = package.shown.provides.iter().into_group_map_by(|api| (&api.kind, &api.group));
+    let api = |((kind, group), served): ((&String, &String), Vec<&olm_fbc::Gvk>)| {
+        let described = package.about.owned_apis.iter().find(|it| it.kind == *kind);
+        let is_of_kind =
+            |it: &&Value| it["kind"] == *kind && text(&it["apiVersion"]).starts_with(group.as_str());
+        Api {
+            kind: kind.clone(),
+            versions: format!("{group}/{}", served.iter().map(|it| &it.version).unique().join(", ")),
+            description: described.map(|it| it.description.clone()).unwrap_or_default(),
+            examples: examples
+                .iter()
+                .filter(is_of_kind)
+                .filter_map(|it| serde_saphyr::to_string(it).ok())
+                .collect(),
+        }
+    };
+    kinds.into_iter().sorted_by_key(|(key, _)| *key).map(api).collect()
+}
+
+#[derive(Template)]
+#[template(path = "permissions.html")]
+struct Permissions {
+    lines: Vec<String>,
+}
+
+/// Catalogs don't list permissions, so this pulls the bundle. The page asks for it only when the user does.
+pub async fn permissions(State(console): Shared, Query(wanted): Query<Wanted>) -> Reply {
+    let package = wanted.describe(&console.cluster).await?;
+    let bundle = console.cluster.bundle(&package.shown.image).await.context("cannot pull the bundle")?;
+    let (modes, namespace) = (bundle.install_modes(), "its-namespace");
+    let config =
+        modes.default_config(namespace).or_else(|| modes.config_to_watch("watched-namespace", namespace));
+    let options = Options {
+        namespace: namespace.into(),
+        config: config.unwrap_or_default(),
+        certificates: Default::default(),
+        operator_condition: false,
+    };
+    let objects = olm_bundle::render(&bundle, &options)?.objects;
+    show(&Permissions { lines: permissions::added([], objects.iter().map(|it| &**it)) })
+}

@@ -1,0 +1,134 @@
+//! What installs and upgrades share: the fields of their forms, and the page that shows the plan.
+
+use anyhow::{Context, Result, bail};
+use askama::Template;
+use itertools::Itertools;
+use olm_api::ClusterExtension;
+use olm_api::extension::Approval;
+use serde::Serialize;
+use serde_json::{Map, Value, json};
+
+use super::page::{Badge, Choice, choices, link};
+use crate::cluster::{Cluster, explain, text};
+use crate::extensions::{Action, ObjectChange, Plan, World};
+use crate::packages::Description;
+
+const APPROVALS: [(&str, &str); 3] = [
+    ("Automatic", "Automatic: upgrade as versions appear"),
+    ("OnPermissionChange", "Ask when an upgrade adds permissions"),
+    ("Manual", "Ask before every upgrade"),
+];
+
+/// The fields that both forms have.
+pub struct Settings {
+    pub channels: Vec<Choice>,
+    pub versions: Vec<String>,
+    pub version: String,
+    pub approvals: Vec<Choice>,
+    pub config: String,
+}
+
+impl Settings {
+    /// `unset` says what choosing no channel means.
+    pub fn new(package: &Description, unset: &str, [channel, version, approval, config]: [&str; 4]) -> Self {
+        let channels = package.channels.iter().map(|it| {
+            let mark = if it.deprecation.is_some() { " (deprecated)" } else { "" };
+            (it.name.as_str(), format!("{}{mark}", it.name))
+        });
+        Self {
+            channels: choices([("", unset.to_owned())].into_iter().chain(channels), channel),
+            versions: package.versions.iter().map(|it| it.version.clone()).collect(),
+            version: version.to_owned(),
+            approvals: choices(APPROVALS, approval),
+            config: config.to_owned(),
+        }
+    }
+}
+
+pub fn approval(field: &str) -> Result<Approval> {
+    if field.is_empty() {
+        return Ok(Approval::default());
+    }
+    serde_json::from_value(json!(field)).context("approval")
+}
+
+pub fn config(field: &str) -> Result<Map<String, Value>> {
+    match olm_fbc::documents(field.as_bytes(), olm_fbc::Limits::default())
+        .context("configuration")?
+        .as_slice()
+    {
+        [] => Ok(Map::new()),
+        [(_, Value::Object(settings))] => Ok(settings.clone()),
+        _ => bail!("the configuration must be one mapping of settings, in YAML or JSON"),
+    }
+}
+
+#[derive(Template)]
+#[template(path = "review.html")]
+pub struct Review {
+    pub title: String,
+    /// The button's label.
+    pub verb: &'static str,
+    /// The page that the fields are posted to.
+    pub action: &'static str,
+    pub fields: Vec<(String, String)>,
+    /// Where to go in place of confirming.
+    pub back: Option<String>,
+    pub denial: Option<String>,
+    pub preview: Preview,
+}
+
+pub struct Preview {
+    /// The cluster may reach a registry that this machine can't, so a failure doesn't stop the change.
+    plan: Result<Plan, String>,
+    yaml: Option<String>,
+}
+
+impl Preview {
+    pub async fn of(cluster: &Cluster, desired: &ClusterExtension, world: &World) -> Self {
+        let (plan, manifests) = tokio::join!(cluster.plan(desired, world), cluster.manifests(desired, world));
+        let yaml = |documents: Vec<Value>| {
+            let texts: Vec<_> = documents.iter().map(serde_saphyr::to_string).try_collect().ok()?;
+            Some(texts.join("---\n"))
+        };
+        Self { plan: plan.map_err(|error| explain(&error)), yaml: manifests.ok().and_then(yaml) }
+    }
+}
+
+impl Review {
+    fn obstacle(&self) -> Option<&str> {
+        let blocked = self.preview.plan.as_ref().is_ok_and(Plan::is_blocked);
+        self.denial
+            .as_deref()
+            .or(blocked.then_some("The controller would refuse this version: see the CRD findings."))
+    }
+
+    fn back(&self) -> String {
+        let fields = self.fields.iter().map(|(name, value)| (name.as_str(), value.as_str())).collect_vec();
+        self.back.clone().unwrap_or_else(|| link(self.action, &fields))
+    }
+}
+
+/// A form's values, to be sent again.
+pub fn fields(form: &impl Serialize) -> Vec<(String, String)> {
+    let values = json!(form).as_object().cloned().unwrap_or_default();
+    values.into_iter().map(|(name, value)| (name, text(&value).to_owned())).collect()
+}
+
+fn fate(change: &ObjectChange) -> Badge {
+    match change.action {
+        Action::Create => Badge::new("good", "Create"),
+        Action::Change => Badge::new("busy", "Change"),
+        Action::Delete => Badge::new("bad", "Delete"),
+        Action::Keep => Badge::new("plain", "Dropped, but kept"),
+    }
+}
+
+fn line_class(line: &str) -> &'static str {
+    match line.chars().next() {
+        Some('+') => "added",
+        Some('-') => "removed",
+        Some('@') => "hunk",
+        _ => "same",
+    }
+}

@@ -1,0 +1,153 @@
+//! Upgrading, approving and rolling back: the form, the plan, and the write.
+
+use anyhow::{Context, Result, ensure};
+use askama::Template;
+use axum::extract::{Form, Query, State};
+use kube::ResourceExt;
+use olm_api::ClusterExtension;
+use olm_api::extension::Approval;
+use serde::{Deserialize, Serialize};
+
+use super::Shared;
+use super::page::{Name, Reply, given, go_to, link, show, show_refused};
+use super::review::{self, Preview, Review, Settings};
+use super::rights::denial;
+use crate::cluster::{Cluster, explain};
+use crate::extensions::{self, Move, World};
+use crate::packages::Scope;
+
+#[derive(Clone, Copy, Default, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Kind {
+    #[default]
+    Upgrade,
+    Approve,
+    Rollback,
+}
+
+#[derive(Default, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Fields {
+    name: String,
+    kind: Kind,
+    revision: String,
+    channel: String,
+    version: String,
+    /// Empty until the form has been filled in. Till then, the extension's own settings count.
+    approval: String,
+    config: String,
+    /// The version whose plan the user saw.
+    reviewed: String,
+}
+
+impl Fields {
+    async fn current(&self, cluster: &Cluster) -> Result<ClusterExtension> {
+        cluster.extension(&Name::try_from(self.name.clone())?).await
+    }
+
+    async fn step(&self, cluster: &Cluster, current: &ClusterExtension, world: &World) -> Result<Move> {
+        let version = given(&self.version);
+        match self.kind {
+            Kind::Approve => Cluster::approval(current, version.as_deref()),
+            Kind::Rollback => {
+                let revision = given(&self.revision).map(|it| it.parse()).transpose().context("revision")?;
+                cluster.rollback(current, revision).await
+            }
+            Kind::Upgrade => {
+                let channels = Vec::from_iter(given(&self.channel));
+                cluster.upgrade(&self.configured(current)?, version.as_deref(), &channels, world).await
+            }
+        }
+    }
+
+    fn confirm(&self, current: &ClusterExtension, Move { version, .. }: &Move) -> Result<()> {
+        ensure!(*version == self.reviewed, "this would lead to {version} now: review the plan again");
+        ensure!(!current.spec.paused, "{} is paused: resume it first", self.name);
+        Ok(())
+    }
+
+    fn configured(&self, current: &ClusterExtension) -> Result<ClusterExtension> {
+        let mut extension = current.clone();
+        if self.approval.is_empty() {
+            return Ok(extension);
+        }
+        let (spec, approval) = (&mut extension.spec, review::approval(&self.approval)?);
+        if approval != Approval::Automatic || spec.upgrade.is_some() {
+            spec.upgrade.get_or_insert_default().approval = approval;
+        }
+        let mut config = spec.config.take().unwrap_or_default();
+        config.inline = Some(review::config(&self.config)?).filter(|it| !it.is_empty());
+        spec.config = Some(config).filter(|it| it.inline.is_some() || !it.from.is_empty());
+        Ok(extension)
+    }
+}
+
+#[derive(Template)]
+#[template(path = "upgrade.html")]
+struct Page {
+    state: extensions::State,
+    settings: Settings,
+    error: Option<String>,
+}
+
+async fn page(cluster: &Cluster, fields: &Fields, error: Option<String>) -> Result<Page> {
+    let state = extensions::State::from(fields.current(cluster).await?);
+    let package = cluster.describe(&state.package, &Scope::default(), None, None).await?;
+    let (spec, mut approval, mut config) =
+        (&state.resource.spec, fields.approval.clone(), fields.config.clone());
+    if approval.is_empty() {
+        approval = format!("{:?}", spec.upgrade.as_ref().map(|it| it.approval).unwrap_or_default());
+        let inline = spec.config.as_ref().and_then(|it| it.inline.as_ref());
+        config = inline.map(serde_saphyr::to_string).transpose()?.unwrap_or_default();
+    }
+    let unset = format!("As now ({})", given(&state.channels.join(", ")).as_deref().unwrap_or("any channel"));
+    let settings = Settings::new(&package, &unset, [&fields.channel, &fields.version, &approval, &config]);
+    Ok(Page { state, settings, error })
+}
+
+pub async fn form(State(console): Shared, Query(fields): Query<Fields>) -> Reply {
+    show(&page(&console.cluster, &fields, None).await?)
+}
+
+pub async fn review(State(console): Shared, Query(fields): Query<Fields>) -> Reply {
+    let cluster = &console.cluster;
+    let (current, world) = tokio::try_join!(fields.current(cluster), cluster.world())?;
+    let step = match fields.step(cluster, &current, &world).await {
+        Err(error) if fields.kind == Kind::Upgrade => {
+            return show_refused(&page(cluster, &fields, Some(explain(&error))).await?);
+        }
+        step => step?,
+    };
+    let (name, version) = (current.name_any(), &step.version);
+    let (preview, denial) = tokio::join!(
+        Preview::of(cluster, &step.extension, &world),
+        denial::<ClusterExtension>(cluster, &["patch"], &name),
+    );
+    let paused = current.spec.paused.then(|| format!("{name} is paused: resume it first."));
+    let stays = extensions::State::from(current).version.as_ref() == Some(version);
+    let (verb, title) = match fields.kind {
+        Kind::Upgrade if stays => ("Apply", format!("Keep {name} at {version}")),
+        Kind::Upgrade => ("Upgrade", format!("Upgrade {name} to {version}")),
+        Kind::Approve => ("Approve", format!("Approve {name} {version}")),
+        Kind::Rollback => ("Roll back", format!("Roll {name} back to {version}, and pin it there")),
+    };
+    show(&Review {
+        title,
+        verb,
+        action: "upgrade",
+        back: (fields.kind != Kind::Upgrade).then(|| link("extension", &[("name", &name)])),
+        fields: review::fields(&Fields { reviewed: version.clone(), ..fields }),
+        denial: denial.or(paused),
+        preview,
+    })
+}
+
+pub async fn submit(State(console): Shared, Form(fields): Form<Fields>) -> Reply {
+    let cluster = &console.cluster;
+    let (current, world) = tokio::try_join!(fields.current(cluster), cluster.world())?;
+    let step = fields.step(cluster, &current, &world).await?;
+    fields.confirm(&current, &step)?;
+    cluster.apply(&current, &step).await?;
+    console.activity.restart(&fields.name);
+    Ok(go_to("progress", &[("name", &fields.name), ("version", &step.version)]))
+}
