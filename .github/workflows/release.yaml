@@ -94,6 +94,14 @@ jobs:
           sed -i "s|localhost/olm-rs|$REGISTRY|" charts/olm/values.yaml kubectl-operator/manifests/olm.yaml
           helm package charts/olm --destination assets
           helm push "assets/olm-$VERSION.tgz" "oci://$REGISTRY/charts"
+      - name: Fill in the krew manifest
+        run: |
+          export HOMEPAGE=$GITHUB_SERVER_URL/$GITHUB_REPOSITORY
+          export DOWNLOADS=$HOMEPAGE/releases/download/$GITHUB_REF_NAME
+          for platform in linux-amd64 linux-arm64 darwin-arm64; do
+            export "SHA256_${platform/-/_}=$(sha256sum "assets/olm-rs-$platform.tar.gz" | cut -d' ' -f1)"
+          done
+          envsubst <kubectl-operator/krew/operator.yaml >assets/krew.yaml
       - name: Create the release
         run: |
           cp kubectl-operator/manifests/*.yaml assets

@@ -109,7 +109,7 @@ impl Deref for Server {
 }
 
 /// The user's proxy may be needed for a real catalog, but not for loopback.
-fn no_proxy() -> String {
+pub(crate) fn no_proxy() -> String {
     let inherited = std::env::var("NO_PROXY").or_else(|_| std::env::var("no_proxy")).unwrap_or_default();
     format!("localhost,127.0.0.1,{inherited}")
 }

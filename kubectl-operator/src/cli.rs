@@ -3,9 +3,11 @@
 use anyhow::Result;
 use clap::{Parser, Subcommand};
 
+use crate::author::{bundle, run};
 use crate::cluster::{Cluster, Flags};
 use crate::commands::{
-    browse, catalog, completion, describe, extensions, install, reference, uninstall, upgrade, why,
+    browse, catalog, check, completion, describe, extensions, install, migrate, olm, olmv1, permissions,
+    reference, uninstall, upgrade, why,
 };
 
 /// Find, install, upgrade and remove Kubernetes operators and other extensions
@@ -50,11 +52,32 @@ enum Command {
     Resume(upgrade::Resume),
     /// Remove an extension, and keep its data unless told otherwise
     Uninstall(uninstall::Uninstall),
-    /// Manage catalogs
+    /// Print the least RBAC with which an account can install a package, or what an account lacks
+    Permissions(permissions::Permissions),
+    /// Find the extensions that stand in the way of a Kubernetes upgrade; exit with 3 if there are any
+    Check(check::Check),
+    /// Move operators from OLM v0 to olm-rs, while they keep running
+    Migrate(migrate::Migrate),
+    /// Install, check or remove olm-rs itself
+    #[command(subcommand)]
+    Olm(olm::Command),
+    /// The spellings of upstream's plugin
+    #[command(subcommand)]
+    Olmv1(olmv1::Command),
+    /// Manage the cluster's catalogs, and make, publish and mirror your own
     #[command(subcommand)]
     Catalog(CatalogCommand),
+    /// Make, check, compare and publish bundles
+    #[command(subcommand)]
+    Bundle(bundle::Command),
+    /// Try a bundle on the cluster, with no catalog
+    #[command(subcommand)]
+    Run(run::Command),
+    Cleanup(run::Cleanup),
     /// Print a short-lived token for catalogd's API
     Token(catalog::Token),
+    /// Browse catalogs and manage extensions in a web browser
+    Console(crate::console::Command),
     /// Print the script that completes commands and names in a shell
     Completion(completion::Completion),
     /// Print the command reference as Markdown
@@ -66,6 +89,8 @@ enum Command {
 enum CatalogCommand {
     #[command(flatten)]
     InCluster(catalog::Command),
+    #[command(flatten)]
+    Authoring(crate::author::catalog::Command),
 }
 
 impl Cli {
@@ -88,7 +113,17 @@ impl Cli {
             Command::Resume(it) => it.run(&cluster().await?).await,
             Command::Uninstall(it) => it.run(&cluster().await?).await,
             Command::Catalog(CatalogCommand::InCluster(it)) => it.run(&cluster().await?).await,
+            Command::Bundle(it) => it.run(&self.flags).await,
+            Command::Run(it) => it.run(&cluster().await?).await,
+            Command::Cleanup(it) => it.run(&cluster().await?).await,
+            Command::Permissions(it) => it.run(&cluster().await?).await,
+            Command::Check(it) => it.run(&cluster().await?).await,
+            Command::Migrate(it) => it.run(&self.flags).await,
+            Command::Olm(it) => it.run(&self.flags).await,
+            Command::Olmv1(it) => it.run(&cluster().await?).await,
+            Command::Catalog(CatalogCommand::Authoring(it)) => it.run(&self.flags).await,
             Command::Token(it) => it.run(&cluster().await?).await,
+            Command::Console(it) => it.run(&cluster().await?).await,
             Command::Completion(it) => it.run(),
             Command::Reference => reference::print(<Self as clap::CommandFactory>::command()),
         }

@@ -1,14 +1,21 @@
 //! `kubectl operator`: finds, installs, upgrades and publishes Kubernetes extensions.
 //!
 //! `cluster`, `catalogd`, `packages` and `extensions` do the work, as methods of [`cluster::Cluster`] that
-//! print nothing. `commands` puts them on the command line, through `terminal`.
+//! print nothing. `commands` puts them on the command line, through `terminal`, and `console` in a browser.
 
+mod atomic;
+mod author;
 mod catalogd;
 mod cli;
 mod cluster;
 mod commands;
+mod console;
 mod extensions;
+mod migration;
 mod packages;
+mod registry;
+mod removed_apis;
+mod system;
 mod terminal;
 
 use std::process::ExitCode;

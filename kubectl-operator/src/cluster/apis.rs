@@ -52,10 +52,13 @@ impl Cluster {
         Ok(Apis(kinds))
     }
 
-    /// The collection that an object belongs in, if its kind is served.
-    pub fn home_of(&self, apis: &Apis, object: &Value) -> Option<Api<DynamicObject>> {
-        let kind = apis.of(object)?;
-        Some(self.dynamic(&kind.resource, kind.namespaced.then(|| text(&object["metadata"]["namespace"]))))
+    /// The collection that an object belongs in.
+    pub fn home_of(&self, apis: &Apis, object: &Value) -> Result<Api<DynamicObject>> {
+        let unserved = || {
+            format!("the cluster doesn't serve {} in {}", text(&object["kind"]), text(&object["apiVersion"]))
+        };
+        let kind = apis.of(object).with_context(unserved)?;
+        Ok(self.dynamic(&kind.resource, kind.namespaced.then(|| text(&object["metadata"]["namespace"]))))
     }
 
     /// What the controller knows of the cluster when it resolves.

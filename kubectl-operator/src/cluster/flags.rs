@@ -7,12 +7,10 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use kube::Config;
 use kube::config::{KubeConfigOptions, Kubeconfig};
-use olm_image::{CacheOptions, Puller, PullerOptions};
 
 use crate::catalogd::Route;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-const IMAGE_CACHE_BYTES: u64 = 1 << 30;
 
 #[derive(Clone, Debug, clap::Args)]
 #[group(skip)]
@@ -45,6 +43,12 @@ pub struct Flags {
     /// A folder of *.crt files to trust for registries, beside the system's
     #[arg(long, global = true, value_name = "DIR", env = "OLM_REGISTRY_CA_DIR")]
     pub registry_ca_dir: Option<PathBuf>,
+    /// Take registry logins from this file alone [default: Docker's and Podman's files and helpers]
+    #[arg(long, global = true, value_name = "FILE", env = "REGISTRY_AUTH_FILE")]
+    pub authfile: Option<PathBuf>,
+    /// Mirrors, and blocked or insecure registries [default: Podman's registries.conf]
+    #[arg(long, global = true, value_name = "FILE", env = "CONTAINERS_REGISTRIES_CONF")]
+    pub registries_conf: Option<PathBuf>,
     /// kubectl's cache folder, in which the plugin uses operator/ [default: ~/.kube/cache]
     #[arg(long, global = true, value_name = "DIR", env = "KUBECACHEDIR")]
     pub cache_dir: Option<PathBuf>,
@@ -82,19 +86,6 @@ impl Flags {
     pub fn cache(&self) -> Option<PathBuf> {
         let kubectls = self.cache_dir.clone().or_else(|| Some(env::home_dir()?.join(".kube/cache")));
         kubectls.map(|directory| directory.join("operator"))
-    }
-
-    pub fn puller(&self) -> Result<Puller> {
-        let cache = |directory: PathBuf| CacheOptions {
-            directory: directory.join("images"),
-            max_bytes: IMAGE_CACHE_BYTES,
-        };
-        Ok(Puller::new(PullerOptions {
-            ca_dir: self.registry_ca_dir.clone(),
-            cache: self.cache().map(cache),
-            retries: 1,
-            ..PullerOptions::default()
-        })?)
     }
 }
 

@@ -23,6 +23,7 @@ pub use self::catalogs::{CatalogChange, is_serving};
 pub use self::error::{explain, unless_uninstalled};
 pub use self::flags::{Flags, is_in_pod};
 use crate::catalogd::Gateway;
+use crate::registry::Registries;
 
 /// The field manager of everything that the plugin writes.
 pub const MANAGER: &str = "kubectl-operator";
@@ -40,7 +41,7 @@ pub struct Connection {
     /// The catalog API, by whichever route works.
     pub catalogd: olm_catalog_client::Client,
     pub gateway: Arc<Gateway>,
-    puller: OnceCell<olm_image::Puller>,
+    registries: OnceCell<Registries>,
 }
 
 impl Deref for Cluster {
@@ -59,7 +60,14 @@ impl Cluster {
         let client = Client::try_from(config)?;
         let gateway = Arc::new(Gateway::new(client.clone(), &server, flags));
         let (catalogd, flags) = (gateway.client(), flags.clone());
-        Ok(Self(Arc::new(Connection { client, server, flags, catalogd, gateway, puller: OnceCell::new() })))
+        Ok(Self(Arc::new(Connection {
+            client,
+            server,
+            flags,
+            catalogd,
+            gateway,
+            registries: OnceCell::new(),
+        })))
     }
 
     /// A cluster-scoped resource, or a namespaced one across all namespaces.
@@ -84,8 +92,8 @@ impl Cluster {
     }
 
     /// Pulls bundles from this machine.
-    pub async fn puller(&self) -> Result<&olm_image::Puller> {
-        self.puller.get_or_try_init(|| async { self.flags.puller() }).await
+    pub async fn registries(&self) -> Result<&Registries> {
+        self.registries.get_or_try_init(|| async { Registries::new(&self.flags) }).await
     }
 }
 

@@ -1,14 +1,14 @@
 //! `search` and `list-available`.
 
 use anyhow::Result;
+use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
-use olm_fbc::ChannelSummary;
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::completion;
 use crate::cluster::Cluster;
-use crate::packages::{Hit, Scope, suggestion};
+use crate::packages::{Channel, Hit, Scope, suggestion};
 use crate::terminal::{ListFlags, Row, brief, note, or_none};
 
 /// Which catalogs to look in.
@@ -89,35 +89,34 @@ impl Search {
     }
 }
 
-#[derive(Serialize)]
-struct Available<'a> {
-    package: &'a str,
-    catalog: &'a str,
+#[derive(Clone, Serialize)]
+struct Available {
+    package: String,
+    catalog: String,
+    channel: String,
+    version: String,
     default: bool,
-    channel: &'a ChannelSummary,
+    deprecation: Option<String>,
 }
 
-impl Row for Available<'_> {
-    const COLUMNS: &'static [&'static str] = &["NAME", "CATALOG", "CHANNEL", "VERSION", "DEFAULT"];
-    const WIDE: &'static [&'static str] = &["BUNDLE", "VERSIONS", "DEPRECATION"];
+impl Row for Available {
+    const COLUMNS: &[&str] = &["NAME", "CATALOG", "CHANNEL", "VERSION", "DEFAULT"];
+    const WIDE: &[&str] = &["DEPRECATION"];
 
     fn cells(&self, _: bool) -> Vec<String> {
-        let ChannelSummary { name, head, version, entries, deprecation } = self.channel.clone();
-        let default = if self.default { "True" } else { "False" }.into();
+        let Self { package, catalog, channel, version, default, deprecation } = self.clone();
         vec![
-            self.package.into(),
-            self.catalog.into(),
-            name,
+            package,
+            catalog,
+            channel,
             version,
-            default,
-            head,
-            entries.to_string(),
+            if default { "True" } else { "False" }.into(),
             or_none(deprecation),
         ]
     }
 
     fn name(&self) -> String {
-        format!("{}/{}", self.package, self.channel.name)
+        format!("{}/{}/{}", self.package, self.channel, self.version)
     }
 
     fn document(&self) -> Value {
@@ -129,11 +128,14 @@ impl Row for Available<'_> {
 pub struct ListAvailable {
     /// Only this package
     #[arg(add = completion::packages())]
-    package: Option<String>,
+    pub package: Option<String>,
+    /// List every version, and not only the newest of each channel
+    #[arg(long)]
+    pub all_versions: bool,
     #[command(flatten)]
-    catalogs: Catalogs,
+    pub catalogs: Catalogs,
     #[command(flatten)]
-    list: ListFlags,
+    pub list: ListFlags,
 }
 
 impl ListAvailable {
@@ -145,13 +147,29 @@ impl ListAvailable {
                 cluster.find_package(package, &self.catalogs.scope()).await?;
             }
         }
-        let rows = hits.iter().flat_map(|Hit { catalog, summary }| {
-            let row = |channel| Available { package: &summary.name, catalog, default: false, channel };
-            summary.channels.iter().map(move |channel| Available {
-                default: channel.name == summary.default_channel,
-                ..row(channel)
-            })
+        let rows = stream::iter(&hits).map(|hit| self.rows(cluster, hit)).buffered(8);
+        self.list.print(&rows.try_concat().await?, "No packages found.")
+    }
+
+    async fn rows(&self, cluster: &Cluster, Hit { catalog, summary }: &Hit) -> Result<Vec<Available>> {
+        let heads = summary.channels.iter().map(|channel| Available {
+            package: summary.name.clone(),
+            catalog: catalog.clone(),
+            channel: channel.name.clone(),
+            version: channel.version.clone(),
+            default: channel.name == summary.default_channel,
+            deprecation: summary.deprecation.clone().or(channel.deprecation.clone()),
         });
-        self.list.print(&rows.collect_vec(), "No packages found.")
+        if !self.all_versions {
+            return Ok(heads.collect());
+        }
+        let scope = Scope { catalog: Some(catalog.clone()), ..Scope::default() };
+        let channels = Channel::all(&cluster.find_package(&summary.name, &scope).await?.remove(0).1);
+        let expand = |head: Available| {
+            let versions =
+                channels.iter().filter(|it| it.name == head.channel).flat_map(|it| it.versions.clone());
+            versions.map(|version| Available { version, ..head.clone() }).collect_vec()
+        };
+        Ok(heads.flat_map(expand).collect())
     }
 }

@@ -105,10 +105,10 @@ impl Row for ClusterCatalog {
 pub struct List {
     /// Only catalogs with these labels
     #[arg(short = 'l', long, value_name = "SELECTOR")]
-    selector: Option<String>,
+    pub selector: Option<String>,
     /// Go on to print each change
     #[arg(short, long)]
-    watch: bool,
+    pub watch: bool,
     #[command(flatten)]
     pub list: ListFlags,
 }
@@ -205,10 +205,8 @@ impl Settings {
         };
         match self.wait.during(&format!("catalog {name:?}"), loading).await? {
             Some(catalog) if is_serving(&catalog) => {
-                out!(
-                    "catalog {name} serves {} packages",
-                    catalog.status.and_then(|it| it.packages).unwrap_or(0)
-                );
+                let count = catalog.status.and_then(|it| it.packages).unwrap_or(0);
+                out!("catalog {name} serves {count} package{}", if count == 1 { "" } else { "s" });
             }
             Some(_) => out!("catalog {name} is unavailable, as asked"),
             None => out!("catalog {name} is saved"),
@@ -283,7 +281,7 @@ async fn export(cluster: &Cluster, name: &str, file: Option<&Path>) -> Result<()
         cluster.gateway.download(&catalog, report).await.with_context(|| format!("catalog {name:?}"))?;
     drop(bar);
     block_in_place(|| match file {
-        Some(file) => terminal::save(file, &mut lines),
+        Some(file) => crate::atomic::write_with(file, |file| Ok(io::copy(&mut lines, file).map(drop)?)),
         None if io::stdout().is_terminal() => lines.lines().try_for_each(|line| {
             terminal::write_out((terminal::json_escaped(&line?) + "\n").as_bytes());
             Ok(())

@@ -47,12 +47,12 @@ impl Row for State {
 pub struct List {
     /// Only extensions with these labels
     #[arg(short = 'l', long, value_name = "SELECTOR")]
-    selector: Option<String>,
+    pub selector: Option<String>,
     /// Go on to print each change
     #[arg(short, long)]
-    watch: bool,
+    pub watch: bool,
     #[command(flatten)]
-    list: ListFlags,
+    pub list: ListFlags,
 }
 
 impl List {

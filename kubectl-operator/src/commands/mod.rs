@@ -2,11 +2,16 @@
 
 pub mod browse;
 pub mod catalog;
+pub mod check;
 pub mod completion;
 pub mod describe;
 pub mod extensions;
 mod graph;
 pub mod install;
+pub mod migrate;
+pub mod olm;
+pub mod olmv1;
+pub mod permissions;
 pub mod preview;
 pub mod reference;
 pub mod uninstall;

@@ -71,9 +71,11 @@ impl Cluster {
     }
 }
 
-/// The merge patch that adds and changes what `new` does.
+/// The merge patch that turns `old` into `new`.
 fn difference(old: &Value, new: Value) -> Value {
     let Value::Object(fields) = new else { return new };
+    let removed = old.as_object().into_iter().flatten().filter(|(key, _)| !fields.contains_key(*key));
+    let removed: Vec<_> = removed.map(|(key, _)| (key.clone(), Value::Null)).collect();
     let changed = fields.into_iter().filter(|(key, value)| old[key] != *value);
-    changed.map(|(key, value)| (key.clone(), difference(&old[key], value))).collect()
+    changed.map(|(key, value)| (key.clone(), difference(&old[key], value))).chain(removed).collect()
 }

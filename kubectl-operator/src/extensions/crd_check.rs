@@ -24,7 +24,7 @@ pub struct CrdFinding {
 }
 
 impl Cluster {
-    pub(super) async fn crd_findings(
+    pub async fn crd_findings(
         &self,
         objects: &[Object],
         enforcement: CrdEnforcement,

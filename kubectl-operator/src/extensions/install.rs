@@ -81,8 +81,7 @@ impl InstallRequest {
             let parsed = olm_resolve::Package::new("", package);
             let mut fitting =
                 parsed.releases().filter(|it| range.is_none_or(|range| range.contains(it.version.number())));
-            // `spec.source.catalog.channels` takes only DNS names, which a catalog's channels need not be.
-            channel.name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.'))
+            is_channel_name(&channel.name)
                 && fitting.any(|release| channel.entries.iter().any(|entry| entry.name == release.name))
         });
         Ok(match default {
@@ -119,6 +118,11 @@ impl InstallRequest {
             }
         })
     }
+}
+
+/// `spec.source.catalog.channels` takes only DNS names, which a catalog's channels need not be.
+pub fn is_channel_name(name: &str) -> bool {
+    name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.'))
 }
 
 fn inline(settings: Map<String, Value>) -> Option<Config> {

@@ -1,6 +1,7 @@
 //! Installed extensions: their state, what a change would do, and the changes themselves.
 
 mod actions;
+mod compatibility;
 mod crd_check;
 mod diff;
 mod install;
@@ -10,6 +11,7 @@ mod progress;
 mod removal;
 mod render;
 mod revisions;
+mod rights;
 mod state;
 mod upgrade;
 
@@ -21,12 +23,15 @@ use kube::ResourceExt;
 use olm_api::{ClusterExtension, ClusterObjectSet, keys};
 use olm_resolve::{Member, Members};
 
+pub use self::compatibility::Incompatibility;
 pub use self::diff::{Action, ObjectChange, changes};
-pub use self::install::InstallRequest;
+pub use self::install::{InstallRequest, is_channel_name};
 pub use self::operands::Operand;
 pub use self::plan::{Plan, World};
 pub use self::progress::{Outcome, Progress, Tracker};
-pub use self::revisions::Revision;
+pub use self::removal::Removal;
+pub use self::revisions::{Revision, Standing};
+pub use self::rights::needs;
 pub use self::state::{Event, State};
 pub use self::upgrade::Move;
 use crate::cluster::{Cluster, list, unless_uninstalled};

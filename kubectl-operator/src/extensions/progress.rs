@@ -56,7 +56,8 @@ pub enum Outcome {
 pub struct Tracker {
     name: String,
     version: Option<String>,
-    troubled_since: Option<Instant>,
+    /// Since when something with this grace period has been wrong.
+    troubled_since: Option<(Duration, Instant)>,
 }
 
 /// Something that is wrong, and how long it may take to pass.
@@ -91,7 +92,8 @@ impl Tracker {
             self.troubled_since = None;
             return Ok(progress);
         };
-        let lasts = self.troubled_since.get_or_insert_with(Instant::now).elapsed() >= grace;
+        self.troubled_since.take_if(|(earlier, _)| *earlier != grace);
+        let lasts = self.troubled_since.get_or_insert((grace, Instant::now())).1.elapsed() >= grace;
         Ok(Progress { outcome: if lasts { Outcome::Failed } else { Outcome::Working }, message, ..progress })
     }
 

@@ -9,7 +9,7 @@ use kube::{Api, ResourceExt};
 use olm_api::ClusterExtension;
 use olm_api::extension::{ConfigSource, ConfigSourceKind};
 use olm_bundle::{Bundle, Certificates, Options, Rendered, permissions};
-use olm_image::{ImageRef, Limits};
+use olm_image::ImageRef;
 use serde_json::{Map, Value};
 use tokio::task::block_in_place;
 
@@ -25,7 +25,7 @@ pub(super) fn is_confidential(extension: &ClusterExtension) -> bool {
 impl Cluster {
     pub async fn bundle(&self, image: &str) -> Result<Bundle> {
         let image: ImageRef = image.parse()?;
-        let files = self.puller().await?.pull_files(&image, Limits::default()).await?;
+        let files = self.registries().await?.pull_files(&image).await?;
         Ok(block_in_place(|| Bundle::load(files))?)
     }
 

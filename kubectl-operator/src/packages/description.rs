@@ -106,9 +106,7 @@ impl Cluster {
         let (catalog, package) = found.remove(0);
         let parsed = olm_resolve::Package::new(&catalog.name_any(), &package);
         let releases = parsed.releases().sorted_by_key(|release| Reverse(&release.version)).collect_vec();
-        let by_name = releases.iter().map(|release| (release.name.as_str(), &release.version)).collect();
-        let channels = package.channels.iter().map(|source| Channel::new(&package, source, &by_name));
-        let channels = channels.sorted_by(|a, b| a.name.cmp(&b.name)).collect_vec();
+        let channels = Channel::all(&package);
         let listed = |release: &&std::sync::Arc<Release>| {
             Some(Listed::new(&package, package.bundle(&release.name)?, release))
         };

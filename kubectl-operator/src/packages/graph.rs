@@ -38,12 +38,16 @@ pub enum EdgeKind {
 }
 
 impl Channel {
+    /// The channels of a package, by name.
+    pub fn all(package: &Package) -> Vec<Self> {
+        let parsed = olm_resolve::Package::new("", package);
+        let versions = parsed.releases().map(|release| (release.name.as_str(), &release.version)).collect();
+        let channels = package.channels.iter().sorted_by_key(|channel| &channel.name);
+        channels.map(|channel| Self::new(package, channel, &versions)).collect()
+    }
+
     /// `versions` is by bundle name. An edge from a bundle that the catalog lacks is left out.
-    pub(super) fn new(
-        package: &Package,
-        source: &olm_fbc::Channel,
-        versions: &HashMap<&str, &Version>,
-    ) -> Self {
+    fn new(package: &Package, source: &olm_fbc::Channel, versions: &HashMap<&str, &Version>) -> Self {
         let entries =
             source.entries.iter().filter_map(|entry| Some((*versions.get(entry.name.as_str())?, entry)));
         let entries: Vec<(&Version, &ChannelEntry)> =

@@ -15,6 +15,8 @@ use olm_fbc::Summary;
 use serde::Serialize;
 
 pub use self::description::Description;
+#[cfg(test)]
+pub use self::graph::Edge;
 pub use self::graph::{Channel, EdgeKind};
 use crate::cluster::{Cluster, is_serving};
 

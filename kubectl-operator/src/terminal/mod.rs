@@ -5,10 +5,9 @@ mod text;
 
 use std::fmt::{self, Display};
 use std::io::{self, IsTerminal, Write};
-use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 
@@ -131,16 +130,4 @@ impl Drop for Status {
     fn drop(&mut self) {
         self.bar.finish_and_clear();
     }
-}
-
-/// Writes a file whole or not at all.
-pub fn save(file: &Path, content: &mut dyn io::Read) -> Result<()> {
-    let mut write = || {
-        let directory = file.parent().filter(|it| !it.as_os_str().is_empty()).unwrap_or(Path::new("."));
-        let mut draft = tempfile::NamedTempFile::new_in(directory)?;
-        io::copy(content, &mut draft)?;
-        draft.as_file().sync_all()?;
-        anyhow::Ok(draft.persist(file).map(drop)?)
-    };
-    write().with_context(|| format!("cannot write {}", file.display()))
 }

@@ -1,0 +1,234 @@
+//! `migrate`.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use itertools::Itertools;
+use kube::ResourceExt;
+use olm_api::ClusterExtension;
+use serde_json::{Value, json};
+
+use super::preview::{Syntax, section};
+use super::values;
+use super::wait::Wait;
+use crate::cluster::{Apis, Cluster, Flags, explain, items, text, title};
+use crate::migration::{Conversion, Migrant, Selection, Skipped, convert};
+use crate::terminal::{self, Exit, confirm, note, out};
+
+#[derive(Debug, clap::Args)]
+pub struct Migrate {
+    /// Only the Subscriptions of these packages [default: all]
+    #[arg(value_name = "PACKAGE")]
+    packages: Vec<String>,
+    /// Only the Subscriptions in this namespace
+    #[arg(short, long, value_name = "NAME")]
+    namespace: Option<String>,
+    /// Convert these manifests and print the result, with no cluster; - is standard input; may be repeated
+    #[arg(short, long = "filename", value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// Change nothing, and print the new resources
+    #[arg(short, long, value_name = "FORMAT")]
+    output: Option<Syntax>,
+    /// Change nothing, and show the plan
+    #[arg(long)]
+    dry_run: bool,
+    /// Don't ask before going ahead
+    #[arg(short, long)]
+    yes: bool,
+    /// Where to save what is removed [default: olm-v0-backup-TIME.json]
+    #[arg(long, value_name = "FILE")]
+    backup: Option<PathBuf>,
+    /// How long each step may take
+    #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = values::duration)]
+    timeout: std::time::Duration,
+}
+
+impl Migrate {
+    pub async fn run(self, flags: &Flags) -> Result<()> {
+        let selection = Selection { namespace: self.namespace.clone(), packages: self.packages.clone() };
+        if !self.files.is_empty() {
+            let conversion = convert(&read(&self.files)?, &[], &selection);
+            return print_resources(&conversion, self.output.unwrap_or_default());
+        }
+        let cluster = Cluster::connect(flags).await?;
+        let mut survey = cluster.survey(&selection).await?;
+        if let Some(syntax) = self.output {
+            return print_resources(&survey.conversion, syntax);
+        }
+        let (apis, Conversion { catalogs, migrants, skipped, .. }) =
+            (cluster.apis().await?, &survey.conversion);
+        let (shown, is_idle) =
+            (skipped.len(), catalogs.is_empty() && migrants.is_empty() && survey.unfinished.is_empty());
+        print_plan(&cluster, &apis, &survey.conversion, &survey.unfinished, is_idle).await?;
+        if self.dry_run {
+            return verdict(&survey.conversion);
+        }
+        if is_idle {
+            cluster.restart_v0().await?;
+            return verdict(&survey.conversion);
+        }
+        confirm("Go ahead?", self.yes)?;
+        let wait = Wait { no_wait: false, timeout: self.timeout };
+        note!("Loading the catalogs, and checking each operator against them");
+        wait.during("the catalogs", cluster.vet(&mut survey)).await?;
+        print_skipped(&survey.conversion.skipped[shown..]);
+
+        let fresh = survey.conversion.migrants.iter().map(Migrant::waiting).collect_vec();
+        let all = [fresh.as_slice(), &survey.unfinished].concat();
+        self.save(&cluster, &apis, &all).await?;
+        for extension in &fresh {
+            cluster.enrol(extension).await?;
+        }
+        hand_over(&cluster, &apis, &all, wait).await.inspect_err(|_| {
+            note!("The operators keep running. Run `kubectl operator migrate` again to go on.");
+        })?;
+        verdict(&survey.conversion)
+    }
+
+    async fn save(&self, cluster: &Cluster, apis: &Apis, extensions: &[ClusterExtension]) -> Result<()> {
+        let mut objects = Vec::new();
+        for extension in extensions {
+            objects.extend(cluster.affected(apis, extension).await?.iter().map(terminal::document));
+        }
+        if objects.is_empty() {
+            return Ok(());
+        }
+        let dated =
+            || format!("olm-v0-backup-{}.json", jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S")).into();
+        let file: PathBuf = self.backup.clone().unwrap_or_else(dated);
+        let list = json!({"apiVersion": "v1", "kind": "List", "items": objects});
+        write_new(&file, &serde_json::to_vec_pretty(&list)?)
+            .with_context(|| format!("cannot write the backup {}", file.display()))?;
+        note!("Saved {} objects in {}", objects.len(), file.display());
+        Ok(())
+    }
+}
+
+/// A backup may hold settings that are secret, and an earlier one may be the only copy of what it holds.
+fn write_new(path: &Path, content: &[u8]) -> std::io::Result<()> {
+    let mut options = std::fs::File::options();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    let mut file = options.write(true).create_new(true).open(path)?;
+    file.write_all(content)?;
+    file.sync_all()
+}
+
+async fn hand_over(
+    cluster: &Cluster,
+    apis: &Apis,
+    extensions: &[ClusterExtension],
+    wait: Wait,
+) -> Result<()> {
+    if extensions.is_empty() {
+        return cluster.restart_v0().await;
+    }
+    note!("Stopping OLM v0, and taking the operators from it");
+    let release = async {
+        cluster.stop_v0().await?;
+        for extension in extensions {
+            cluster.release(apis, extension).await?;
+        }
+        Ok(())
+    };
+    // It must not come back to a CSV that is half deleted.
+    let released = wait.during("OLM v0's records to go", release).await;
+    released.inspect_err(|_| note!("OLM v0 stays stopped until the migration is through."))?;
+    // All at once, since they may need each other.
+    for extension in extensions {
+        cluster.set_paused(&extension.name_any(), false).await?;
+    }
+    let mut complete = true;
+    for extension in extensions {
+        match wait.until_ready(cluster, &extension.name_any(), None).await {
+            Ok(()) => cluster.conclude(apis, extension).await?,
+            Err(error) => {
+                note!("error: {}", explain(&error));
+                complete = false;
+            }
+        }
+    }
+    cluster.restart_v0().await?;
+    ensure!(complete, Exit::Failed);
+    Ok(())
+}
+
+/// The objects in the files, with lists unpacked.
+fn read(files: &[PathBuf]) -> Result<Vec<Value>> {
+    let documents: Vec<Value> =
+        files.iter().map(|file| values::documents(file)).flatten_ok().try_collect()?;
+    let unpack =
+        |it: Value| if text(&it["kind"]).ends_with("List") { items(&it["items"]).to_vec() } else { vec![it] };
+    Ok(documents.into_iter().flat_map(unpack).collect())
+}
+
+fn print_resources(conversion: &Conversion, syntax: Syntax) -> Result<()> {
+    let Conversion { catalogs, migrants, skipped, notes } = conversion;
+    let resources = catalogs
+        .iter()
+        .map(|it| json!(it))
+        .chain(migrants.iter().map(|it| json!(it.extension)))
+        .collect_vec();
+    ensure!(
+        !resources.is_empty() || !skipped.is_empty(),
+        "found no CatalogSource or Subscription to convert"
+    );
+    syntax.print(&resources)?;
+    notes.iter().for_each(|words| note!("note: {words}"));
+    skipped.iter().for_each(|it| note!("skipped {}: {}", it.object, it.reason));
+    verdict(conversion)
+}
+
+async fn print_plan(
+    cluster: &Cluster,
+    apis: &Apis,
+    conversion: &Conversion,
+    unfinished: &[ClusterExtension],
+    is_idle: bool,
+) -> Result<()> {
+    out!(
+        "{}",
+        if is_idle {
+            "There is nothing to migrate."
+        } else {
+            "This is the plan. No CRD or custom resource is deleted."
+        }
+    );
+    let image = |it: &olm_api::ClusterCatalog| it.spec.source.image.iter().map(|image| &image.ref_).join("");
+    section(
+        "Add catalogs",
+        conversion.catalogs.iter().map(|it| format!("{} from {}", it.name_any(), image(it))),
+    );
+    let (mut adopted, mut removed) = (Vec::new(), Vec::new());
+    for migrant in &conversion.migrants {
+        let version = migrant.csv.as_ref().map_or("", |csv| text(&csv["spec"]["version"]));
+        adopted.push(format!(
+            "{} becomes extension {} at {version}",
+            migrant.title(),
+            migrant.extension.name_any()
+        ));
+        removed.extend(cluster.affected(apis, &migrant.waiting()).await?.iter().map(title));
+    }
+    section("Adopt, if the catalog still has that version", &adopted);
+    section("Go on with", unfinished.iter().map(ResourceExt::name_any));
+    section("Save, and then replace or take over", removed);
+    if !adopted.is_empty() || !unfinished.is_empty() {
+        let named = |it: &k8s_openapi::api::apps::v1::Deployment| {
+            format!("Deployment {}/{}", it.namespace().unwrap_or_default(), it.name_any())
+        };
+        section("Stop meanwhile", cluster.v0_controllers().await?.iter().map(named));
+    }
+    section("Notes", &conversion.notes);
+    print_skipped(&conversion.skipped);
+    Ok(())
+}
+
+fn print_skipped(skipped: &[Skipped]) {
+    section("Skip", skipped.iter().map(|it| format!("{}: {}", it.object, it.reason)));
+}
+
+fn verdict(conversion: &Conversion) -> Result<()> {
+    ensure!(conversion.skipped.is_empty(), Exit::Findings);
+    Ok(())
+}

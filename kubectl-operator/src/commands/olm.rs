@@ -1,0 +1,136 @@
+//! `olm install|status|uninstall`.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Result, bail, ensure};
+use serde_json::{Value, json};
+use tokio::time::{Instant, sleep};
+
+use super::preview::Syntax;
+use super::wait::Wait;
+use crate::cluster::{Cluster, Flags};
+use crate::system::{NAMESPACE, ROLLING_OUT, Server, Setup};
+use crate::terminal::{Exit, ListFlags, Row, Status, confirm, note, out};
+
+/// A pod may fail to start once or twice on its way up.
+const START_GRACE: Duration = Duration::from_secs(45);
+
+#[derive(Debug, clap::Subcommand)]
+#[group(skip)]
+pub enum Command {
+    /// Install olm-rs, or upgrade it to the plugin's version
+    Install(Install),
+    /// Show whether both servers run; exit with 3 if not
+    Status(ListFlags),
+    /// Remove both servers; extensions keep running, and their records stay
+    Uninstall {
+        /// Don't ask if extensions are installed
+        #[arg(short, long)]
+        yes: bool,
+    },
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Install {
+    /// Where the images catalogd and operator-controller are, such as registry.example.com/olm-rs
+    #[arg(long, value_name = "PREFIX")]
+    registry: Option<String>,
+    /// Their tag [default: the plugin's version]
+    #[arg(long)]
+    tag: Option<String>,
+    /// PEM certificates for the servers to trust when they pull catalogs and bundles
+    #[arg(long, value_name = "FILE")]
+    pull_ca: Option<PathBuf>,
+    /// Change nothing, and print the manifests
+    #[arg(short, long, value_name = "FORMAT")]
+    output: Option<Syntax>,
+    #[command(flatten)]
+    wait: Wait,
+}
+
+impl Command {
+    pub async fn run(self, flags: &Flags) -> Result<()> {
+        match self {
+            Self::Install(install) => install.run(flags).await,
+            Self::Status(list) => status(&Cluster::connect(flags).await?, &list).await,
+            Self::Uninstall { yes } => uninstall(&Cluster::connect(flags).await?, yes).await,
+        }
+    }
+}
+
+impl Install {
+    async fn run(self, flags: &Flags) -> Result<()> {
+        let setup = Setup {
+            registry: self.registry.as_deref(),
+            tag: self.tag.as_deref(),
+            pull_ca: self.pull_ca.as_deref(),
+        };
+        let objects = setup.objects()?;
+        if let Some(syntax) = self.output {
+            return syntax.print(&objects);
+        }
+        let cluster = Cluster::connect(flags).await?;
+        cluster.install_system(&objects).await?;
+        match self.wait.during("olm-rs to start", started(&cluster)).await? {
+            Some(()) => out!("olm-rs is running in namespace {NAMESPACE}"),
+            None => out!("olm-rs is starting in namespace {NAMESPACE}"),
+        }
+        Ok(())
+    }
+}
+
+async fn started(cluster: &Cluster) -> Result<()> {
+    let (mut status, mut failing_since) = (Status::new(), None);
+    loop {
+        let problems = cluster.servers().await?.into_iter().filter_map(|it| Some((it.name, it.problem?)));
+        let Some((name, problem)) = problems.min_by_key(|(_, problem)| problem == ROLLING_OUT) else {
+            return Ok(());
+        };
+        if problem != ROLLING_OUT && failing_since.get_or_insert_with(Instant::now).elapsed() > START_GRACE {
+            bail!("{name}: {problem}");
+        }
+        status.show(&format!("{name}: {problem}"));
+        sleep(Duration::from_millis(500)).await;
+    }
+}
+
+impl Row for Server {
+    const COLUMNS: &[&str] = &["NAME", "READY", "IMAGE", "STATUS"];
+
+    fn cells(&self, _: bool) -> Vec<String> {
+        let status = self.problem.clone().unwrap_or_else(|| "Running".into());
+        vec![self.name.clone(), format!("{}/{}", self.ready, self.wanted), self.image.clone(), status]
+    }
+
+    fn name(&self) -> String {
+        format!("deployment.apps/{}", self.name)
+    }
+
+    fn document(&self) -> Value {
+        json!(self)
+    }
+}
+
+async fn status(cluster: &Cluster, list: &ListFlags) -> Result<()> {
+    let servers = cluster.servers().await?;
+    list.print(
+        &servers,
+        &format!("olm-rs is not installed in namespace {}.", cluster.flags.system_namespace()),
+    )?;
+    ensure!(servers.iter().filter(|server| server.problem.is_none()).count() == 2, Exit::Findings);
+    Ok(())
+}
+
+async fn uninstall(cluster: &Cluster, yes: bool) -> Result<()> {
+    let installed = if cluster.servers().await?.is_empty() { 0 } else { cluster.extensions("").await?.len() };
+    if installed > 0 {
+        note!(
+            "Installed extensions: {installed}. They keep running, without upgrades, repairs or new certificates."
+        );
+        confirm("Remove olm-rs?", yes)?;
+    }
+    cluster.uninstall_system().await?;
+    out!("olm-rs is removed; its CRDs and namespace {NAMESPACE} stay");
+    Ok(())
+}

@@ -1,0 +1,117 @@
+//! Which extensions stand in the way of a Kubernetes upgrade, and which release clears it.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use itertools::Itertools;
+use olm_bundle::Object;
+use olm_resolve::{Member, Release};
+use serde::Serialize;
+
+use super::World;
+use crate::cluster::Cluster;
+use crate::removed_apis::Removal;
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Incompatibility {
+    pub extension: String,
+    pub version: String,
+    pub problems: Vec<String>,
+    /// The oldest newer release of its catalog that has none.
+    pub fixed_in: Option<String>,
+}
+
+fn is_gone(api_version: &str, kind: &str, target: &semver::Version) -> bool {
+    Removal::of_kind(api_version, kind)
+        .is_some_and(|removal| (1, removal.minor) <= (target.major, target.minor))
+}
+
+fn problems(release: &Release, objects: &[Object], future: &olm_resolve::Cluster) -> Vec<String> {
+    let declared =
+        release.objection(future).map(|words| words.replace("the cluster runs", "the cluster would run"));
+    let removed = objects.iter().filter(|it| is_gone(it.api_version(), it.kind(), &future.kubernetes));
+    let removed = removed
+        .map(|it| format!("has {} {} in {}, which is removed", it.kind(), it.name(), it.api_version()));
+    declared.into_iter().chain(removed).collect()
+}
+
+impl Cluster {
+    pub async fn incompatibilities(
+        &self,
+        target: &semver::Version,
+        world: &World,
+    ) -> Result<Vec<Incompatibility>> {
+        let mut future = olm_resolve::Cluster { kubernetes: target.clone(), ..world.facts.clone() };
+        Arc::make_mut(&mut future.apis).retain(|api, _| {
+            let (group, version, kind) = api.parts();
+            !is_gone(format!("{group}/{version}").trim_start_matches('/'), kind, target)
+        });
+        let mut findings = Vec::new();
+        for (name, member) in &world.members {
+            let Some(release) = &member.installed else { continue };
+            let problems = problems(release, &self.installed_objects(name).await?, &future);
+            if !problems.is_empty() {
+                let fixed_in = self.first_fit(member, release, &future, world).await?;
+                findings.push(Incompatibility {
+                    extension: name.clone(),
+                    version: release.version.to_string(),
+                    problems,
+                    fixed_in,
+                });
+            }
+        }
+        Ok(findings)
+    }
+
+    async fn first_fit(
+        &self,
+        member: &Member,
+        installed: &Release,
+        future: &olm_resolve::Cluster,
+        world: &World,
+    ) -> Result<Option<String>> {
+        let Some(catalog) = world.catalogs.iter().find(|it| it.metadata.name == installed.catalog) else {
+            return Ok(None);
+        };
+        let Some(package) = self.catalogd.outline(catalog, &installed.package).await? else {
+            return Ok(None);
+        };
+        let package = olm_resolve::Package::new("", &package);
+        let newer =
+            package.releases().filter(|it| it.version > installed.version && it.objection(future).is_none());
+        for release in newer.sorted_by_key(|it| &it.version) {
+            let objects = self.render(&member.extension, &release.image, &world.apis).await?.objects;
+            if problems(release, &objects, future).is_empty() {
+                return Ok(Some(release.version.to_string()));
+            }
+        }
+        Ok(None)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn an_object_is_a_problem_from_the_release_that_removes_its_api() -> Result<()> {
+        let release =
+            serde_json::from_value(json!({"package": "p", "name": "p", "version": "1.0.0", "image": "i"}))?;
+        let objects =
+            [json!({"apiVersion": "batch/v1beta1", "kind": "CronJob", "metadata": {"name": "sweep"}}).into()];
+        let at = |minor| {
+            let (kubernetes, now) = (semver::Version::new(1, minor, 0), jiff::Timestamp::UNIX_EPOCH);
+            problems(
+                &release,
+                &objects,
+                &olm_resolve::Cluster { kubernetes, openshift: None, apis: Arc::default(), now },
+            )
+        };
+        assert!(at(24).is_empty());
+        assert_eq!(at(25), ["has CronJob sweep in batch/v1beta1, which is removed"]);
+        Ok(())
+    }
+}

@@ -1,0 +1,177 @@
+//! The steps that take one operator from OLM v0 to an extension.
+//!
+//! Each can be repeated, and what the later ones need is noted on the extension, so a new run can go on.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use itertools::Itertools;
+use kube::ResourceExt;
+use kube::api::{DeleteParams, Patch, PatchParams, PostParams};
+use olm_api::{ClusterExtension, keys};
+use serde_json::{Value, json};
+
+use super::Migrant;
+use super::survey::GROUP;
+use crate::cluster::{Apis, Cluster, MANAGER, items, text, title};
+
+/// Annotation on an extension, until its migration is complete: `<subscription>/<csv>`.
+pub(super) const MIGRATING: &str = "olm.operatorframework.io/migrating-from";
+/// Label that stands in for OLM v0's owner labels meanwhile, by which OLM v0 would delete the object.
+const RELEASED: &str = "olm.operatorframework.io/released-to";
+const RBAC: &str = "rbac.authorization.k8s.io";
+const ADMISSION: &str = "admissionregistration.k8s.io";
+/// OLM v0 gives these other names than we do, so its copies go once ours exist.
+const REPLACED: [(&str, &str); 6] = [
+    (ADMISSION, "ValidatingWebhookConfiguration"),
+    (ADMISSION, "MutatingWebhookConfiguration"),
+    (RBAC, "ClusterRoleBinding"),
+    (RBAC, "RoleBinding"),
+    (RBAC, "ClusterRole"),
+    (RBAC, "Role"),
+];
+const ADOPTED: [(&str, &str); 2] = [("apps", "Deployment"), ("apiregistration.k8s.io", "APIService")];
+
+/// The names of the Subscription and the CSV that an extension comes from.
+fn origin(extension: &ClusterExtension) -> (&str, &str) {
+    extension.annotations().get(MIGRATING).and_then(|names| names.split_once('/')).unwrap_or_default()
+}
+
+pub(super) fn is_csv_of(object: &Value, extension: &ClusterExtension) -> bool {
+    let metadata = &object["metadata"];
+    object["kind"] == "ClusterServiceVersion"
+        && metadata["namespace"] == extension.spec.namespace
+        && metadata["name"] == origin(extension).1
+}
+
+fn released_to(extension: &ClusterExtension) -> String {
+    format!("{RELEASED}={}", keys::label_value(&extension.name_any()))
+}
+
+impl Migrant {
+    /// The extension as it is first created: paused, so that two managers never run the operator at once.
+    pub fn waiting(&self) -> ClusterExtension {
+        let (mut extension, csv) = (self.extension.clone(), self.csv.clone().unwrap_or_default());
+        extension.spec.paused = true;
+        extension
+            .annotations_mut()
+            .insert(MIGRATING.into(), format!("{}/{}", self.subscription, text(&csv["metadata"]["name"])));
+        extension
+    }
+}
+
+impl Cluster {
+    async fn fetch(
+        &self,
+        apis: &Apis,
+        (group, kind): (&str, &str),
+        namespace: &str,
+        name: &str,
+    ) -> Result<Option<Value>> {
+        let Some(kind) = apis.find(group, kind) else { return Ok(None) };
+        Ok(self.dynamic(&kind.resource, Some(namespace)).get_opt(name).await?.map(|object| json!(object)))
+    }
+
+    /// The Subscription and the CSV, as far as they still exist.
+    async fn records(&self, apis: &Apis, extension: &ClusterExtension) -> Result<Vec<Value>> {
+        let ((subscription, csv), namespace) = (origin(extension), &extension.spec.namespace);
+        let subscription = self.fetch(apis, (GROUP, "Subscription"), namespace, subscription).await?;
+        let csv = self.fetch(apis, (GROUP, "ClusterServiceVersion"), namespace, csv).await?;
+        Ok(subscription.into_iter().chain(csv).collect())
+    }
+
+    /// What OLM v0 made for the operator, and would delete with it.
+    async fn belongings(&self, apis: &Apis, extension: &ClusterExtension) -> Result<Vec<Value>> {
+        let (csv, namespace) = (origin(extension).1, &extension.spec.namespace);
+        // OLM v0 could not label with a longer name either.
+        let selector = format!(
+            "olm.owner={csv:.63},olm.owner.namespace={namespace},olm.owner.kind=ClusterServiceVersion"
+        );
+        let mut objects = Vec::new();
+        for (group, kind) in REPLACED.into_iter().chain(ADOPTED) {
+            objects.extend(self.all_of(apis, group, kind, &selector).await?);
+        }
+        // These have no such labels, but the OperatorCondition as their controller.
+        for kind in ["Role", "RoleBinding"] {
+            let object = self.fetch(apis, (RBAC, kind), namespace, csv).await?;
+            objects.extend(object.filter(|it| items(&it["metadata"]["ownerReferences"]).iter().any(is_v0)));
+        }
+        Ok(objects.into_iter().unique_by(title).collect())
+    }
+
+    /// Everything that the migration of this extension will delete or relabel, as it is now.
+    pub async fn affected(&self, apis: &Apis, extension: &ClusterExtension) -> Result<Vec<Value>> {
+        Ok([self.records(apis, extension).await?, self.belongings(apis, extension).await?].concat())
+    }
+
+    /// Creates the [waiting](Migrant::waiting) extension, unless an earlier run has.
+    pub async fn enrol(&self, extension: &ClusterExtension) -> Result<()> {
+        let params = PostParams { dry_run: false, field_manager: Some(MANAGER.into()) };
+        match self.api().create(&params, extension).await {
+            Err(kube::Error::Api(status)) if status.is_already_exists() => {
+                let patch =
+                    json!({"metadata": {"annotations": extension.annotations()}, "spec": extension.spec});
+                self.change(&extension.name_any(), patch).await
+            }
+            created => Ok(created.map(drop)?),
+        }
+    }
+
+    /// Makes OLM v0 forget the operator, and leaves all of it running. OLM v0 must be stopped.
+    pub async fn release(&self, apis: &Apis, extension: &ClusterExtension) -> Result<()> {
+        if let Some(name) = self.running_v0().await? {
+            bail!(
+                "OLM v0's {name} has been started again: whatever manages it must leave it alone meanwhile"
+            );
+        }
+        for object in self.belongings(apis, extension).await? {
+            let owners =
+                items(&object["metadata"]["ownerReferences"]).iter().filter(|it| !is_v0(it)).collect_vec();
+            let heir = keys::label_value(&extension.name_any());
+            let labels = json!({"olm.owner": null, "olm.owner.namespace": null, "olm.owner.kind": null, RELEASED: heir});
+            self.amend(apis, &object, json!({"labels": labels, "ownerReferences": owners})).await?;
+        }
+        for record in self.records(apis, extension).await? {
+            let finalizers =
+                items(&record["metadata"]["finalizers"]).iter().filter(|it| !text(it).starts_with(GROUP));
+            self.amend(apis, &record, json!({"finalizers": finalizers.collect_vec()})).await?;
+            // Whatever else the CSV owns, of whatever kind, must outlive it.
+            self.discard(apis, &record, &DeleteParams::orphan()).await?;
+        }
+        while !self.records(apis, extension).await?.is_empty() {
+            tokio::time::sleep(Duration::from_millis(250)).await;
+        }
+        Ok(())
+    }
+
+    /// Once the extension is Ready: deletes OLM v0's copies, and lets upgrades begin.
+    pub async fn conclude(&self, apis: &Apis, extension: &ClusterExtension) -> Result<()> {
+        for kind in REPLACED.into_iter().chain(ADOPTED) {
+            for object in self.all_of(apis, kind.0, kind.1, &released_to(extension)).await? {
+                match REPLACED.contains(&kind) && object["metadata"]["labels"][keys::OWNER_NAME].is_null() {
+                    true => self.discard(apis, &object, &DeleteParams::default()).await?,
+                    false => self.amend(apis, &object, json!({"labels": {RELEASED: null}})).await?,
+                }
+            }
+        }
+        let patch = json!({"metadata": {"annotations": {MIGRATING: null}}, "spec": {"source": {"catalog": {"version": null}}}});
+        self.change(&extension.name_any(), patch).await
+    }
+
+    async fn amend(&self, apis: &Apis, object: &Value, metadata: Value) -> Result<()> {
+        let (api, patch) = (self.home_of(apis, object)?, Patch::Merge(json!({"metadata": metadata})));
+        match api.patch(text(&object["metadata"]["name"]), &PatchParams::apply(MANAGER), &patch).await {
+            Err(kube::Error::Api(status)) if status.is_not_found() => Ok(()),
+            patched => patched.map(drop).with_context(|| format!("cannot change {}", title(object))),
+        }
+    }
+
+    async fn discard(&self, apis: &Apis, object: &Value, params: &DeleteParams) -> Result<()> {
+        let deleted = self.home_of(apis, object)?.delete_opt(text(&object["metadata"]["name"]), params).await;
+        deleted.map(drop).with_context(|| format!("cannot delete {}", title(object)))
+    }
+}
+
+fn is_v0(owner: &Value) -> bool {
+    text(&owner["apiVersion"]).starts_with(GROUP)
+}

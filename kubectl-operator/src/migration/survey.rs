@@ -1,0 +1,197 @@
+//! Reads what OLM v0 runs in a cluster, and decides which of it can be moved safely.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+use itertools::Itertools;
+use kube::ResourceExt;
+use olm_api::ClusterExtension;
+use olm_resolve::Member;
+use serde_json::{Value, json};
+
+use super::convert::of_kind;
+use super::handover::MIGRATING;
+use super::{Conversion, Migrant, Selection, Skipped, convert};
+use crate::cluster::{Apis, Cluster, explain, items, list, text};
+use crate::extensions::World;
+
+pub(super) const GROUP: &str = "operators.coreos.com";
+
+/// OLM v0's objects, and what becomes of them.
+pub struct Survey {
+    pub conversion: Conversion,
+    /// Extensions whose migration an earlier run began, and whose Subscription is gone already.
+    pub unfinished: Vec<ClusterExtension>,
+    objects: Vec<Value>,
+}
+
+impl Survey {
+    fn skip(&mut self, place: usize, reason: String) {
+        let object = self.conversion.migrants.remove(place).title();
+        self.conversion.skipped.push(Skipped { object, reason });
+    }
+
+    /// OLM v0 would install a second copy of what an operator that stays with it needs.
+    fn keep_what_stayers_need(&mut self) -> bool {
+        let migrants = &self.conversion.migrants;
+        let csvs = of_kind(&self.objects, "ClusterServiceVersion");
+        let stayers = csvs.filter(|csv| migrants.iter().all(|it| it.csv.as_ref() != Some(csv))).collect_vec();
+        let needed = migrants.iter().enumerate().find_map(|(place, migrant)| {
+            let dependent = stayers.iter().find(|stayer| needs(stayer, migrant))?;
+            Some((place, format!("{} stays with OLM v0, and needs it", text(&dependent["metadata"]["name"]))))
+        });
+        needed.map(|(place, reason)| self.skip(place, reason)).is_some()
+    }
+}
+
+fn needs(csv: &Value, provider: &Migrant) -> bool {
+    let crds = |csv: &Value, role: &str| {
+        items(&csv["spec"]["customresourcedefinitions"][role])
+            .iter()
+            .map(|it| it["name"].clone())
+            .collect_vec()
+    };
+    let owned = provider.csv.iter().flat_map(|csv| crds(csv, "owned")).collect_vec();
+    let properties = text(&csv["metadata"]["annotations"]["operatorframework.io/properties"]);
+    let properties: Value = serde_json::from_str(properties).unwrap_or_default();
+    let by_name = |it: &Value| {
+        it["type"] == "olm.package.required"
+            && it["value"]["packageName"] == provider.extension.spec.package()
+    };
+    crds(csv, "required").iter().any(|crd| owned.contains(crd))
+        || items(&properties["properties"]).iter().any(by_name)
+}
+
+/// Why this operator is in no state to be moved.
+fn obstacle(migrant: &Migrant, extensions: &[ClusterExtension]) -> Option<String> {
+    let Some(csv) = &migrant.csv else { return Some("it has nothing installed".into()) };
+    let rival = |it: &&ClusterExtension| {
+        (it.name_any() == migrant.extension.name_any()
+            || it.spec.package() == migrant.extension.spec.package())
+            && !it.annotations().contains_key(MIGRATING)
+    };
+    match (text(&csv["status"]["phase"]), extensions.iter().find(rival)) {
+        (_, Some(rival)) => Some(format!("ClusterExtension {} exists already", rival.name_any())),
+        ("Succeeded", None) => None,
+        (phase, None) => {
+            Some(format!("{} is in phase {phase:?}, not Succeeded", text(&csv["metadata"]["name"])))
+        }
+    }
+}
+
+impl Cluster {
+    /// All objects of a kind with these labels, or none if the kind isn't served.
+    pub(super) async fn all_of(
+        &self,
+        apis: &Apis,
+        group: &str,
+        kind: &str,
+        selector: &str,
+    ) -> Result<Vec<Value>> {
+        let Some(served) = apis.find(group, kind) else { return Ok(Vec::new()) };
+        let objects = list(&self.dynamic(&served.resource, None), selector).await;
+        let typed = |object| {
+            let mut object = json!(object);
+            (object["apiVersion"], object["kind"]) = (json!(served.resource.api_version), json!(kind));
+            object
+        };
+        Ok(objects
+            .with_context(|| format!("cannot list {}", served.resource.plural))?
+            .into_iter()
+            .map(typed)
+            .collect())
+    }
+
+    /// Writes nothing.
+    pub async fn survey(&self, selection: &Selection) -> Result<Survey> {
+        let (apis, catalogs, extensions) =
+            tokio::try_join!(self.apis(), self.catalogs(""), self.extensions(""))?;
+        let mut objects = Vec::new();
+        for kind in ["CatalogSource", "Subscription", "OperatorGroup"] {
+            objects.extend(self.all_of(&apis, GROUP, kind, "").await?);
+        }
+        let csvs = self.all_of(&apis, GROUP, "ClusterServiceVersion", "!olm.copiedFrom").await?;
+        objects.extend(csvs.into_iter().filter(|csv| csv["status"]["reason"] != "Copied"));
+
+        let conversion = convert(&objects, &catalogs, selection);
+        let is_pending = |it: &ClusterExtension| {
+            conversion.migrants.iter().any(|other| other.extension.name_any() == it.name_any())
+        };
+        let unfinished = extensions
+            .iter()
+            .filter(|it| it.annotations().contains_key(MIGRATING) && !is_pending(it))
+            .cloned()
+            .collect_vec();
+        // Such an operator is leaving too, whatever is left of it.
+        objects.retain(|object| {
+            !unfinished.iter().any(|extension| super::handover::is_csv_of(object, extension))
+        });
+        let mut survey = Survey { conversion, unfinished, objects };
+        for place in (0..survey.conversion.migrants.len()).rev() {
+            if let Some(reason) = obstacle(&survey.conversion.migrants[place], &extensions) {
+                survey.skip(place, reason);
+            }
+        }
+        while survey.keep_what_stayers_need() {}
+        Ok(survey)
+    }
+
+    /// Adds the catalogs, and then skips each operator that the controller could not take over as it is.
+    pub async fn vet(&self, survey: &mut Survey) -> Result<()> {
+        let Conversion { catalogs, skipped, .. } = &mut survey.conversion;
+        for catalog in &*catalogs {
+            self.add_catalog(catalog).await?;
+        }
+        for name in catalogs.iter().map(ResourceExt::name_any) {
+            if let Err(error) = self.await_catalog(&name).await {
+                skipped.push(Skipped { object: format!("catalog {name}"), reason: explain(&error) });
+                self.remove_catalog(&name).await?;
+            }
+        }
+        // An interrupted run may have left some loading.
+        for name in survey.conversion.migrants.iter().map(|it| it.catalog.clone()).unique().collect_vec() {
+            self.await_catalog(&name).await.ok();
+        }
+        loop {
+            let mut world = self.world().await?;
+            for extension in survey.conversion.migrants.iter().map(|it| it.extension.clone()) {
+                world.members.insert(extension.name_any(), Arc::new(Member::new(Arc::new(extension), [])));
+            }
+            let before = survey.conversion.migrants.len();
+            for place in (0..before).rev() {
+                if let Err(error) = self.rehearse(&survey.conversion.migrants[place].extension, &world).await
+                {
+                    survey.skip(place, explain(&error));
+                }
+            }
+            while survey.keep_what_stayers_need() {}
+            // Whatever needed a skipped operator has lost its footing.
+            if survey.conversion.migrants.len() == before {
+                return Ok(());
+            }
+        }
+    }
+
+    async fn rehearse(&self, extension: &ClusterExtension, world: &World) -> Result<()> {
+        let choice = self.choose(extension, world).await?;
+        if let Some(new) = choice.create.first() {
+            bail!("it needs {}, which is not being migrated", new.release.package);
+        }
+        let objects = self.render(extension, &choice.release.image, &world.apis).await?.objects;
+        let findings = self.crd_findings(&objects, extension.spec.crd_enforcement()).await?;
+        if let Some(finding) = findings.iter().find(|finding| finding.blocks) {
+            bail!("CRD {}: {}", finding.crd, finding.message);
+        }
+        if let Some(account) = &extension.spec.act_as {
+            let needs = crate::extensions::needs(&objects, &world.apis);
+            let missing =
+                self.missing_rights(&needs, &extension.spec.namespace, &account.service_account).await?;
+            ensure!(
+                missing.is_empty(),
+                "its OperatorGroup's account lacks {}",
+                olm_bundle::summarize(missing, 500)
+            );
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,93 @@
+//! Stops and restarts OLM v0's own controllers.
+//!
+//! A running OLM v0 answers the deletion of a CSV by deleting the operator's cluster roles and webhooks, and
+//! by switching its CRDs' conversion off, after which the API server prunes fields from stored objects.
+
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use k8s_openapi::api::apps::v1::Deployment;
+use k8s_openapi::api::core::v1::Pod;
+use kube::api::{ListParams, Patch, PatchParams};
+use kube::core::Selector;
+use kube::{Api, ResourceExt};
+use serde_json::{Value, json};
+use tokio::time::{Instant, sleep};
+
+use crate::cluster::{Cluster, list};
+
+const CONTROLLERS: [&str; 2] = ["olm-operator", "catalog-operator"];
+/// On a stopped Deployment: the replicas to go back to.
+const REPLICAS: &str = "olm.operatorframework.io/replicas-before-migration";
+const PATIENCE: Duration = Duration::from_secs(120);
+
+impl Cluster {
+    pub async fn v0_controllers(&self) -> Result<Vec<Deployment>> {
+        let mut found = Vec::new();
+        for name in CONTROLLERS {
+            found.extend(
+                self.api::<Deployment>()
+                    .list(&ListParams::default().fields(&format!("metadata.name={name}")))
+                    .await?,
+            );
+        }
+        Ok(found)
+    }
+
+    async fn scale(&self, deployment: &Deployment, replicas: i32, remembered: Value) -> Result<()> {
+        let api =
+            Api::<Deployment>::namespaced(self.client.clone(), &deployment.namespace().unwrap_or_default());
+        let patch =
+            json!({"metadata": {"annotations": {REPLICAS: remembered}}, "spec": {"replicas": replicas}});
+        Ok(api
+            .patch(&deployment.name_any(), &PatchParams::default(), &Patch::Merge(patch))
+            .await
+            .map(drop)?)
+    }
+
+    /// Returns once none of their pods is left.
+    pub async fn stop_v0(&self) -> Result<()> {
+        for deployment in self.v0_controllers().await? {
+            let replicas = deployment.spec.as_ref().and_then(|spec| spec.replicas).unwrap_or(1);
+            if replicas > 0 {
+                self.scale(&deployment, 0, replicas.to_string().into()).await?;
+            }
+        }
+        let start = Instant::now();
+        while let Some(name) = self.running_v0().await? {
+            if start.elapsed() > PATIENCE {
+                bail!(
+                    "OLM v0's {name} does not stay stopped: whatever manages it must leave it alone meanwhile"
+                );
+            }
+            sleep(Duration::from_millis(500)).await;
+        }
+        Ok(())
+    }
+
+    /// One of the controllers that runs, or is about to.
+    pub(super) async fn running_v0(&self) -> Result<Option<String>> {
+        for deployment in self.v0_controllers().await? {
+            let spec = deployment.spec.clone().unwrap_or_default();
+            let api =
+                Api::<Pod>::namespaced(self.client.clone(), &deployment.namespace().unwrap_or_default());
+            let pods = list(&api, &Selector::try_from(spec.selector)?.to_string()).await?;
+            let has_ended =
+                |pod: &Pod| matches!(json!(pod.status)["phase"].as_str(), Some("Failed" | "Succeeded"));
+            if spec.replicas != Some(0) || !pods.iter().all(has_ended) {
+                return Ok(Some(deployment.name_any()));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Undoes [`stop_v0`](Self::stop_v0), that of an earlier run too.
+    pub async fn restart_v0(&self) -> Result<()> {
+        for deployment in self.v0_controllers().await? {
+            if let Some(replicas) = deployment.annotations().get(REPLICAS) {
+                self.scale(&deployment, replicas.parse()?, Value::Null).await?;
+            }
+        }
+        Ok(())
+    }
+}
