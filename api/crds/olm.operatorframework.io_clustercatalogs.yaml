@@ -40,6 +40,29 @@ spec:
                 - Available
                 - Unavailable
                 type: string
+              packages:
+                description: Serves only some of the catalog's packages.
+                properties:
+                  exclude:
+                    description: These packages are not served, even if they are included.
+                    items:
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                    maxItems: 4096
+                    type: array
+                  include:
+                    description: >-
+                      Only these packages are served. Without it, all are. Dependencies are not added
+                      for you.
+                    items:
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                    maxItems: 4096
+                    minItems: 1
+                    type: array
+                type: object
               priority:
                 default: 0
                 description: |-
@@ -52,8 +75,51 @@ spec:
               source:
                 description: Where the catalog's content comes from.
                 properties:
+                  configMap:
+                    description: A ConfigMap whose keys are the catalog's files. Required when type is ConfigMap.
+                    properties:
+                      name:
+                        description: >-
+                          The name of a ConfigMap in the system namespace. Changes to it are served at
+                          once.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                        type: string
+                    required:
+                    - name
+                    type: object
+                  http:
+                    description: A catalog file or tarball to download. Required when type is HTTP.
+                    properties:
+                      checksum:
+                        description: The SHA-256 that the download must have, as sha256:<hex>.
+                        maxLength: 71
+                        pattern: ^sha256:[0-9a-f]{64}$
+                        type: string
+                      pollIntervalMinutes:
+                        description: |-
+                          Minutes between conditional requests. Without it, the URL is asked only when the spec changes or
+                          catalogd starts. Forbidden with a checksum.
+                        format: int64
+                        minimum: 1.0
+                        type: integer
+                      url:
+                        description: |-
+                          The URL of one JSON or YAML file, or of a tarball of them. Either may be compressed with gzip or zstd.
+                          Link-local addresses are refused.
+                        maxLength: 2048
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be an http or https URL, without a user name or password
+                          rule: self.matches(r'^https?://[^/?#@]+([/?#]|$)')
+                    required:
+                    - url
+                    type: object
+                    x-kubernetes-validations:
+                    - message: cannot specify pollIntervalMinutes together with a checksum
+                      rule: "!has(self.checksum) || !has(self.pollIntervalMinutes)"
                   image:
-                    description: The catalog image. Required when type is Image.
+                    description: The catalog image or OCI artifact. Required when type is Image.
                     properties:
                       pollIntervalMinutes:
                         description: |-
@@ -62,6 +128,13 @@ spec:
                         format: int64
                         minimum: 1.0
                         type: integer
+                      pullSecret:
+                        description: >-
+                          The name of a pull secret in the system namespace, for this image and for the
+                          catalog's bundles.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                        type: string
                       ref:
                         description: |-
                           The image, with its registry and a tag or a digest: quay.io/operatorhubio/catalog:latest, or
@@ -97,9 +170,11 @@ spec:
                     - message: cannot specify pollIntervalMinutes while using digest-based image
                       rule: self.ref.find('(@.*:)') == '' || !has(self.pollIntervalMinutes)
                   type:
-                    description: "The kind of source: Image."
+                    description: "The kind of source: Image, HTTP or ConfigMap."
                     enum:
                     - Image
+                    - HTTP
+                    - ConfigMap
                     type: string
                 required:
                 - type
@@ -107,9 +182,33 @@ spec:
                 x-kubernetes-validations:
                 - message: image is required when type is Image, and forbidden otherwise
                   rule: (has(self.type) && self.type == 'Image') == has(self.image)
+                - message: http is required when type is HTTP, and forbidden otherwise
+                  rule: (has(self.type) && self.type == 'HTTP') == has(self.http)
+                - message: configMap is required when type is ConfigMap, and forbidden otherwise
+                  rule: (has(self.type) && self.type == 'ConfigMap') == has(self.configMap)
+              verify:
+                description: |-
+                  Requires a cosign signature on the catalog's image, and on the image of each bundle that is installed
+                  from it.
+                properties:
+                  publicKeys:
+                    description: Public keys in PEM, as in cosign.pub. A signature by any one of them is enough.
+                    items:
+                      maxLength: 4096
+                      pattern: -----BEGIN PUBLIC KEY-----
+                      type: string
+                    maxItems: 16
+                    minItems: 1
+                    type: array
+                required:
+                - publicKeys
+                type: object
             required:
             - source
             type: object
+            x-kubernetes-validations:
+            - message: a download has no signature, so verify needs source.http.checksum
+              rule: "!has(self.verify) || !has(self.source.http) || has(self.source.http.checksum)"
           status:
             default:
               observedGeneration: -1
@@ -190,6 +289,12 @@ spec:
               resolvedSource:
                 description: The exact source of the content being served.
                 properties:
+                  digest:
+                    description: The SHA-256 of the download or of the ConfigMap's data, for those types.
+                    type: string
+                  filteredWith:
+                    description: A digest of the spec.packages that was applied, if any.
+                    type: string
                   image:
                     description: The image, when type is Image.
                     properties:
@@ -228,6 +333,13 @@ spec:
                     description: The kind of source.
                     enum:
                     - Image
+                    - HTTP
+                    - ConfigMap
+                    type: string
+                  verifiedWith:
+                    description: >-
+                      A digest of the keys and the policy that the image's signature satisfied, if
+                      one was required.
                     type: string
                 required:
                 - type
@@ -247,6 +359,28 @@ spec:
                       rule: isURL(self)
                     - message: scheme must be either http or https
                       rule: "!isURL(self) || url(self).getScheme() in ['http', 'https']"
+                  external:
+                    description: The addresses outside the cluster, each the equivalent of base.
+                    items:
+                      description: An address of a catalog outside the cluster.
+                      properties:
+                        type:
+                          description: What leads there.
+                          enum:
+                          - Ingress
+                          - Gateway
+                          - Route
+                          - LoadBalancer
+                          - NodePort
+                          type: string
+                        url:
+                          description: Append /api/v1/all for the whole catalog.
+                          type: string
+                      required:
+                      - type
+                      - url
+                      type: object
+                    type: array
                 required:
                 - base
                 type: object

@@ -261,6 +261,117 @@ spec:
               source:
                 description: What to install.
                 properties:
+                  bundle:
+                    description: One registry+v1 bundle, without a catalog. Required when sourceType is Bundle.
+                    properties:
+                      archive:
+                        description: The content as a tarball in the cluster, for when there is no registry.
+                        properties:
+                          digest:
+                            description: |-
+                              The SHA-256 of the pieces together, as sha256:<hex>. Whoever can only write the pieces can therefore not
+                              change what is installed.
+                            maxLength: 71
+                            pattern: ^sha256:[0-9a-f]{64}$
+                            type: string
+                          kind:
+                            description: "What holds the pieces: ConfigMap or Secret."
+                            enum:
+                            - Secret
+                            - ConfigMap
+                            type: string
+                          names:
+                            description: The objects, in order. Each has its piece under the key "chunk".
+                            items:
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                              type: string
+                            maxItems: 64
+                            minItems: 1
+                            type: array
+                        required:
+                        - digest
+                        - kind
+                        - names
+                        type: object
+                      image:
+                        description: The image or OCI artifact that holds the content.
+                        properties:
+                          pullSecret:
+                            description: >-
+                              The name of a pull secret in the extension's namespace. It is read with the
+                              rights of actAs.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                            type: string
+                          ref:
+                            description: |-
+                              The image, with its registry and a tag or a digest. A tag is looked up when the source changes, and
+                              is not followed afterwards.
+                            maxLength: 1000
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must start with a valid domain
+                              rule: >-
+                                self.matches(r'^[a-zA-Z0-9]([a-zA-Z0-9-]*[a-zA-Z0-9])?(\.[a-zA-Z0-9]([a-zA-Z0-9-]*[a-zA-Z0-9])?)*(:[0-9]+)?\b')
+                            - message: a valid name is required after the domain, in lowercase letters and digits
+                              rule: self.matches(r'/[a-z0-9]')
+                            - message: must end with a digest or a tag
+                              rule: self.contains(':')
+                            - message: "tag is invalid: it must not be more than 127 characters"
+                              rule: >-
+                                self.find('@.*:') != '' || !self.contains(':') || self.find(':.*$').size() <=
+                                128
+                            - message: "tag is invalid: it must be letters, digits and underscores, then also periods and hyphens"
+                              rule: self.find('@.*:') != '' || !self.contains(':') || self.matches(r':\w[\w.-]*$')
+                            - message: "digest algorithm is not valid: it must be a name such as sha256"
+                              rule: >-
+                                self.find('@.*:') == '' ||
+                                self.matches('@[A-Za-z][A-Za-z0-9]*([-_+.][A-Za-z][A-Za-z0-9]*)*:')
+                            - message: "digest is not valid: the encoded string must be at least 32 characters"
+                              rule: self.find('@.*:') == '' || self.find(':.*$').size() > 32
+                            - message: "digest is not valid: the encoded string must only contain hex characters"
+                              rule: self.find('@.*:') == '' || self.matches(':[0-9A-Fa-f]*$')
+                        required:
+                        - ref
+                        type: object
+                      packageName:
+                        description: |-
+                          The package that is installed, which owns the objects and which other extensions can depend on. A bundle
+                          must belong to it. Immutable.
+                        maxLength: 253
+                        type: string
+                        x-kubernetes-validations:
+                        - message: "packageName must be a valid DNS1123 subdomain: lowercase letters, digits, inner hyphens and periods"
+                          rule: >-
+                            self.matches(r'^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                      verify:
+                        description: Requires a cosign signature on the image.
+                        properties:
+                          publicKeys:
+                            description: Public keys in PEM, as in cosign.pub. A signature by any one of them is enough.
+                            items:
+                              maxLength: 4096
+                              pattern: -----BEGIN PUBLIC KEY-----
+                              type: string
+                            maxItems: 16
+                            minItems: 1
+                            type: array
+                        required:
+                        - publicKeys
+                        type: object
+                      version:
+                        description: "For manifests only: the semantic version to report, 0.0.0 by default."
+                        maxLength: 64
+                        type: string
+                    required:
+                    - packageName
+                    type: object
+                    x-kubernetes-validations:
+                    - message: exactly one of image and archive is required
+                      rule: has(self.image) != has(self.archive)
+                    - message: only an image can be verified
+                      rule: "!has(self.verify) || has(self.image)"
                   catalog:
                     description: >-
                       The package to find in the cluster's catalogs. Required when sourceType is
@@ -355,10 +466,123 @@ spec:
                     required:
                     - packageName
                     type: object
+                  manifests:
+                    description: Plain Kubernetes manifests. Required when sourceType is Manifests.
+                    properties:
+                      archive:
+                        description: The content as a tarball in the cluster, for when there is no registry.
+                        properties:
+                          digest:
+                            description: |-
+                              The SHA-256 of the pieces together, as sha256:<hex>. Whoever can only write the pieces can therefore not
+                              change what is installed.
+                            maxLength: 71
+                            pattern: ^sha256:[0-9a-f]{64}$
+                            type: string
+                          kind:
+                            description: "What holds the pieces: ConfigMap or Secret."
+                            enum:
+                            - Secret
+                            - ConfigMap
+                            type: string
+                          names:
+                            description: The objects, in order. Each has its piece under the key "chunk".
+                            items:
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                              type: string
+                            maxItems: 64
+                            minItems: 1
+                            type: array
+                        required:
+                        - digest
+                        - kind
+                        - names
+                        type: object
+                      image:
+                        description: The image or OCI artifact that holds the content.
+                        properties:
+                          pullSecret:
+                            description: >-
+                              The name of a pull secret in the extension's namespace. It is read with the
+                              rights of actAs.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                            type: string
+                          ref:
+                            description: |-
+                              The image, with its registry and a tag or a digest. A tag is looked up when the source changes, and
+                              is not followed afterwards.
+                            maxLength: 1000
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must start with a valid domain
+                              rule: >-
+                                self.matches(r'^[a-zA-Z0-9]([a-zA-Z0-9-]*[a-zA-Z0-9])?(\.[a-zA-Z0-9]([a-zA-Z0-9-]*[a-zA-Z0-9])?)*(:[0-9]+)?\b')
+                            - message: a valid name is required after the domain, in lowercase letters and digits
+                              rule: self.matches(r'/[a-z0-9]')
+                            - message: must end with a digest or a tag
+                              rule: self.contains(':')
+                            - message: "tag is invalid: it must not be more than 127 characters"
+                              rule: >-
+                                self.find('@.*:') != '' || !self.contains(':') || self.find(':.*$').size() <=
+                                128
+                            - message: "tag is invalid: it must be letters, digits and underscores, then also periods and hyphens"
+                              rule: self.find('@.*:') != '' || !self.contains(':') || self.matches(r':\w[\w.-]*$')
+                            - message: "digest algorithm is not valid: it must be a name such as sha256"
+                              rule: >-
+                                self.find('@.*:') == '' ||
+                                self.matches('@[A-Za-z][A-Za-z0-9]*([-_+.][A-Za-z][A-Za-z0-9]*)*:')
+                            - message: "digest is not valid: the encoded string must be at least 32 characters"
+                              rule: self.find('@.*:') == '' || self.find(':.*$').size() > 32
+                            - message: "digest is not valid: the encoded string must only contain hex characters"
+                              rule: self.find('@.*:') == '' || self.matches(':[0-9A-Fa-f]*$')
+                        required:
+                        - ref
+                        type: object
+                      packageName:
+                        description: |-
+                          The package that is installed, which owns the objects and which other extensions can depend on. A bundle
+                          must belong to it. Immutable.
+                        maxLength: 253
+                        type: string
+                        x-kubernetes-validations:
+                        - message: "packageName must be a valid DNS1123 subdomain: lowercase letters, digits, inner hyphens and periods"
+                          rule: >-
+                            self.matches(r'^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                      verify:
+                        description: Requires a cosign signature on the image.
+                        properties:
+                          publicKeys:
+                            description: Public keys in PEM, as in cosign.pub. A signature by any one of them is enough.
+                            items:
+                              maxLength: 4096
+                              pattern: -----BEGIN PUBLIC KEY-----
+                              type: string
+                            maxItems: 16
+                            minItems: 1
+                            type: array
+                        required:
+                        - publicKeys
+                        type: object
+                      version:
+                        description: "For manifests only: the semantic version to report, 0.0.0 by default."
+                        maxLength: 64
+                        type: string
+                    required:
+                    - packageName
+                    type: object
+                    x-kubernetes-validations:
+                    - message: exactly one of image and archive is required
+                      rule: has(self.image) != has(self.archive)
+                    - message: only an image can be verified
+                      rule: "!has(self.verify) || has(self.image)"
                   sourceType:
-                    description: "The kind of source: Catalog."
+                    description: "The kind of source: Catalog, Bundle or Manifests."
                     enum:
                     - Catalog
+                    - Bundle
+                    - Manifests
                     type: string
                 required:
                 - sourceType
@@ -366,6 +590,14 @@ spec:
                 x-kubernetes-validations:
                 - message: catalog is required when sourceType is Catalog, and forbidden otherwise
                   rule: (has(self.sourceType) && self.sourceType == 'Catalog') == has(self.catalog)
+                - message: bundle is required when sourceType is Bundle, and forbidden otherwise
+                  rule: (has(self.sourceType) && self.sourceType == 'Bundle') == has(self.bundle)
+                - message: manifests is required when sourceType is Manifests, and forbidden otherwise
+                  rule: (has(self.sourceType) && self.sourceType == 'Manifests') == has(self.manifests)
+                - message: "a bundle has its own version: remove bundle.version"
+                  rule: "!has(self.bundle) || !has(self.bundle.version)"
+                - message: packageName is immutable
+                  rule: "(has(self.catalog) ? self.catalog.packageName : has(self.bundle) ? self.bundle.packageName : has(self.manifests) ? self.manifests.packageName : '') == (has(oldSelf.catalog) ? oldSelf.catalog.packageName : has(oldSelf.bundle) ? oldSelf.bundle.packageName : has(oldSelf.manifests) ? oldSelf.manifests.packageName : '')"
               uninstall:
                 description: What deleting this resource does to the extension's data.
                 properties:

@@ -1,13 +1,15 @@
 //! ClusterCatalog: a source of installable packages.
 
+mod source;
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+pub use source::*;
 
 use crate::conditions::Condition;
-use crate::schema::{matches, never_observed, rule, union};
+use crate::schema::{never_observed, rule};
 
 /// Where the catalog comes from, and how it ranks among the others.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
@@ -27,6 +29,10 @@ use crate::schema::{matches, never_observed, rule, union};
     printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
 )]
 #[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [rule(
+    "!has(self.verify) || !has(self.source.http) || has(self.source.http.checksum)",
+    "a download has no signature, so verify needs source.http.checksum",
+)]))]
 pub struct ClusterCatalogSpec {
     /// Where the catalog's content comes from.
     pub source: CatalogSource,
@@ -39,6 +45,35 @@ pub struct ClusterCatalogSpec {
     /// deleting this resource.
     #[serde(default)]
     pub availability_mode: AvailabilityMode,
+    /// Requires a cosign signature on the catalog's image, and on the image of each bundle that is installed
+    /// from it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub verify: Option<Verify>,
+    /// Serves only some of the catalog's packages.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub packages: Option<PackageFilter>,
+}
+
+/// Who must have signed an image.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Verify {
+    /// Public keys in PEM, as in cosign.pub. A signature by any one of them is enough.
+    #[schemars(length(min = 1, max = 16), inner(length(max = 4096), pattern("-----BEGIN PUBLIC KEY-----")))]
+    pub public_keys: Vec<String>,
+}
+
+/// A part of a catalog, by the exact names of packages.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+pub struct PackageFilter {
+    /// Only these packages are served. Without it, all are. Dependencies are not added for you.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(min = 1, max = 4096), inner(length(min = 1, max = 253)))]
+    pub include: Vec<String>,
+    /// These packages are not served, even if they are included.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 4096), inner(length(min = 1, max = 253)))]
+    pub exclude: Vec<String>,
 }
 
 /// Whether a catalog is served.
@@ -49,46 +84,6 @@ pub enum AvailabilityMode {
     Available,
     /// As if the catalog did not exist.
     Unavailable,
-}
-
-/// Where a catalog's content comes from.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
-#[schemars(extend("x-kubernetes-validations" = [union("type", "Image", "image")]))]
-pub struct CatalogSource {
-    /// The kind of source: Image.
-    #[serde(rename = "type")]
-    pub type_: CatalogSourceType,
-    /// The catalog image. Required when type is Image.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub image: Option<ImageSource>,
-}
-
-/// The kinds of catalog source.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
-pub enum CatalogSourceType {
-    /// An OCI image.
-    #[default]
-    Image,
-}
-
-/// A catalog image, and how often to look for a new one.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-#[schemars(extend("x-kubernetes-validations" = [rule(
-    "self.ref.find('(@.*:)') == '' || !has(self.pollIntervalMinutes)",
-    "cannot specify pollIntervalMinutes while using digest-based image",
-)]))]
-pub struct ImageSource {
-    /// The image, with its registry and a tag or a digest: quay.io/operatorhubio/catalog:latest, or
-    /// quay.io/operatorhubio/catalog@sha256:….
-    #[serde(rename = "ref")]
-    #[schemars(length(max = 1000), extend("x-kubernetes-validations" = image_rules()))]
-    pub ref_: String,
-    /// Minutes between checks of whether the tag has moved. Without it, the tag is looked up only when the
-    /// spec changes or catalogd starts. Forbidden with a digest.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(range(min = 1))]
-    pub poll_interval_minutes: Option<i64>,
 }
 
 /// What is being served, and where.
@@ -121,27 +116,6 @@ pub struct ClusterCatalogStatus {
     pub packages: Option<i64>,
 }
 
-/// The exact source of served content.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
-#[schemars(extend("x-kubernetes-validations" = [union("type", "Image", "image")]))]
-pub struct ResolvedCatalogSource {
-    /// The kind of source.
-    #[serde(rename = "type")]
-    pub type_: CatalogSourceType,
-    /// The image, when type is Image.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub image: Option<ResolvedImageSource>,
-}
-
-/// An image, by digest.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
-pub struct ResolvedImageSource {
-    /// The image that was unpacked, by digest.
-    #[serde(rename = "ref")]
-    #[schemars(length(max = 1000), extend("x-kubernetes-validations" = resolved_image_rules()))]
-    pub ref_: String,
-}
-
 /// The addresses of a catalog's content.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 pub struct CatalogUrls {
@@ -151,43 +125,28 @@ pub struct CatalogUrls {
         rule("!isURL(self) || url(self).getScheme() in ['http', 'https']", "scheme must be either http or https"),
     ]))]
     pub base: String,
+    /// The addresses outside the cluster, each the equivalent of base.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub external: Vec<ExternalUrl>,
 }
 
-fn image_rules() -> Vec<Value> {
-    const PART: &str = "[a-zA-Z0-9]([a-zA-Z0-9-]*[a-zA-Z0-9])?";
-    let with_digest = |test: &str, message| rule(&format!("self.find('@.*:') == '' || {test}"), message);
-    let with_tag = |test: &str, message| {
-        rule(&format!("self.find('@.*:') != '' || !self.contains(':') || {test}"), message)
-    };
-    vec![
-        matches(&format!(r"^{PART}(\.{PART})*(:[0-9]+)?\b"), "must start with a valid domain"),
-        matches("/[a-z0-9]", "a valid name is required after the domain, in lowercase letters and digits"),
-        rule("self.contains(':')", "must end with a digest or a tag"),
-        with_tag(
-            "self.find(':.*$').size() <= 128",
-            "tag is invalid: it must not be more than 127 characters",
-        ),
-        with_tag(
-            r"self.matches(r':\w[\w.-]*$')",
-            "tag is invalid: it must be letters, digits and underscores, then also periods and hyphens",
-        ),
-        with_digest(
-            "self.matches('@[A-Za-z][A-Za-z0-9]*([-_+.][A-Za-z][A-Za-z0-9]*)*:')",
-            "digest algorithm is not valid: it must be a name such as sha256",
-        ),
-        with_digest(
-            "self.find(':.*$').size() > 32",
-            "digest is not valid: the encoded string must be at least 32 characters",
-        ),
-        with_digest(
-            "self.matches(':[0-9A-Fa-f]*$')",
-            "digest is not valid: the encoded string must only contain hex characters",
-        ),
-    ]
+/// An address of a catalog outside the cluster.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+pub struct ExternalUrl {
+    /// What leads there.
+    #[serde(rename = "type")]
+    pub type_: ExposureType,
+    /// Append /api/v1/all for the whole catalog.
+    pub url: String,
 }
 
-fn resolved_image_rules() -> Vec<Value> {
-    let mut rules = image_rules();
-    rules.push(matches("@.*:", "must end with a digest"));
-    rules
+/// A way into the cluster.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, JsonSchema)]
+#[allow(missing_docs, reason = "each is named after its Kubernetes resource")]
+pub enum ExposureType {
+    Ingress,
+    Gateway,
+    Route,
+    LoadBalancer,
+    NodePort,
 }

@@ -34,6 +34,8 @@ keys! {
     RESOLVED = "resolved";
     /// Annotation on a revision: a digest of all that its objects were rendered from.
     INPUTS = "inputs";
+    /// Annotation on a revision: a digest of the keys and the policy that its image's signature satisfied.
+    VERIFIED_WITH = "verified-with";
     /// Annotation on a revision: the files of the bundle that were left out, as JSON.
     OMITTED = "omitted";
     /// Annotation on a revision: `Succeeded` or `Failed`, once that is known.

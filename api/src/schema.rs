@@ -10,6 +10,7 @@ use crate::{ClusterCatalog, ClusterExtension, ClusterObjectSet};
 
 pub(crate) const DNS_LABEL: &str = "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$";
 pub(crate) const DNS_SUBDOMAIN: &str = r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$";
+pub(crate) const SHA256: &str = "^sha256:[0-9a-f]{64}$";
 
 /// The definitions of every resource in this API.
 pub fn crds() -> Vec<CustomResourceDefinition> {

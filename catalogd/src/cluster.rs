@@ -10,12 +10,15 @@ use olm_service::{
     flags::{BindAddress, duration},
     listener::Listener,
     metrics::ReconcileMetrics,
+    pulling::PullSecrets,
+    watches::Watches,
 };
 
 use crate::{
     engine::{Engine, Tuning},
     exposure::ExposureFlags,
     reconcile::{Context, Credential, Dispatcher, Peers, webhook},
+    source::InCluster,
     store::Store,
     trust::TrustFlags,
 };
@@ -79,10 +82,14 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let (client, tls) = (service.cluster.client(), service.tls.clone().context(no_certificate)?);
 
     let (authorizer, own_credential) = authentication(&options, &mut service)?;
-    let pull_cas_dir = options.service.pull_cas_dir.as_deref();
+    let cluster = InCluster {
+        namespace: service.namespace.clone(),
+        secrets: PullSecrets::new(client.clone(), &options.service),
+        config_maps: Watches::new(client.clone(), Default::default()),
+    };
+    let (pull, registry) = (&options.service.pull, &mut service.registry);
     let engine =
-        Engine::start(&options.tuning, &options.cache_dir, pull_cas_dir, authorizer, &mut service.registry)
-            .await?;
+        Engine::start(&options.tuning, &options.cache_dir, pull, Some(cluster), authorizer, registry).await?;
     let listener = Listener::bind(&options.catalogs_server_addr).await?;
     service.serve(listener.tls(tls.clone()).limits(options.tuning.client_limits()), engine.router);
     if let Some(address) = webhook_address(&options) {

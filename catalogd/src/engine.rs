@@ -5,7 +5,7 @@ use std::{path::Path, sync::Arc, time::Duration};
 use anyhow::Context;
 use axum::Router;
 use olm_image::{Puller, PullerOptions};
-use olm_service::{auth::Authorizer, flags::duration, listener};
+use olm_service::{auth::Authorizer, flags::duration, listener, pulling::PullFlags};
 use prometheus_client::registry::Registry;
 
 use crate::{
@@ -15,6 +15,7 @@ use crate::{
     metrics::Metrics,
     roster::Roster,
     size,
+    source::{InCluster, Sources},
     store::Store,
 };
 
@@ -63,24 +64,26 @@ impl Engine {
     pub async fn start(
         tuning: &Tuning,
         cache_dir: &Path,
-        pull_cas_dir: Option<&Path>,
+        pull: &PullFlags,
+        cluster: Option<InCluster>,
         authorizer: Authorizer,
         registry: &mut Registry,
     ) -> anyhow::Result<Self> {
         let directory = cache_dir.to_owned();
         let opening = tokio::task::spawn_blocking(move || Store::open(&directory));
         let puller = Puller::new(PullerOptions {
-            ca_dir: pull_cas_dir.map(Path::to_owned),
             max_manifest_bytes: tuning.limits.max_manifest_size,
             stall_timeout: tuning.registry_timeout,
-            ..PullerOptions::default()
+            ..pull.options()
         })?;
         let store =
             opening.await?.with_context(|| format!("cannot use the cache directory {}", cache_dir.display()));
         let (store, metrics, roster) =
             (Arc::new(store?), Arc::new(Metrics::new(registry)), Roster::default());
+        let sources =
+            Sources::new(puller, store.scratch().to_owned(), tuning.limits.max_catalog_size, cluster);
         let loader =
-            Loader::new(store.clone(), Ingester::new(tuning.limits.clone()), puller, metrics.clone());
+            Loader::new(store.clone(), Ingester::new(tuning.limits.clone()), sources, metrics.clone());
         let scratch = store.scratch().to_owned();
         let cache = Arc::new(Cache::new(
             tuning.reply_cache_memory,

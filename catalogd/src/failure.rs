@@ -13,6 +13,9 @@ pub enum Failure {
     /// Another attempt may succeed.
     #[error("{0}")]
     Transient(String),
+    /// As `Transient`, and what was served before no longer has the signature that is required.
+    #[error("{0}")]
+    Withheld(String),
 }
 
 impl Failure {

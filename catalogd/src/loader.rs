@@ -7,16 +7,15 @@ use std::{
 };
 
 use lru::LruCache;
-use olm_image::Puller;
 use parking_lot::Mutex;
 use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
     failure::Failure,
-    ingest::Ingester,
+    ingest::{Ingester, Packages},
     metrics::Metrics,
-    source::{Opened, Source},
+    source::{Handling, Opened, Pinned, Source, Sources},
     store::{Candidate, Catalog, Draft, Origin, Store},
 };
 
@@ -31,43 +30,54 @@ pub struct Fetched {
 pub struct Loader {
     pub store: Arc<Store>,
     ingester: Arc<Ingester>,
-    puller: Puller,
+    pub sources: Sources,
     metrics: Arc<Metrics>,
     /// Inputs that can never load, so that a retry does not download them again.
-    hopeless: Mutex<LruCache<String, Failure>>,
+    hopeless: Mutex<LruCache<(String, Option<String>), Failure>>,
 }
 
 impl Loader {
-    pub fn new(store: Arc<Store>, ingester: Ingester, puller: Puller, metrics: Arc<Metrics>) -> Self {
+    pub fn new(store: Arc<Store>, ingester: Ingester, sources: Sources, metrics: Arc<Metrics>) -> Self {
         let hopeless = Mutex::new(LruCache::sparse(REMEMBERED_FAILURES));
-        Self { store, ingester: Arc::new(ingester), puller, metrics, hopeless }
+        Self { store, ingester: Arc::new(ingester), sources, metrics, hopeless }
     }
 
     /// What `source` holds now. Nothing that is served changes, so this may be dropped at any point.
-    pub async fn fetch(&self, name: &str, source: &Source) -> Result<Fetched, Failure> {
-        let pinned = source.pin(&self.puller).await?;
+    pub async fn fetch(&self, name: &str, source: &Source, handling: &Handling) -> Result<Fetched, Failure> {
+        let filtered_with = handling.packages.digest();
+        let is_from = |catalog: &Catalog, identity: &str| {
+            catalog.origin.source == identity && catalog.origin.filtered_with == filtered_with
+        };
+        let stored = |identity: &str| self.store.find(|other| is_from(other, identity));
+        let input = |identity: &str| (identity.to_owned(), filtered_with.clone());
+        let failed = |identity: &str| self.hopeless.lock().get(&input(identity)).cloned();
+        let is_known = |identity: &str| stored(identity).is_some() || failed(identity).is_some();
+        let Pinned { identity, verified_with, handle } = self.sources.pin(source, handling, is_known).await?;
+
         let current = self.store.get(name);
-        if let Some(current) = current.as_ref().filter(|current| current.origin.source == pinned.identity) {
+        if let Some(current) = current.as_ref().filter(|current| is_from(current, &identity)) {
             let candidate = Candidate::Held(current.content.clone());
-            return Ok(Fetched { candidate, origin: current.origin.clone() });
+            return Ok(Fetched { candidate, origin: Origin { verified_with, ..current.origin.clone() } });
         }
-        let known_failure = self.hopeless.lock().get(&pinned.identity).cloned();
-        let candidate = match (self.store.find(|other| other.origin.source == pinned.identity), known_failure)
-        {
+        let candidate = match (stored(&identity), failed(&identity)) {
             (Some(other), _) => Ok(Candidate::Held(other.content.clone())),
             (None, Some(failure)) => Err(failure),
             (None, None) => {
-                async { self.ingest(pinned.open(&self.puller).await?).await }.await.map(Candidate::New)
+                let ingest = async { self.ingest(handle.open().await?, handling.packages.clone()).await };
+                ingest.await.map(Candidate::New)
             }
         };
         match candidate {
             Ok(candidate) => {
-                let origin = Origin { source: pinned.identity, unpacked: next_second(current.as_deref()) };
-                Ok(Fetched { candidate, origin })
+                let unpacked = next_second(current.as_deref());
+                Ok(Fetched {
+                    candidate,
+                    origin: Origin { source: identity, unpacked, filtered_with, verified_with },
+                })
             }
             Err(failure @ Failure::Transient(_)) => Err(failure),
             Err(failure) => {
-                self.hopeless.lock().put(pinned.identity, failure.clone());
+                self.hopeless.lock().put(input(&identity), failure.clone());
                 // A tag may move on to an image that works.
                 Err(if source.is_immutable() { failure } else { Failure::Invalid(failure.to_string()) })
             }
@@ -75,12 +85,16 @@ impl Loader {
     }
 
     /// Runs an ingest, which stops when this future is dropped.
-    pub async fn ingest(&self, Opened { directory, feed }: Opened) -> Result<Draft, Failure> {
+    pub async fn ingest(
+        &self,
+        Opened { directory, feed }: Opened,
+        packages: Packages,
+    ) -> Result<Draft, Failure> {
         let (ingester, store, cancel) = (self.ingester.clone(), self.store.clone(), CancellationToken::new());
         let (_stop, started) = (cancel.clone().drop_guard(), Instant::now());
         let run = move || {
             store.make_directories().map_err(Failure::of_disk)?;
-            ingester.run(store.scratch(), &directory, &cancel, feed)
+            ingester.run(store.scratch(), &directory, &packages, &cancel, feed)
         };
         let draft = spawn_blocking(run).await?;
         self.metrics.ingested(draft.is_ok(), started.elapsed());

@@ -27,7 +27,7 @@ use crate::{
     failure::Failure,
     loader::Loader,
     roster::is_catalog_name,
-    source::Source,
+    source::{Handling, Source},
 };
 
 const CERTIFICATE_LIFETIME: Duration = Duration::from_secs(365 * 24 * 3600);
@@ -56,9 +56,8 @@ pub struct Options {
     /// Private key of --tls-cert
     #[arg(long, value_name = "FILE", requires = "tls_cert")]
     tls_key: Option<PathBuf>,
-    /// Directory whose *.crt files are trusted for registries, beside the system's roots
-    #[arg(long, value_name = "DIR")]
-    pull_cas_dir: Option<PathBuf>,
+    #[command(flatten)]
+    pull: olm_service::pulling::PullFlags,
     /// How often files are checked for changes
     #[arg(long, value_name = "DURATION", default_value = "1s", value_parser = duration)]
     reload_interval: Duration,
@@ -106,9 +105,9 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     ensure_apart(directory, &options.catalogs)?;
 
     let (authorizer, token_file) = authorizer(&options, directory)?;
-    let pull_cas_dir = options.pull_cas_dir.as_deref();
     let engine =
-        Engine::start(&options.tuning, directory, pull_cas_dir, authorizer, &mut Registry::default()).await?;
+        Engine::start(&options.tuning, directory, &options.pull, None, authorizer, &mut Registry::default())
+            .await?;
     for stale in engine.loader.store.names().iter().filter(|name| !names.contains(name)) {
         engine.loader.withdraw(stale).await?;
     }
@@ -158,7 +157,10 @@ fn ensure_apart(cache: &Path, catalogs: &[(String, Source)]) -> anyhow::Result<(
 
 /// A catalog that has never loaded ends the program, which is what a CI job needs.
 async fn first_load(loader: &Loader, name: &str, source: &Source) -> anyhow::Result<Result<(), Failure>> {
-    if loader.store.get(name).is_some() && matches!(source, Source::Image(_)) {
+    if let Some(held) = loader.store.get(name)
+        && matches!(source, Source::Image(_))
+        && loader.sources.still_trusts(&held.origin, &Handling::default()).await.is_ok()
+    {
         // What is stored can be served at once, whatever state the registry is in.
         return Ok(Err(Failure::Transient("the registry has not been asked yet".into())));
     }
@@ -197,7 +199,7 @@ async fn reload(
 }
 
 async fn load(loader: &Loader, name: &str, source: &Source) -> Result<(), Failure> {
-    loader.publish(name, loader.fetch(name, source).await?).await.map(drop)
+    loader.publish(name, loader.fetch(name, source, &Handling::default()).await?).await.map(drop)
 }
 
 fn authorizer(options: &Options, directory: &Path) -> anyhow::Result<(Authorizer, Option<PathBuf>)> {

@@ -7,8 +7,8 @@ use std::{
 };
 
 /// The programs that a cluster, a registry and the chart need.
-pub const REQUIRED: [&str; 6] =
-    ["etcd", "kube-apiserver", "kube-controller-manager", "kubectl", "crane", "helm"];
+pub const REQUIRED: [&str; 7] =
+    ["etcd", "kube-apiserver", "kube-controller-manager", "kubectl", "crane", "helm", "cosign"];
 
 /// The root of the repository.
 pub fn repository() -> &'static Path {
@@ -30,6 +30,11 @@ pub fn find(name: &str) -> Option<PathBuf> {
     let assets = env::var_os("KUBEBUILDER_ASSETS").map(PathBuf::from);
     let directories = assets.into_iter().chain(env::split_paths(&path)).chain([cache()]);
     directories.map(|directory| directory.join(name)).find(|candidate| candidate.is_file())
+}
+
+/// Chromium and its driver, if the machine has both. Nothing installs them.
+pub fn browser() -> Option<[PathBuf; 2]> {
+    Some([find("chromium").or_else(|| find("chromium-browser"))?, find("chromedriver")?])
 }
 
 pub(crate) fn tool(name: &str) -> PathBuf {

@@ -37,6 +37,7 @@ pub struct Context {
     pub identities: olm_service::cluster::Cluster,
     pub catalogd: olm_catalog_client::Client,
     pub puller: olm_image::Puller,
+    pub pull_secrets: olm_service::pulling::PullSecrets,
     pub events: Recorder,
     pub resolutions: Resolutions,
 

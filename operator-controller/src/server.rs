@@ -10,6 +10,7 @@ use kube::runtime::watcher;
 use olm_image::{CacheOptions, Puller, PullerOptions};
 use olm_service::Service;
 use olm_service::metrics::ReconcileMetrics;
+use olm_service::pulling::PullSecrets;
 use tokio::sync::Notify;
 
 use crate::cluster::apis::Apis;
@@ -40,10 +41,9 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
     service.serve_metrics(METRICS_PORT).await?;
     let cache = CacheOptions { directory: flags.cache_path.join("bundles"), max_bytes: BUNDLE_CACHE_BYTES };
     let puller = Puller::new(PullerOptions {
-        ca_dir: flags.service.pull_cas_dir.clone(),
         max_manifest_bytes: flags.max_manifest_bytes,
         cache: Some(cache),
-        ..PullerOptions::default()
+        ..flags.service.pull.options()
     })?;
 
     let (mut elected, mut deposed) = (service.elect(LEASE), None);
@@ -91,6 +91,10 @@ async fn assemble(
         olm_catalog_client::Options { ca_dir: flags.catalogd_cas_dir.clone(), token, ..Default::default() };
     let catalogd = olm_catalog_client::Client::new(options);
 
+    // Starts their watches, so that no install has to.
+    let pull_secrets = PullSecrets::new(cluster.client.clone(), &flags.service);
+    pull_secrets.shared().await;
+
     let api_hints = Arc::new(Notify::new());
     let observer = late.clone();
     let live = Live::new(cluster.client.clone(), api_hints.clone(), move |kind, family| {
@@ -117,6 +121,7 @@ async fn assemble(
         cluster,
         catalogd,
         puller,
+        pull_secrets,
         resolutions,
         live,
         apis,
@@ -148,6 +153,7 @@ async fn reconcile(context: Arc<Context>, inboxes: Inboxes, metrics: Arc<Reconci
         sets.follow(Api::all(cluster.client.clone()), config(), |_| true),
         context.apis.follow(cluster, &context.live, &api_hints, |old, new| context.apis_changed(old, new)),
         helm_releases.follow(secrets, config().page_size(4).labels(helm_release::SELECTOR), |_| true),
+        context.follow_pull_secrets(),
         reconcilers,
     );
 }

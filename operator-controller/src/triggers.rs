@@ -20,6 +20,8 @@ impl Context {
             let status = catalog.status.clone().unwrap_or_default();
             let serving = conditions::is_true(&status.conditions, SERVING);
             let spec = (catalog.spec.priority, catalog.spec.availability_mode);
+            let pull_secret = catalog.spec.source.image.as_ref().and_then(|image| image.pull_secret.clone());
+            let spec = (spec, pull_secret, catalog.spec.verify.clone());
             (spec, catalog.metadata.labels.clone(), serving, status.content_digest, status.urls)
         };
         if old.map(relevant) != new.map(relevant) {
@@ -85,6 +87,14 @@ impl Context {
             };
             let waiting = self.sets.all().into_iter().filter(waits);
             waiting.for_each(|set| self.revision_queue.wake(&family::of_set(&set)));
+        }
+    }
+
+    /// New credentials may be what a pull was waiting for.
+    pub async fn follow_pull_secrets(&self) {
+        let mut changes = self.pull_secrets.changes();
+        while changes.changed().await.is_ok() {
+            self.wake_all_extensions();
         }
     }
 

@@ -85,7 +85,8 @@ pub struct ClusterExtensionSpec {
 impl ClusterExtensionSpec {
     /// The package that is asked for.
     pub fn package(&self) -> &str {
-        self.source.catalog.as_ref().map_or("", |catalog| &catalog.package_name)
+        let direct = self.source.direct().map_or("", |direct| &direct.package_name);
+        self.source.catalog.as_ref().map_or(direct, |catalog| &catalog.package_name)
     }
 
     /// How CRD changes are checked.

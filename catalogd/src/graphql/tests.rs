@@ -40,7 +40,12 @@ impl Served {
         }
         let draft =
             Draft::write(store.scratch(), listing, |file| file.write_all(&all).map(|()| Digest::of(&all)));
-        let origin = Origin { source: "test".into(), unpacked: SystemTime::now() };
+        let origin = Origin {
+            source: "test".into(),
+            unpacked: SystemTime::now(),
+            filtered_with: None,
+            verified_with: None,
+        };
         let content = store.publish("test", Candidate::New(draft.unwrap()), origin).unwrap().content.clone();
         Self { graphql: Graphql::default(), content, _directory: directory }
     }

@@ -84,6 +84,13 @@ impl<'a> Intake<'a> {
         self.queue(Entry { path, kind: EntryKind::File { size } }, SpooledData::OnDisk(file))
     }
 
+    /// Adds a file whose size is not known.
+    pub fn stream(&mut self, path: String, content: impl Read) -> Result<(), Failure> {
+        let room = self.budget.limits.max_catalog_size.saturating_sub(self.unpacked);
+        let file = self.spool_to_disk(&mut content.take(room.saturating_add(1)))?;
+        self.file(path, file)
+    }
+
     /// Adds a symbolic link. Both paths are from the root.
     pub fn link(&mut self, path: String, target: String) -> Result<(), Failure> {
         self.apply(Entry { path, kind: EntryKind::Symlink { target } }, None)
@@ -112,6 +119,10 @@ impl<'a> Intake<'a> {
             content.read_exact(&mut bytes)?;
             return Ok(SpooledData::InMemory(io::Cursor::new(bytes)));
         }
+        self.spool_to_disk(content).map(SpooledData::OnDisk)
+    }
+
+    fn spool_to_disk(&self, content: &mut dyn Read) -> Result<File, Failure> {
         let mut file = tempfile::tempfile_in(self.scratch).map_err(Failure::of_disk)?;
         let mut buffer = vec![0; 2 * CHUNK];
         while let count @ 1.. = content.read(&mut buffer)? {
@@ -119,7 +130,7 @@ impl<'a> Intake<'a> {
             file.write_all(&buffer[..count]).map_err(Failure::of_disk)?;
         }
         file.rewind().map_err(Failure::of_disk)?;
-        Ok(SpooledData::OnDisk(file))
+        Ok(file)
     }
 
     fn queue(&mut self, entry: Entry, raw: SpooledData) -> Result<(), Failure> {

@@ -7,6 +7,7 @@
 mod assemble;
 mod budget;
 mod intake;
+mod packages;
 mod parse;
 mod selection;
 
@@ -24,7 +25,7 @@ use self::{
     budget::Budget,
     parse::{Lanes, Parser},
 };
-pub use self::{budget::Limits, intake::Intake};
+pub use self::{budget::Limits, intake::Intake, packages::Packages};
 use crate::{failure::Failure, store::Draft};
 
 /// One thread inflates, and it cannot feed more parsers than this.
@@ -54,13 +55,14 @@ impl Ingester {
         &self,
         scratch: &Path,
         directory: &str,
+        packages: &Packages,
         cancel: &CancellationToken,
         feed: impl FnOnce(&mut Intake) -> Result<(), Failure>,
     ) -> Result<Draft, Failure> {
         let budget = Budget::new(&self.limits, cancel.clone());
         let (jobs, queue) = mpsc::sync_channel(QUEUED_FILES);
         let files = thread::scope(|scope| {
-            let parser = Parser { lanes: &self.lanes, budget: &budget, scratch };
+            let parser = Parser { lanes: &self.lanes, budget: &budget, packages, scratch };
             let parsers: Vec<_> = std::iter::repeat_n(Arc::new(Mutex::new(queue)), self.parsers)
                 .map(|queue| thread::Builder::new().spawn_scoped(scope, move || parser.work(&queue)))
                 .collect();

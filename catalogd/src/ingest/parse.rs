@@ -13,7 +13,10 @@ use parking_lot::Mutex;
 use tempfile::SpooledData;
 use tokio::sync::Semaphore;
 
-use super::budget::{Budget, Usage};
+use super::{
+    Packages,
+    budget::{Budget, Usage},
+};
 use crate::{
     failure::Failure,
     store::{CHUNK, Fact, Listing},
@@ -70,6 +73,7 @@ impl Lanes {
 pub(super) struct Parser<'a> {
     pub lanes: &'a Lanes,
     pub budget: &'a Budget<'a>,
+    pub packages: &'a Packages,
     pub scratch: &'a Path,
 }
 
@@ -120,7 +124,11 @@ impl Parser<'_> {
         let (mut listing, mut used) = (Listing::default(), Usage::default());
         for blob in olm_fbc::blobs(job.reader()?, limits) {
             let blob = match blob {
-                Ok(blob) => blob,
+                Ok(blob) if self.packages.keeps(blob.owner()) => blob,
+                Ok(_) => {
+                    self.budget.check()?;
+                    continue;
+                }
                 Err(error) => {
                     output.seek(SeekFrom::Start(start)).map_err(Failure::of_disk)?;
                     return Ok(Err(error));

@@ -7,13 +7,13 @@ use std::{
 
 use olm_api::{
     ClusterCatalog,
-    catalog::{AvailabilityMode, CatalogSourceType},
+    catalog::AvailabilityMode,
     conditions::{SERVING, is_true},
 };
 
 use crate::{
     failure::Failure,
-    source::Source,
+    source::{self, Handling, Source},
     store::{Digest, Origin},
 };
 
@@ -33,7 +33,7 @@ pub enum Goal {
     Lead {
         uid: Option<String>,
         generation: Option<i64>,
-        source: Result<Source, Failure>,
+        source: Box<Result<Source, Failure>>,
         poll: Option<Duration>,
     },
     /// Serve what the status names, so that a moving tag cannot split the replicas.
@@ -60,12 +60,22 @@ impl View {
 
     pub fn published(&self) -> Option<Published> {
         let status = self.available()?.status.as_ref()?;
-        let source = status.resolved_source.as_ref()?.image.as_ref()?.ref_.clone();
         let unpacked = status.last_unpacked.as_ref().map_or(0, |time| time.0.as_second());
         // An HTTP date has four digits for the year, as Kubernetes' does, but none before 1970.
         let unpacked = SystemTime::UNIX_EPOCH + Duration::from_secs(unpacked.try_into().unwrap_or(0));
         let digest = status.content_digest.as_ref().and_then(|digest| digest.parse().ok());
-        Some(Published { origin: Origin { source, unpacked }, digest })
+        Some(Published { origin: source::from_status(status.resolved_source.as_ref()?, unpacked)?, digest })
+    }
+
+    pub fn handling(&self) -> Handling {
+        self.catalog.as_ref().map(|catalog| (&catalog.spec).into()).unwrap_or_default()
+    }
+
+    /// Where to look for published content. Only an image can be asked for by digest; another source may
+    /// have moved on.
+    pub fn source_of(&self, origin: &Origin) -> Result<Source, Failure> {
+        let spec = self.catalog.as_ref().map(|catalog| &catalog.spec.source);
+        Source::image(&origin.source).or_else(|failure| spec.ok_or(failure)?.try_into())
     }
 
     pub fn goal(&self) -> Goal {
@@ -82,12 +92,10 @@ pub fn is_available(catalog: &ClusterCatalog) -> bool {
 }
 
 fn lead(catalog: &ClusterCatalog) -> Goal {
-    let (source, minutes) = match (catalog.spec.source.type_, &catalog.spec.source.image) {
-        (CatalogSourceType::Image, Some(image)) => (Source::image(&image.ref_), image.poll_interval_minutes),
-        (CatalogSourceType::Image, None) => {
-            (Err(Failure::Blocked("spec.source.image is missing".into())), None)
-        }
-    };
+    let spec = &catalog.spec.source;
+    let source = Box::new(spec.try_into());
+    let of_image = spec.image.as_ref().and_then(|image| image.poll_interval_minutes);
+    let minutes = of_image.or(spec.http.as_ref().and_then(|http| http.poll_interval_minutes));
     let poll =
         minutes.map(|minutes| Duration::from_secs(60) * u32::try_from(minutes.max(1)).unwrap_or(u32::MAX));
     Goal::Lead { uid: catalog.metadata.uid.clone(), generation: catalog.metadata.generation, source, poll }

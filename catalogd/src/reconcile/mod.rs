@@ -3,6 +3,7 @@
 //! Each catalog has a task of its own, not a place in a shared queue: a hanging registry then delays no
 //! other catalog, and a change to the spec interrupts the pull that it makes pointless.
 
+mod changes;
 mod goal;
 mod peers;
 mod status;

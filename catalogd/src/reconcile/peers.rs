@@ -107,7 +107,7 @@ async fn copy(mut response: reqwest::Response, digest: Digest, loader: &Loader) 
     file.flush().await?;
     let file = file.into_std().await;
     let feed = Box::new(|intake: &mut Intake| intake.file("all".into(), file));
-    let draft = loader.ingest(Opened { directory: String::new(), feed }).await?;
+    let draft = loader.ingest(Opened { directory: String::new(), feed }, Default::default()).await?;
     ensure!(draft.digest() == digest, "it sent {}, and not {digest}", draft.digest());
     Ok(draft)
 }

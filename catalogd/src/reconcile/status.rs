@@ -5,7 +5,7 @@ use std::sync::Arc;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use olm_api::{
     ClusterCatalog,
-    catalog::{CatalogSourceType, ClusterCatalogStatus, ResolvedCatalogSource, ResolvedImageSource},
+    catalog::ClusterCatalogStatus,
     conditions::{Editor, PROGRESSING, Readiness, SERVING},
 };
 
@@ -53,6 +53,12 @@ pub fn summarise(
             conditions.set(PROGRESSING, true, "Retrying", why);
             conditions.set_readiness(Readiness::Reconciling, "Retrying", why);
         }
+        Report::Failed(Failure::Withheld(why)) => {
+            conditions.set(PROGRESSING, true, "Retrying", why);
+            conditions.set(SERVING, false, "Unavailable", why);
+            conditions.set_readiness(Readiness::Reconciling, "Retrying", why);
+            status = without_content(status);
+        }
         Report::Serving(served) => {
             conditions.set(
                 PROGRESSING,
@@ -80,8 +86,7 @@ pub fn summarise(
                 conditions.set(SERVING, false, "UserSpecifiedUnavailable", why);
                 conditions.set_readiness(Readiness::Ready, "UserSpecifiedUnavailable", why);
             }
-            let ClusterCatalogStatus { observed_generation, conditions, .. } = status;
-            status = ClusterCatalogStatus { observed_generation, conditions, ..Default::default() };
+            status = without_content(status);
         }
     }
     // Until the addresses have been found out, those that an earlier leader wrote stand.
@@ -91,9 +96,13 @@ pub fn summarise(
     Some(status).filter(|status| Some(status) != catalog.status.as_ref())
 }
 
+fn without_content(status: ClusterCatalogStatus) -> ClusterCatalogStatus {
+    let ClusterCatalogStatus { observed_generation, conditions, .. } = status;
+    ClusterCatalogStatus { observed_generation, conditions, ..Default::default() }
+}
+
 fn describe(status: &mut ClusterCatalogStatus, served: &Catalog, base: String) {
-    let image = Some(ResolvedImageSource { ref_: served.origin.source.clone() });
-    status.resolved_source = Some(ResolvedCatalogSource { type_: CatalogSourceType::Image, image });
+    status.resolved_source = Some(crate::source::to_status(&served.origin));
     status.urls.get_or_insert_default().base = base;
     status.last_unpacked = served.origin.unpacked.try_into().ok().map(Time);
     status.content_digest = Some(served.content.digest().to_string());

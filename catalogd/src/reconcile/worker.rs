@@ -16,6 +16,7 @@ use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use super::{
     Context,
+    changes::Changes,
     goal::{Goal, Published, View},
     peers::Miss,
     status::Report,
@@ -73,12 +74,13 @@ impl Worker {
         let mut failures = 0;
         loop {
             let started = Instant::now();
+            let changes = Changes::from_now(&self.replica.context.loader.sources);
             let Ok(report) = self.attempt(goal).await else { return Superseded };
             let failed = matches!(report, Report::Failed(_));
             let outcome = if failed { Outcome::Error } else { Outcome::Success };
             self.replica.context.metrics.record("clustercatalog", outcome, started.elapsed());
             failures = if failed { failures + 1 } else { 0 };
-            if let Err(superseded) = self.rest(goal, &report, pause(goal, &report, failures)).await {
+            if let Err(superseded) = self.rest(goal, &report, pause(goal, &report, failures), changes).await {
                 return superseded;
             }
         }
@@ -95,12 +97,16 @@ impl Worker {
             pending().await
         };
         let fetched = tokio::select! {
-            fetched = self.replica.fetch_latest(source, view.published()) => fetched,
+            fetched = self.replica.fetch_latest(source, &view) => fetched,
             superseded = superseded(self.view.clone(), goal) => return Err(superseded),
             superseded = announce => return Err(superseded),
         };
         let report = match fetched {
             Ok(fetched) => self.replica.serve(Some(fetched)).await,
+            Err(failure @ Failure::Withheld(_)) => {
+                self.replica.serve(None).await;
+                return Ok(self.replica.failed(failure));
+            }
             Err(failure) => self.replica.failed(failure),
         };
         if matches!(report, Report::Failed(_)) {
@@ -115,11 +121,12 @@ impl Worker {
     }
 
     async fn follow(&mut self, goal: &Goal) -> Result<Report, Superseded> {
-        let Some(published) = self.view.borrow().published() else {
+        let view = self.view.borrow().clone();
+        let Some(published) = view.published() else {
             return Ok(self.replica.serve(None).await);
         };
         let fetched = tokio::select! {
-            fetched = self.replica.fetch_published(published) => fetched,
+            fetched = self.replica.fetch_published(published, &view) => fetched,
             superseded = superseded(self.view.clone(), goal) => return Err(superseded),
         };
         Ok(match fetched {
@@ -129,7 +136,13 @@ impl Worker {
     }
 
     /// Keeps the status true to `report` until the pause is over, or the content is found damaged.
-    async fn rest(&mut self, goal: &Goal, report: &Report, pause: Duration) -> Result<(), Superseded> {
+    async fn rest(
+        &mut self,
+        goal: &Goal,
+        report: &Report,
+        pause: Duration,
+        mut changes: Changes,
+    ) -> Result<(), Superseded> {
         let mut due = std::pin::pin!(sleep(pause));
         let served = match report {
             Report::Serving(catalog) => Some(catalog.clone()),
@@ -149,6 +162,7 @@ impl Worker {
             tokio::select! {
                 () = &mut due => return Ok(()),
                 () = damaged() => return Ok(()),
+                () = changes.bearing_on(goal, report) => return Ok(()),
                 Ok(()) = self.view.changed() => {}
                 () = sleep(WRITE_RETRY), if !written => {}
             }
@@ -164,29 +178,41 @@ async fn superseded(mut view: watch::Receiver<View>, goal: &Goal) -> Superseded 
 }
 
 impl Replica {
-    async fn fetch_latest(
-        &self,
-        source: &Result<Source, Failure>,
-        published: Option<Published>,
-    ) -> Result<Fetched, Failure> {
-        let mut fetched =
-            self.context.loader.fetch(&self.name, source.as_ref().map_err(Clone::clone)?).await?;
+    async fn fetch_latest(&self, source: &Result<Source, Failure>, view: &View) -> Result<Fetched, Failure> {
+        let (loader, handling, published) = (&self.context.loader, view.handling(), view.published());
+        let fetched =
+            async { loader.fetch(&self.name, source.as_ref().map_err(Clone::clone)?, &handling).await };
+        let fetched = fetched.await;
+        // Older content stands in for what cannot be loaded, unless it fails the keys or the policy too.
+        if let (Err(failure), Some(old)) = (&fetched, &published)
+            && let Err(refusal) = loader.sources.still_trusts(&old.origin, &handling).await
+        {
+            let why = format!("{failure}; the earlier content is withheld");
+            let same = failure.to_string() == refusal.to_string();
+            return Err(Failure::Withheld(if same { why } else { format!("{why}: {refusal}") }));
+        }
+        let mut fetched = fetched?;
         // Rebuilding what the status names already is no news, and must not look like it.
         if let Some(Published { origin, digest }) = published
             && (&origin.source, digest) == (&fetched.origin.source, Some(fetched.candidate.digest()))
         {
-            fetched.origin = origin;
+            fetched.origin.unpacked = origin.unpacked;
         }
         Ok(fetched)
     }
 
     /// From the store if it is there, or else from the registry, or else from another replica.
-    async fn fetch_published(&mut self, Published { origin, digest }: Published) -> Result<Fetched, Failure> {
+    async fn fetch_published(
+        &mut self,
+        Published { origin, digest }: Published,
+        view: &View,
+    ) -> Result<Fetched, Failure> {
         let (loader, peers) = (&self.context.loader, &self.context.peers);
         if let Some(held) = loader.store.find(|held| Some(held.content.digest()) == digest) {
             return Ok(Fetched { candidate: Candidate::Held(held.content.clone()), origin });
         }
-        let failure = match async { loader.fetch(&self.name, &Source::image(&origin.source)?).await }.await {
+        let fetched = async { loader.fetch(&self.name, &view.source_of(&origin)?, &view.handling()).await };
+        let failure = match fetched.await {
             Ok(Fetched { candidate, .. }) if digest.is_none_or(|digest| digest == candidate.digest()) => {
                 return Ok(Fetched { candidate, origin });
             }
@@ -249,7 +275,12 @@ mod tests {
     use super::*;
 
     fn polling(poll: Option<Duration>) -> Goal {
-        Goal::Lead { uid: None, generation: None, source: Source::image("example.com/catalog:1"), poll }
+        Goal::Lead {
+            uid: None,
+            generation: None,
+            source: Source::image("example.com/catalog:1").into(),
+            poll,
+        }
     }
 
     #[test]

@@ -129,10 +129,11 @@ impl Writer {
 fn news(catalog: &ClusterCatalog) -> Option<(String, String)> {
     let status = catalog.status.as_ref()?;
     let ready = conditions::find(&status.conditions, READY)?;
-    match status.resolved_source.as_ref().and_then(|source| source.image.as_ref()) {
-        Some(image) if ready.status == "True" => {
+    let resolved = status.resolved_source.as_ref();
+    match resolved.and_then(|it| it.image.as_ref().map(|image| &image.ref_).or(it.digest.as_ref())) {
+        Some(source) if ready.status == "True" => {
             let packages = status.packages.unwrap_or_default();
-            Some(("Serving".into(), format!("Serving {} (packages: {packages})", image.ref_)))
+            Some(("Serving".into(), format!("Serving {source} (packages: {packages})")))
         }
         _ => Some((ready.reason.clone(), ready.message.clone())),
     }

@@ -3,26 +3,68 @@
 //! A source does two things. It pins itself, cheaply, to a name for what it holds now; and if that name
 //! is new, it feeds its files to an ingest.
 
+mod config_map;
+mod http;
 mod image;
+mod link_local;
 mod local;
+mod spec;
 
-use std::{path::PathBuf, str::FromStr};
+use std::{fs::File, path::PathBuf, str::FromStr, sync::Arc};
 
-use olm_image::{ImageRef, Puller};
+use k8s_openapi::api::core::v1::ConfigMap;
+use olm_image::{ImageRef, PublicKey, Puller};
+use olm_service::{pulling::PullSecrets, watches::Watches};
 
-use crate::{failure::Failure, ingest::Intake};
+use self::http::{Download, Downloader};
+pub use self::spec::{Handling, from_status, to_status};
+use crate::{
+    failure::Failure,
+    ingest::Intake,
+    store::{Digest, Origin},
+};
+
+/// How the identities of these kinds of source begin. A digest follows.
+const HTTP: &str = "HTTP ";
+const CONFIG_MAP: &str = "ConfigMap ";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Source {
     Image(ImageRef),
+    Http(Download),
+    /// By its name in the system namespace.
+    ConfigMap(String),
     /// A directory, a tarball or a single catalog file.
     Local(PathBuf),
+}
+
+/// The means to reach sources.
+pub struct Sources {
+    puller: Puller,
+    downloader: Downloader,
+    pub cluster: Option<InCluster>,
+}
+
+/// What only a catalogd in a cluster has.
+pub struct InCluster {
+    pub namespace: String,
+    pub secrets: PullSecrets,
+    pub config_maps: Watches<ConfigMap>,
 }
 
 /// A source, with a name for exactly what it held when it was looked at.
 pub struct Pinned {
     pub identity: String,
-    source: Source,
+    pub verified_with: Option<String>,
+    pub handle: Handle,
+}
+
+pub enum Handle {
+    Image(Puller, ImageRef),
+    /// None if it was not downloaded again.
+    Download(Option<File>),
+    ConfigMap(Arc<ConfigMap>),
+    Local(PathBuf),
 }
 
 /// Supplies files to an ingest, on a blocking thread.
@@ -43,27 +85,91 @@ impl Source {
     pub fn is_immutable(&self) -> bool {
         matches!(self, Self::Image(reference) if reference.digest().is_some())
     }
+}
 
-    pub async fn pin(&self, puller: &Puller) -> Result<Pinned, Failure> {
-        match self {
-            Self::Image(reference) => {
-                let pinned = reference.with_digest(puller.resolve(reference).await?);
-                Ok(Pinned { identity: pinned.to_string(), source: Self::Image(pinned) })
+impl Sources {
+    pub fn new(puller: Puller, scratch: PathBuf, max_bytes: u64, cluster: Option<InCluster>) -> Self {
+        Self { downloader: Downloader::new(puller.options().clone(), scratch, max_bytes), puller, cluster }
+    }
+
+    /// Looks at a source, and checks its signature. What has an identity that `is_known` will not be opened.
+    pub async fn pin(
+        &self,
+        source: &Source,
+        handling: &Handling,
+        is_known: impl Fn(&str) -> bool,
+    ) -> Result<Pinned, Failure> {
+        let unsigned = |identity, handle| Pinned { identity, verified_with: None, handle };
+        match source {
+            Source::Image(reference) => {
+                let puller = self.logged_in(handling).await?;
+                let olm_image::Admitted { reference, terms } = puller.admit(reference).await?;
+                let (identity, verified_with) = (reference.to_string(), terms.map(|terms| terms.to_string()));
+                Ok(Pinned { identity, verified_with, handle: Handle::Image(puller, reference) })
             }
-            Self::Local(path) => {
-                let path = path.clone();
-                let identity = tokio::task::spawn_blocking(move || local::fingerprint(&path)).await??;
-                Ok(Pinned { identity, source: self.clone() })
+            Source::Http(download) => {
+                self.admit_unsigned().await?;
+                let identity = |digest: Digest| format!("{HTTP}{digest}");
+                let (digest, file) = self.downloader.fetch(download, |it| is_known(&identity(it))).await?;
+                Ok(unsigned(identity(digest), Handle::Download(file)))
+            }
+            Source::ConfigMap(name) => {
+                self.admit_unsigned().await?;
+                let map = self.config_map(name).await.map_err(Failure::Transient)?;
+                Ok(unsigned(format!("{CONFIG_MAP}{}", config_map::fingerprint(&map)), Handle::ConfigMap(map)))
+            }
+            Source::Local(path) => {
+                let root = path.clone();
+                let identity = tokio::task::spawn_blocking(move || local::fingerprint(&root)).await??;
+                Ok(unsigned(identity, Handle::Local(path.clone())))
             }
         }
     }
+
+    /// Whether content that was loaded earlier meets the keys and the policy of today. Unless those have
+    /// changed, no registry is asked.
+    pub async fn still_trusts(&self, origin: &Origin, handling: &Handling) -> Result<(), Failure> {
+        let Ok(reference) = origin.source.parse::<ImageRef>() else { return self.admit_unsigned().await };
+        let terms = self.with_keys(handling)?.terms(&reference).await?;
+        if terms.is_some_and(|terms| Some(terms.as_str()) != origin.verified_with.as_deref()) {
+            self.logged_in(handling).await?.admit(&reference).await?;
+        }
+        Ok(())
+    }
+
+    fn with_keys(&self, handling: &Handling) -> Result<Puller, Failure> {
+        let Some(keys) = &handling.keys else { return Ok(self.puller.clone()) };
+        let keys = keys.iter().map(|pem| PublicKey::from_pem(pem.as_bytes())).collect::<Result<_, _>>();
+        let invalid = |error| Failure::Blocked(format!("an entry of spec.verify.publicKeys is {error}"));
+        Ok(self.puller.with_keys(keys.map_err(invalid)?))
+    }
+
+    async fn logged_in(&self, handling: &Handling) -> Result<Puller, Failure> {
+        let puller = self.with_keys(handling)?;
+        let Some(cluster) = &self.cluster else { return Ok(puller) };
+        let credentials = cluster.secrets.with(handling.pull_secret.as_deref()).await;
+        Ok(puller.with_credentials(credentials.map_err(Failure::Transient)?))
+    }
+
+    async fn admit_unsigned(&self) -> Result<(), Failure> {
+        self.puller.admit_unsigned().await.map_err(|cause| Failure::Transient(cause.to_string()))
+    }
+
+    async fn config_map(&self, name: &str) -> Result<Arc<ConfigMap>, String> {
+        let InCluster { namespace, config_maps, .. } = self.cluster.as_ref().ok_or("there is no cluster")?;
+        let map = config_maps.get(namespace, name).await?;
+        map.ok_or_else(|| format!("the ConfigMap {namespace}/{name} doesn't exist"))
+    }
 }
 
-impl Pinned {
-    pub async fn open(&self, puller: &Puller) -> Result<Opened, Failure> {
-        match &self.source {
-            Source::Image(reference) => image::open(puller, reference).await,
-            Source::Local(path) => Ok(local::open(path.clone())),
+impl Handle {
+    pub async fn open(self) -> Result<Opened, Failure> {
+        match self {
+            Self::Image(puller, reference) => image::open(&puller, &reference).await,
+            Self::Download(Some(file)) => Ok(http::open(file)),
+            Self::Download(None) => Err(Failure::Transient("the download is no longer in the store".into())),
+            Self::ConfigMap(map) => Ok(config_map::open(map)),
+            Self::Local(path) => Ok(local::open(path)),
         }
     }
 }

@@ -49,9 +49,13 @@ pub const CHUNK: usize = 64 * 1024;
 /// Where a catalog's content came from, and when.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Origin {
-    /// Names the input exactly, so that the same source means the same content.
+    /// Names the input exactly, so that the same source and packages mean the same content.
     pub source: String,
     pub unpacked: SystemTime,
+    /// A digest of the choice of packages, which the content depends on too.
+    pub filtered_with: Option<String>,
+    /// A digest of the keys and the policy that the source's signature satisfied.
+    pub verified_with: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]

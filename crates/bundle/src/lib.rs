@@ -15,6 +15,7 @@ mod names;
 mod object;
 pub mod permissions;
 mod phases;
+mod plain;
 mod render;
 pub mod stored;
 
@@ -23,4 +24,5 @@ pub use finding::{Finding, Findings, InvalidBundle, Origin, summarize};
 pub use load::Bundle;
 pub use object::Object;
 pub use phases::{Phase, TooManyObjects, phases};
+pub use plain::PlainManifests;
 pub use render::{Certificates, Options, Rendered, render};

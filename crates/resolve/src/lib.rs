@@ -19,6 +19,7 @@
 mod audit;
 mod cel_rule;
 mod cluster;
+mod direct;
 mod fetched;
 mod links;
 mod member;

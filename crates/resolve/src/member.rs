@@ -8,7 +8,7 @@ use olm_api::object_set::LifecycleState;
 use olm_api::{ClusterExtension, ClusterObjectSet, conditions, keys};
 use sha2::{Digest, Sha256};
 
-use crate::{Release, Version};
+use crate::{Package, Release, Version};
 
 /// Every extension of the cluster, by name.
 pub type Members = BTreeMap<String, Arc<Member>>;
@@ -30,6 +30,8 @@ pub struct Member {
     pub ready: bool,
     /// The message of the operator's `Upgradeable=False` condition.
     pub not_upgradeable: Option<String>,
+    /// The one bundle that a source other than a catalog names, once it is known.
+    pub direct: Option<Arc<Package>>,
 }
 
 impl Member {
@@ -51,10 +53,12 @@ impl Member {
             retained: Vec::new(),
             failed: Vec::new(),
             not_upgradeable: None,
+            direct: None,
         };
         for (age, revision) in revisions.into_iter().enumerate() {
             member.record(revision, age == 0);
         }
+        member.recall_content();
         member
     }
 
@@ -140,7 +144,8 @@ impl Member {
 pub fn request_digest(spec: &ClusterExtensionSpec) -> String {
     let filter = spec.source.catalog.as_ref().map(|filter| (&filter.version, &filter.channels));
     let approved = spec.upgrade.as_ref().and_then(|upgrade| upgrade.approved_version.as_ref());
-    short_digest(&serde_json::json!([filter, approved]).to_string())
+    let direct = crate::direct::digest(&spec.source).unwrap_or_default();
+    short_digest(&format!("{}{direct}", serde_json::json!([filter, approved])))
 }
 
 pub(crate) fn short_digest(text: &str) -> String {

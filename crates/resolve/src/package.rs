@@ -74,6 +74,17 @@ impl Package {
         Self { listings, unreadable, deprecations: source.deprecations.clone() }
     }
 
+    /// Its bundles, best first: not deprecated, then newest.
+    pub fn releases(&self) -> impl Iterator<Item = &Arc<Release>> {
+        self.listings.iter().map(|listing| &listing.release)
+    }
+
+    /// A package with no channel, edge or deprecation.
+    pub(crate) fn of_one(release: Arc<Release>) -> Self {
+        let listing = Listing { release, deprecated: false, in_default_channel: true, entries: Vec::new() };
+        Self { listings: vec![listing], unreadable: Vec::new(), deprecations: Vec::new() }
+    }
+
     /// The packages that its best bundle requires by name. Planning is likely to ask for them next.
     pub fn likely_dependencies(&self) -> impl Iterator<Item = &str> {
         let requirements =

@@ -34,6 +34,9 @@ pub struct Release {
     /// The ClusterCatalog that listed it. Revisions that upstream made don't say.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub catalog: Option<String>,
+    /// Without a catalog: a digest of the `spec.source` that named it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) source: Option<String>,
     #[serde(default)]
     pub(crate) properties: Properties,
 }
@@ -54,7 +57,7 @@ pub(crate) struct Properties {
     pub install_modes: Vec<InstallMode>,
     /// Types and JSON values of the remaining properties.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    other: Vec<(String, String)>,
+    pub other: Vec<(String, String)>,
     /// Why the properties couldn't be read. Such a bundle is never chosen.
     #[serde(skip)]
     pub defect: Option<String>,
@@ -78,6 +81,7 @@ impl Release {
             version: Version::new(&written.version, written.release.as_deref())?,
             image: bundle.image.clone(),
             catalog: Some(catalog.to_owned()),
+            source: None,
             properties: Properties::default(),
         };
         if let Err(error) = release.read_properties(bundle) {
@@ -127,6 +131,7 @@ impl Release {
                 version: Version::new(get(keys::BUNDLE_VERSION)?, get(keys::BUNDLE_RELEASE)).ok()?,
                 image: get(keys::BUNDLE_REFERENCE).unwrap_or_default().to_owned(),
                 catalog: None,
+                source: None,
                 properties: Properties::default(),
             })
         })
@@ -148,6 +153,11 @@ impl Release {
     /// Whether both install the same thing, whatever catalogs have said about them.
     pub fn same_bundle(&self, other: &Self) -> bool {
         self.package == other.package && self.version == other.version && self.image == other.image
+    }
+
+    /// Why the bundle doesn't suit that cluster, as the rest of a sentence about it.
+    pub fn objection(&self, cluster: &crate::Cluster) -> Option<String> {
+        self.properties.platform.objection(cluster)
     }
 
     /// The groups and kinds that the bundle provides.

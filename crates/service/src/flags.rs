@@ -4,7 +4,12 @@ use std::{fmt, path::PathBuf, str::FromStr, time::Duration};
 
 use clap::{ArgAction, Args, Subcommand};
 
-use crate::{lease::Timing, logging::LogFlags, tls::ProfileFlags};
+use crate::{
+    lease::Timing,
+    logging::LogFlags,
+    pulling::PullFlags,
+    tls::{IssuerFlags, ProfileFlags},
+};
 
 const POD_NAMESPACE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
 
@@ -51,15 +56,19 @@ pub struct Flags {
     #[arg(long, value_name = "FILE", requires = "tls_cert")]
     pub tls_key: Option<PathBuf>,
 
+    /// A certificate that the server issues itself.
+    #[command(flatten)]
+    pub tls_issuer: IssuerFlags,
+
     /// TLS versions, ciphers and curves.
     #[command(flatten)]
     pub tls_profile: ProfileFlags,
 
-    /// Directory whose *.crt files are trusted for registries, beside the system's roots
-    #[arg(long, value_name = "DIR")]
-    pub pull_cas_dir: Option<PathBuf>,
+    /// Certificates, mirrors and signatures for pulling.
+    #[command(flatten)]
+    pub pull: PullFlags,
 
-    /// Has no effect: images are pulled without credentials
+    /// Pull secret for all images, watched for changes
     #[arg(long, value_name = "NAMESPACE/NAME")]
     pub global_pull_secret: Option<NamespacedName>,
 

@@ -25,9 +25,11 @@ pub mod listener;
 pub mod logging;
 pub mod metrics;
 pub mod pki;
+pub mod pulling;
 mod service;
 pub mod shutdown;
 pub mod tls;
+pub mod watches;
 
 pub use error::{Error, chain};
 pub use flags::Flags;

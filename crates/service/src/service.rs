@@ -17,7 +17,7 @@ use crate::{
     lease::Candidate,
     listener::Listener,
     metrics, shutdown,
-    tls::{Identity, Profile},
+    tls::{Identity, Issuer, Profile},
 };
 
 /// A running server's surroundings.
@@ -34,8 +34,12 @@ pub struct Service {
     pub registry: Registry,
     /// The TLS profile, for clients too.
     pub profile: Profile,
-    /// The profile with `--tls-cert`, if that was given. Set it to serve a certificate from elsewhere.
+    /// The certificate of `--tls-cert` or `--tls-secret`, if one was given.
+    pub identity: Option<Arc<Identity>>,
+    /// The profile with that certificate.
     pub tls: Option<Arc<ServerConfig>>,
+    /// What keeps the certificate of `--tls-secret`.
+    pub issuer: Option<Issuer>,
     flags: Flags,
     /// Cancelled once the caller has stopped working.
     finished: CancellationToken,
@@ -50,23 +54,22 @@ impl Service {
         if flags.pprof_bind_address != BindAddress::Off {
             tracing::warn!("--pprof-bind-address has no effect");
         }
-        if flags.global_pull_secret.is_some() {
-            tracing::warn!("--global-pull-secret has no effect: images are pulled without credentials");
-        }
         let profile = flags.tls_profile.profile()?;
-        let tls = match (&flags.tls_cert, &flags.tls_key) {
-            (Some(chain), Some(key)) => Some(profile.server(Identity::from_files(chain, key).await?)?),
+        let identity = match (&flags.tls_cert, &flags.tls_key) {
+            (Some(chain), Some(key)) => Some(Identity::from_files(chain, key).await?),
             _ => None,
         };
         let mut registry = Registry::default();
-        let service = Self {
+        let mut service = Self {
             cluster: Cluster::connect(flags.kubeconfig.as_deref(), &mut registry).await?,
             namespace: flags.system_namespace(),
             shutdown: shutdown::on_signal()?,
             readiness: Readiness::default(),
             registry,
             profile,
-            tls,
+            identity,
+            tls: None,
+            issuer: None,
             flags: flags.clone(),
             finished: CancellationToken::new(),
             tasks: TaskTracker::new(),
@@ -78,6 +81,12 @@ impl Service {
             tokio::spawn(listener.serve(probes, CancellationToken::new()));
         }
         tracing::info!(version = env!("CARGO_PKG_VERSION"), namespace = service.namespace, "starting");
+        let issuing = Issuer::start(&flags.tls_issuer, service.cluster.client(), &service.namespace);
+        let stopped = || Error::Tls("stopped while waiting for the certificate".into());
+        service.issuer = service.shutdown.run_until_cancelled(issuing).await.ok_or_else(stopped)??;
+        service.identity = service.issuer.as_ref().map(Issuer::identity).or(service.identity);
+        service.tls =
+            service.identity.clone().map(|identity| service.profile.server(identity)).transpose()?;
         Ok(service)
     }
 
@@ -91,7 +100,7 @@ impl Service {
         let (address, tls) = match (self.flags.metrics_bind_address.clone(), self.tls.clone()) {
             (Some(BindAddress::Off), _) | (None, None) => return Ok(()),
             (Some(_), None) => {
-                return Err(Error::Flags("--metrics-bind-address needs --tls-cert and --tls-key".into()));
+                return Err(Error::Flags("--metrics-bind-address needs --tls-cert or --tls-secret".into()));
             }
             (address, Some(tls)) => (address.unwrap_or(BindAddress::Any(default_port)), tls),
         };

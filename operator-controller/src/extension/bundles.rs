@@ -4,14 +4,15 @@ use std::collections::BTreeMap;
 
 use kube::ResourceExt;
 use olm_api::{ClusterObjectSet, keys};
-use olm_bundle::{Bundle, Object, Options};
-use olm_image::ImageRef;
+use olm_bundle::{Bundle, Object, Options, PlainManifests, Rendered};
 use olm_resolve::Release;
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use super::config::Config;
+use super::fetch::{self, Fetched};
 use super::{Stop, Subject, operator_condition};
+use crate::cluster::apis::Survey;
 use crate::context::Context;
 use crate::family::Revision;
 use crate::revision::content::Content;
@@ -50,20 +51,23 @@ pub async fn draft(subject: &Subject<'_>, release: &Release, config: &Config) ->
     let retained =
         family.sets.iter().find(|set| set.has_succeeded() && set.note(keys::INPUTS) == Some(&wanted));
     if let Some(set) = retained
+        && let Ok(terms) = fetch::readmit(subject, release, set).await
         && let Ok(objects) = objects_of(subject.context, set).await
     {
         let kept = [keys::INPUTS, keys::OMITTED, keys::CONFIDENTIAL, PROPERTIES];
         let notes = set.annotations().clone().into_iter().filter(|(key, _)| kept.contains(&key.as_str()));
+        let notes = notes.chain(terms.map(|terms| (keys::VERIFIED_WITH.into(), terms)));
         return Ok(Some(Draft { objects, annotations: notes.chain(release.annotations()).collect() }));
     }
     let only_the_image_moved = || {
         let set = family.installed().filter(|_| family.rolling().is_none())?;
         let installed = Release::from_annotations(set.annotations())?;
         let same = (&installed.name, &installed.version) == (&release.name, &release.version)
-            && installed.image != release.image;
+            && installed.image != release.image
+            && subject.extension.spec.source.direct().is_none();
         Some(same && set.note(keys::INPUTS) == Some(&inputs(subject, &installed, config)))
     };
-    match pull(subject, release).await {
+    match fetch::release(subject, release).await {
         Err(_) if only_the_image_moved() == Some(true) => Ok(None),
         files => render(subject, release, config, files?).await.map(Some),
     }
@@ -75,21 +79,11 @@ pub async fn objects_of(context: &Context, set: &ClusterObjectSet) -> Result<Vec
     content.digest(decode)
 }
 
-pub async fn pull(subject: &Subject<'_>, release: &Release) -> Result<olm_image::Files, Stop> {
-    let image: ImageRef = release.image.parse().map_err(|error| Stop::Blocked(format!("{error}")))?;
-    let context = subject.context;
-    context
-        .puller
-        .pull_files(&image, context.settings.bundle_limits)
-        .await
-        .map_err(|error| Stop::Retry(error.to_string()))
-}
-
 pub async fn render(
     subject: &Subject<'_>,
     release: &Release,
     config: &Config,
-    files: olm_image::Files,
+    Fetched { files, terms, .. }: Fetched,
 ) -> Result<Draft, Stop> {
     let options = Options {
         namespace: subject.extension.spec.namespace.clone(),
@@ -99,19 +93,25 @@ pub async fn render(
     };
     let mut annotations = release.annotations();
     annotations.insert(keys::INPUTS.into(), inputs(subject, release, config));
+    annotations.extend(terms.map(|terms| (keys::VERIFIED_WITH.into(), terms.to_string())));
     if config.confidential {
         annotations.insert(keys::CONFIDENTIAL.into(), "true".into());
     }
     let (extension, config) = (subject.extension.clone(), config.clone());
+    let (is_plain, apis) = (release.is_plain(), subject.context.apis.current());
     let work = move || {
-        let bundle = Bundle::load(files).map_err(|error| Stop::Retry(error.to_string()))?;
-        let mut rendered = olm_bundle::render(&bundle, &options).map_err(|error| config.refusal(error))?;
+        let mut rendered = if is_plain {
+            render_plain(files, &options, &apis)?
+        } else {
+            let bundle = Bundle::load(files).map_err(|error| Stop::Retry(error.to_string()))?;
+            annotations.extend(bundle.properties().map(|properties| (PROPERTIES.into(), properties.into())));
+            olm_bundle::render(&bundle, &options).map_err(|error| config.refusal(error))?
+        };
         if let Some(access) = &extension.spec.access {
             let objects = rendered.objects.iter().map(|object| &**object);
             let roles = olm_bundle::permissions::tenant_roles(&extension.name_any(), objects, access);
             rendered.objects.extend(roles);
         }
-        annotations.extend(bundle.properties().map(|properties| (PROPERTIES.into(), properties.into())));
         if !rendered.left_out.is_empty() {
             let lines = rendered
                 .left_out
@@ -125,4 +125,17 @@ pub async fn render(
     tokio::task::spawn_blocking(work)
         .await
         .map_err(|error| Stop::Retry(format!("rendering failed: {error}")))?
+}
+
+fn render_plain(files: olm_image::Files, options: &Options, apis: &Survey) -> Result<Rendered, Stop> {
+    if !options.config.is_empty() {
+        return Err(Stop::InvalidConfiguration(
+            "plain manifests take no configuration: remove spec.config".into(),
+        ));
+    }
+    let plain = PlainManifests::load(files).map_err(|error| Stop::Retry(error.to_string()))?;
+    // If a kind that is not served yet turns out to be cluster-scoped, the namespace is ignored.
+    let is_namespaced =
+        |it: &Object| apis.kind(it.api_version(), it.kind()).is_none_or(|kind| kind.namespaced);
+    Ok(plain.render(&options.namespace, is_namespaced))
 }

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::Api;
 use kube::runtime::watcher;
-use olm_api::extension::{ConfigSource, ConfigSourceKind};
+use olm_api::extension::ConfigSourceKind;
 use olm_bundle::ConfigError;
 use serde_json::{Map, Value};
 use tokio::task::JoinSet;
@@ -45,7 +45,8 @@ impl Sources {
         let (spec, generation) = (&subject.extension.spec, subject.extension.metadata.generation);
         let config = spec.config.clone().unwrap_or_default();
         let inline = config.inline.unwrap_or_default();
-        let targets: Vec<_> = config.from.iter().map(|source| locate(source, &spec.namespace)).collect();
+        let targets: Vec<_> =
+            config.from.iter().map(|source| locate(source.kind, &spec.namespace, &source.name)).collect();
         self.watch(subject, &targets);
         if targets.is_empty() {
             return Ok(Config { values: inline, confidential: false });
@@ -93,14 +94,14 @@ impl Sources {
     }
 }
 
-fn locate(source: &ConfigSource, namespace: &str) -> Target {
-    match source.kind {
-        ConfigSourceKind::Secret => kinds::SECRET.object(namespace, &source.name),
-        ConfigSourceKind::ConfigMap => kinds::CONFIG_MAP.object(namespace, &source.name),
+pub fn locate(kind: ConfigSourceKind, namespace: &str, name: &str) -> Target {
+    match kind {
+        ConfigSourceKind::Secret => kinds::SECRET.object(namespace, name),
+        ConfigSourceKind::ConfigMap => kinds::CONFIG_MAP.object(namespace, name),
     }
 }
 
-async fn data(
+pub async fn data(
     reader: &Cluster,
     kind: ConfigSourceKind,
     target: &Target,

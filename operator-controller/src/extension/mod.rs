@@ -5,10 +5,13 @@ mod bundles;
 mod config;
 mod crd_check;
 mod dependencies;
+mod direct;
+mod fetch;
 pub mod helm_release;
 mod offer;
 pub mod operator_condition;
 mod ownership;
+mod report;
 mod revisions;
 mod rights;
 mod rollback;
@@ -96,10 +99,10 @@ async fn reconcile(subject: &Subject<'_>, memory: &mut Memory) -> Result<Next, E
 
     let quiet = QUIET_TIME.saturating_sub(memory.first_seen.get_or_insert_with(Instant::now).elapsed());
     let status = status::summarise(subject, decision.as_ref().ok(), &outcome);
-    if status::is_first_and_passing(subject, &status) && !quiet.is_zero() {
+    if report::is_first_and_passing(subject, &status) && !quiet.is_zero() {
         return Ok(Next::After(quiet));
     }
-    status::publish(subject, status).await?;
+    report::publish(subject, status).await?;
     let retry = outcome.err().map_or(Next::OnChange, |stop| stop.next());
     Ok(retry.or(decision.map_or(Next::OnChange, |d| d.recheck)).or(removal).or(rollback::timer(subject)))
 }
@@ -110,6 +113,7 @@ async fn decide(subject: &Subject<'_>, memory: &mut Memory) -> Result<Decision, 
     operator_condition::observe(subject, &mut memory.operator_condition).await?;
     let config = memory.config.read(subject).await?;
     takeover::adopt(subject, &config).await?;
+    direct::identify(subject).await?;
     let Resolution { result, group, recheck_at, .. } = subject.resolve().await;
     let plan = result.map_err(|failure| roster::explain(subject, failure))?;
     let offer = offer::describe(subject, &plan, &config, &mut memory.offer).await;

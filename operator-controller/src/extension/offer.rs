@@ -5,7 +5,7 @@ use olm_api::extension::AvailableUpgrade;
 use olm_resolve::{Plan, Release};
 
 use super::config::Config;
-use super::{Stop, Subject, bundles};
+use super::{Stop, Subject, bundles, fetch};
 
 /// The last comparison: what was compared, and the result.
 #[derive(Default)]
@@ -43,6 +43,6 @@ async fn added_permissions(
         Some(set) => bundles::objects_of(subject.context, set).await?,
         None => Vec::new(),
     };
-    let offered = bundles::render(subject, release, config, bundles::pull(subject, release).await?).await?;
+    let offered = bundles::render(subject, release, config, fetch::release(subject, release).await?).await?;
     Ok(olm_bundle::permissions::added(installed.iter().map(|o| &**o), offered.objects.iter().map(|o| &**o)))
 }

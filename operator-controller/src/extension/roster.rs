@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use kube::ResourceExt;
 use olm_api::{ClusterExtension, keys};
-use olm_resolve::{Failure, FailureKind, Member, Members, SpecRange, Version};
+use olm_resolve::{Failure, FailureKind, Member, Members, Release, SpecRange, Version};
 use parking_lot::Mutex;
 
 use super::{Stop, Subject};
@@ -17,6 +17,8 @@ pub struct Roster {
     members: Mutex<Arc<Members>>,
     /// The messages of operators that refuse upgrades, by family.
     pub refusals: Mutex<HashMap<String, String>>,
+    /// The release that a source other than a catalog was last found to name, by family.
+    pub identified: Mutex<HashMap<String, Arc<Release>>>,
     /// Held while a choice that bears on other extensions is confirmed and written.
     pub agreement: tokio::sync::Mutex<()>,
 }
@@ -36,6 +38,7 @@ impl Roster {
             Some(member) => drop(Arc::make_mut(&mut members).insert(name.clone(), member.into())),
             None => {
                 self.refusals.lock().remove(family);
+                self.identified.lock().remove(family);
                 Arc::make_mut(&mut members).remove(&name);
             }
         }
@@ -52,6 +55,7 @@ impl Roster {
         }
         let mut member = Member::new(extension, family.sets.iter().map(|set| &**set));
         member.not_upgradeable = self.refusals.lock().get(&family.name).cloned();
+        self.identified.lock().get(&family.name).inspect(|release| member.supply(release));
         Some(member)
     }
 }

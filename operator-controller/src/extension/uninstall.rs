@@ -10,7 +10,7 @@ use olm_api::extension::DataPolicy;
 use olm_api::keys;
 use serde_json::Value;
 
-use super::{Stop, Subject, automatic, ownership, status};
+use super::{Stop, Subject, automatic, ownership, report, status};
 use crate::cluster::{Error, Target, kinds};
 use crate::definition::Definition;
 use crate::family::Revision;
@@ -33,7 +33,7 @@ pub async fn run(subject: &Subject<'_>) -> Result<Next, Error> {
             Ok(kept) if kept.is_empty() => "Uninstalled".to_owned(),
             Ok(kept) => format!("Uninstalled, and kept what may hold data: {}", kept.join(", ")),
             Err(stop) => {
-                status::publish(subject, status::uninstalling(subject, &stop)).await?;
+                report::publish(subject, status::uninstalling(subject, &stop)).await?;
                 return Ok(Next::Retry(Duration::from_secs(5)));
             }
         },

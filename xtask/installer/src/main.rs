@@ -1,4 +1,4 @@
-//! Installs etcd, Kubernetes, crane and Helm from conda-forge into the directory that it is given.
+//! Installs etcd, Kubernetes, crane, Helm and cosign from conda-forge into the directory that it is given.
 //!
 //! The programs are linked statically, so there is nothing to solve: each package is pinned by checksum.
 
@@ -22,7 +22,7 @@ struct Package {
     programs: &'static [&'static str],
 }
 
-const PACKAGES: [Package; 5] = [
+const PACKAGES: [Package; 6] = [
     Package {
         file: "etcd-3.4.16-ha8f183a_0.tar.bz2",
         sha256: "0ecaf7feef2caa0eb0d9f7fb5054c40a54d269167020ec870f8697617361e8a4",
@@ -47,6 +47,11 @@ const PACKAGES: [Package; 5] = [
         file: "kubernetes-helm-4.2.0-h519d9b9_0.conda",
         sha256: "3ffe57d53a8e727ac8c896efad0c2cd334bda2aa9d79332a0b63beccbbff693b",
         programs: &["helm"],
+    },
+    Package {
+        file: "cosign-3.0.4-ha1ccbab_0.conda",
+        sha256: "047e710de2ebe65c847d811f9f9d8cc39fec1ecca160ef2d38522bd5e825793b",
+        programs: &["cosign"],
     },
 ];
 

@@ -45,6 +45,12 @@ pub(super) struct Found<'a, T> {
 }
 
 impl<'a, T> Found<'a, T> {
+    /// What an extension names itself, as if one catalog had it.
+    pub fn direct(hit: T) -> Self {
+        let source = Source { name: "", priority: 0, serving: true };
+        Self { hits: vec![(source, hit)], outages: Vec::new(), searched: 1 }
+    }
+
     /// An outage matters only where the catalog would have won.
     pub fn outage_above(&self, priority: i32) -> Option<Outage<'a>> {
         self.outages.first().copied().filter(|outage| outage.source.priority > priority)

@@ -94,7 +94,7 @@ fn new_extension(name: &str, release: &Arc<Release>, dependent: &ClusterExtensio
     };
     let spec = ClusterExtensionSpec {
         namespace,
-        source: Source { source_type: SourceType::Catalog, catalog: Some(filter) },
+        source: Source { source_type: SourceType::Catalog, catalog: Some(filter), ..Source::default() },
         config: (!watches_all).then(|| Config { inline: Some(watch(modes, dependent)), ..Config::default() }),
         upgrade: dependent.upgrade.clone().map(|upgrade| Upgrade { approved_version: None, ..upgrade }),
         act_as: dependent.act_as.clone(),

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::World;
-use super::catalogs::{Catalogs, Outage, Scope};
+use super::catalogs::{Catalogs, Found, Outage, Scope};
 use super::choice::{Choice, Move};
 use super::gate::{Circumstances, Gate, Gates};
 use super::menu::{Latitude, Menu};
@@ -188,7 +188,11 @@ impl<'a> Universe<'a> {
             detours: !alone,
             retreat: member.is_automatic() && self.links().dependents(member).iter().any(retreats),
         };
-        Ok((Menu::new(&wanted, &self.catalogs.package(&scope, member.package()), latitude), scope))
+        let found = match &member.direct {
+            Some(package) => Found::direct(&**package),
+            None => self.catalogs.package(&scope, member.package()),
+        };
+        Ok((Menu::new(&wanted, &found, latitude), scope))
     }
 
     fn add_candidate(&mut self, candidate: Candidate<'a>) {

@@ -43,7 +43,11 @@ pub(super) struct Wanted<'a> {
 impl<'a> Wanted<'a> {
     pub fn new(member: &'a Member, cluster: &'a Cluster) -> Result<Self, Failure> {
         let invalid = |message: String| Failure::new(FailureKind::Invalid, message);
-        let filter = member.filter().ok_or_else(|| invalid("spec.source.catalog is missing".into()))?;
+        if member.direct.is_some() {
+            return Ok(Self { member, channels: &[], policy: Policy::SelfCertified, version: None, cluster });
+        }
+        let filter =
+            member.filter().ok_or_else(|| invalid("what spec.source names has not been read".into()))?;
         let version = filter.version.as_deref().filter(|text| !text.is_empty());
         let version = version.map(|text| text.parse().map(|range| (text, range))).transpose();
         let version =
@@ -59,6 +63,7 @@ impl<'a> Wanted<'a> {
 
     pub fn in_range(&self, release: &Release) -> bool {
         self.version.as_ref().is_none_or(|(_, range)| range.contains(release.version.number()))
+            && self.member.direct.iter().flat_map(|it| it.releases()).all(|named| named.same_bundle(release))
     }
 
     pub fn accepts(&self, listing: &Listing) -> bool {

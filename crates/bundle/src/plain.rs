@@ -1,0 +1,175 @@
+//! Plain manifests: objects of any kind, installed as they are written.
+
+use std::collections::BTreeMap;
+
+use olm_api::extension::PLAIN_MANIFESTS;
+use olm_fbc::Property;
+use serde_json::{Value, json};
+
+use crate::fields::{is_empty, items, map_at, set, take, text};
+use crate::load::documents;
+use crate::object::{merge_duplicates, name};
+use crate::{Findings, InvalidBundle, Object, Origin, Rendered};
+
+const DIRECTORY: &str = "manifests/";
+const EXTENSIONS: [&str; 3] = [".yaml", ".yml", ".json"];
+const KUSTOMIZE: &str = "kustomize.config.k8s.io/";
+
+/// The objects in a folder of YAML and JSON files.
+#[derive(Clone, Debug, Default)]
+pub struct PlainManifests {
+    objects: Vec<Object>,
+    findings: Findings,
+}
+
+impl PlainManifests {
+    /// Reads the files under `manifests/`, or all of them if there is no such folder. Hidden ones don't count.
+    pub fn load(mut files: BTreeMap<String, Vec<u8>>) -> Result<Self, InvalidBundle> {
+        let root = if files.keys().any(|path| path.starts_with(DIRECTORY)) { DIRECTORY } else { "" };
+        files.retain(|path, _| {
+            let is_manifest = EXTENSIONS.iter().any(|it| path.to_ascii_lowercase().ends_with(it));
+            is_manifest && path.starts_with(root) && !path.split('/').any(|part| part.starts_with('.'))
+        });
+        let mut plain = Self::default();
+        for (path, bytes) in files {
+            match documents(&path, &bytes) {
+                Ok(documents) => documents.into_iter().for_each(|(origin, value)| plain.add(origin, value)),
+                Err(finding) => plain.findings.errors.push(finding),
+            }
+        }
+        if plain.objects.is_empty() && plain.findings.errors.is_empty() {
+            let finding =
+                Origin::file(&format!("/{root}")).finding("no YAML or JSON file holds a Kubernetes object");
+            plain.findings.errors.push(finding);
+        }
+        if plain.findings.errors.is_empty() { Ok(plain) } else { Err(InvalidBundle(plain.findings)) }
+    }
+
+    fn add(&mut self, origin: Origin, mut value: Value) {
+        let (api_version, kind) = (text(&value["apiVersion"]).to_owned(), text(&value["kind"]).to_owned());
+        if let Some(item_kind) = kind.strip_suffix("List")
+            && let Some(Value::Array(list)) = value.get_mut("items").map(Value::take)
+        {
+            for mut item in list {
+                if item.is_object() && is_empty(&item["kind"]) {
+                    set(&mut item, &[], "kind", item_kind);
+                    set(&mut item, &[], "apiVersion", api_version.as_str());
+                }
+                self.add(origin.clone(), item);
+            }
+            return;
+        }
+        let fault = if api_version.starts_with(KUSTOMIZE) || origin.file.ends_with("kustomization.yaml") {
+            "a kustomization is not built here: supply the output of `kubectl kustomize`"
+        } else if kind.is_empty() {
+            return self.findings.left_out.push(origin.finding("not a Kubernetes object: it has no kind"));
+        } else if kind == "ClusterServiceVersion" {
+            "a ClusterServiceVersion makes this a bundle: install it as one"
+        } else if api_version.is_empty() {
+            "the object has no apiVersion"
+        } else if name(&value).is_empty() {
+            "the object has no metadata.name"
+        } else {
+            take(&mut value, "status");
+            let written_by_people = ["name", "namespace", "labels", "annotations"];
+            map_at(&mut value, &["metadata"]).retain(|key, _| written_by_people.contains(&key.as_str()));
+            return self.objects.push(Object::shipped(value, origin));
+        };
+        self.findings.errors.push(origin.finding(fault));
+    }
+
+    /// The catalog entry for these manifests, as one version of a package.
+    pub fn blob(&self, package: &str, version: &str, image: &str) -> olm_fbc::Bundle {
+        let apis = self.crds().flat_map(|spec| {
+            let served = items(&spec["versions"]).iter().filter(|version| version["served"] == true);
+            served.map(
+                |it| json!({"group": spec["group"], "version": it["name"], "kind": spec["names"]["kind"]}),
+            )
+        });
+        let own = [
+            (Property::PACKAGE, json!({"packageName": package, "version": version})),
+            (PLAIN_MANIFESTS.0, json!(PLAIN_MANIFESTS.1)),
+        ];
+        let properties = own.into_iter().chain(apis.map(|api| (Property::GVK, api)));
+        olm_fbc::Bundle {
+            name: format!("{package}.v{version}"),
+            package: package.into(),
+            image: image.into(),
+            properties: properties.filter_map(|(kind, value)| Property::new(kind, &value).ok()).collect(),
+            related_images: Vec::new(),
+        }
+    }
+
+    /// Puts each namespaced object that names no namespace into `namespace`. `is_namespaced` is asked about the
+    /// kinds that the manifests don't define themselves.
+    pub fn render(self, namespace: &str, is_namespaced: impl Fn(&Object) -> bool) -> Rendered {
+        let scope = |spec: &Value| {
+            let kind = (text(&spec["group"]).to_owned(), text(&spec["names"]["kind"]).to_owned());
+            (kind, spec["scope"] != "Cluster")
+        };
+        let defined: BTreeMap<_, _> = self.crds().map(scope).collect();
+        let (mut objects, mut left_out) = (Vec::new(), self.findings.left_out);
+        for mut object in self.objects {
+            if (object.api_version(), object.kind(), object.name()) == ("v1", "Namespace", namespace) {
+                left_out.extend(object.finding("is the extension's namespace, which it does not own"));
+                continue;
+            }
+            let own = defined.get(&(object.group().to_owned(), object.kind().to_owned()));
+            if !own.copied().unwrap_or_else(|| is_namespaced(&object)) {
+                map_at(object.value_mut(), &["metadata"]).remove("namespace");
+            } else if object.namespace().is_none() {
+                set(object.value_mut(), &["metadata"], "namespace", namespace);
+            }
+            objects.push(object);
+        }
+        Rendered { objects: merge_duplicates(objects, &mut left_out), left_out }
+    }
+
+    /// The spec of each CRD.
+    fn crds(&self) -> impl Iterator<Item = &Value> {
+        let is_crd =
+            |it: &&Object| (it.group(), it.kind()) == ("apiextensions.k8s.io", "CustomResourceDefinition");
+        self.objects.iter().filter(is_crd).map(|crd| &crd["spec"])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn load(files: &[(&str, &str)]) -> Result<PlainManifests, InvalidBundle> {
+        PlainManifests::load(
+            files.iter().map(|(path, text)| ((*path).into(), text.as_bytes().into())).collect(),
+        )
+    }
+
+    #[test]
+    fn only_namespaced_objects_without_a_namespace_get_the_extensions() {
+        let file = "\u{feff}# all of it\r\n---\r\n{apiVersion: v1, kind: Namespace, metadata: {name: home}}\r\n---\r\n\
+            {apiVersion: v1, kind: ConfigMapList, items: [{metadata: {name: a}}, {metadata: {name: b, namespace: x}}]}\r\n\
+            ---\r\n{apiVersion: x/v1, kind: Global, metadata: {name: c, namespace: x, uid: u}}\r\n---\r\n\
+            {apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: d}, \
+             spec: {group: x, scope: Cluster, names: {kind: Global}}}\r\n---\r\nreplicas: 1\r\n";
+        let plain = load(&[("deep/all.YML", file), (".github/ci.yaml", "{"), ("README.md", "{")]).unwrap();
+        let rendered = plain.render("home", |object| object.kind() != "CustomResourceDefinition");
+        let metadata: Vec<_> = rendered.objects.iter().map(|object| &object["metadata"]).collect();
+        let expected = json!([{"name": "a", "namespace": "home"}, {"name": "b", "namespace": "x"}, {"name": "c"}, {"name": "d"}]);
+        assert_eq!(json!(metadata), expected);
+        assert_eq!(rendered.left_out.len(), 2);
+    }
+
+    #[test]
+    fn what_would_install_wrongly_is_refused_by_name() {
+        for (path, text, says) in [
+            ("a.yaml", "# nothing", "no YAML or JSON file holds"),
+            ("a.yaml", "kind: [", "a.yaml"),
+            ("a.yaml", "{kind: Pod, metadata: {name: a}}", "no apiVersion"),
+            ("a.yaml", "{kind: Pod, apiVersion: v1, metadata: 3}", "no metadata.name"),
+            ("a.yaml", "kind: ClusterServiceVersion", "makes this a bundle"),
+            ("kustomization.yaml", "resources: []", "kubectl kustomize"),
+        ] {
+            let message = load(&[(path, text)]).unwrap_err().to_string();
+            assert!(message.contains(says), "{message}");
+        }
+    }
+}
