@@ -1,0 +1,143 @@
+//! `bundle render`: the objects that installing a bundle would apply.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail};
+use clap::{Args, ValueEnum};
+use olm_bundle::{Bundle, Certificates, Object, Options, Rendered};
+use serde_json::{Map, Value, json};
+
+use super::input::Input;
+use super::names;
+use crate::cluster::Flags;
+use crate::commands::values;
+use crate::terminal::{note, out, print_json, print_yaml};
+
+/// Print the objects that a bundle installs, in the order in which they are applied
+#[derive(Args, Debug)]
+pub struct Render {
+    /// A bundle folder or image
+    #[arg(value_name = "DIR|IMAGE")]
+    bundle: Input,
+    /// The namespace to render for
+    #[arg(short, long, default_value = "operators", value_parser = names::namespace)]
+    namespace: String,
+    #[command(flatten)]
+    settings: Settings,
+    /// Who issues the certificates of webhooks and API services
+    #[arg(long, value_enum, default_value = "built-in")]
+    certificates: Issuer,
+    /// Add what an operator gets where the cluster serves the OperatorCondition API
+    #[arg(long)]
+    operator_condition: bool,
+    /// The format of the objects
+    #[arg(short, long, value_enum, default_value = "yaml")]
+    output: Output,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+enum Issuer {
+    BuiltIn,
+    CertManager,
+    ServiceCa,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+enum Output {
+    Yaml,
+    Json,
+    Name,
+}
+
+/// An extension's `spec.config`, on the command line.
+#[derive(Args, Debug)]
+pub struct Settings {
+    /// The namespaces that the operator watches [default: all, or else its own]
+    #[arg(long, value_name = "NAMESPACE", value_delimiter = ',')]
+    watch_namespace: Vec<String>,
+    /// A YAML or JSON file of settings, such as deploymentConfig
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+}
+
+impl Render {
+    pub async fn run(self, flags: &Flags) -> Result<()> {
+        let bundle = self.bundle.load(flags).await?;
+        let options = Options {
+            config: self.settings.config(&bundle, &self.namespace)?,
+            namespace: self.namespace,
+            certificates: match self.certificates {
+                Issuer::BuiltIn => Certificates::BuiltIn,
+                Issuer::CertManager => Certificates::CertManager,
+                Issuer::ServiceCa => Certificates::ServiceCa,
+            },
+            operator_condition: self.operator_condition,
+        };
+        let Rendered { objects, left_out } = olm_bundle::render(&bundle, &options)?;
+        for finding in left_out {
+            note!("warning: left out: {finding}");
+        }
+        let objects: Vec<Object> =
+            olm_bundle::phases(objects)?.into_iter().flat_map(|it| it.objects).collect();
+        match self.output {
+            Output::Json => print_json(&json!({"apiVersion": "v1", "kind": "List", "items": objects}))?,
+            Output::Yaml => print_yaml(&objects)?,
+            Output::Name => {
+                for object in objects {
+                    let kind = format!("{}.{}", object.kind().to_lowercase(), object.group());
+                    out!("{}/{}", kind.trim_end_matches('.'), object.name());
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Settings {
+    pub fn is_empty(&self) -> bool {
+        self.watch_namespace.is_empty() && self.config.is_none()
+    }
+
+    /// Configuration that suits the bundle, for an install into `namespace`.
+    pub fn config(&self, bundle: &Bundle, namespace: &str) -> Result<Map<String, Value>> {
+        let mut config = self.file()?;
+        let modes = bundle.install_modes();
+        let chosen = |config: &Map<_, _>| {
+            config.contains_key("watchNamespace") || config.contains_key("watchNamespaces")
+        };
+        match self.watch_namespace.as_slice() {
+            [] if chosen(&config) => {}
+            [] => config.extend(modes.default_config(namespace).with_context(|| {
+                format!(
+                    "{:?} can only watch other namespaces: name one with --watch-namespace",
+                    bundle.name()
+                )
+            })?),
+            [one] => config.extend(modes.config_to_watch(one, namespace).with_context(|| {
+                format!("no install mode of {:?} lets it watch {one:?} from {namespace:?}", bundle.name())
+            })?),
+            _ if !modes.multi => bail!("{:?} cannot watch a list: it lacks MultiNamespace", bundle.name()),
+            many => drop(config.insert("watchNamespaces".to_owned(), many.into())),
+        }
+        modes.check(&config, namespace)?;
+        Ok(config)
+    }
+
+    fn file(&self) -> Result<Map<String, Value>> {
+        let Some(path) = &self.config else { return Ok(Map::new()) };
+        match values::documents(path)?.as_slice() {
+            [] => Ok(Map::new()),
+            [Value::Object(settings)] => Ok(settings.clone()),
+            _ => bail!("{} must hold one map of settings", path.display()),
+        }
+    }
+}
+
+/// Some configuration that the bundle accepts, for when nobody will run the result.
+pub fn any_config(bundle: &Bundle, namespace: &str) -> Map<String, Value> {
+    let modes = bundle.install_modes();
+    modes
+        .default_config(namespace)
+        .or_else(|| modes.config_to_watch("watched", namespace))
+        .unwrap_or_default()
+}
