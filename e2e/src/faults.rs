@@ -16,6 +16,8 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use crate::client;
 
 const TOKEN: &str = "pull-token";
+/// `user:secret`.
+const LOGIN: &str = "Basic dXNlcjpzZWNyZXQ=";
 
 /// A way for a registry to misbehave.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,6 +36,8 @@ pub enum Fault {
     WrongBytes,
     /// Wants a bearer token from its `/token`, as public registries do of anonymous clients.
     DemandToken,
+    /// Wants the name `user` and the password `secret`, by basic authentication.
+    DemandPassword,
 }
 
 struct Rule {
@@ -109,6 +113,12 @@ async fn answer(State(front): State<Arc<Front>>, request: Request) -> Response {
         }
         Some((Fault::DemandToken, _)) if !has_token => {
             return (StatusCode::UNAUTHORIZED, [(header::WWW_AUTHENTICATE, &front.challenge)])
+                .into_response();
+        }
+        Some((Fault::DemandPassword, _))
+            if head.headers.get(header::AUTHORIZATION).is_none_or(|it| it != LOGIN) =>
+        {
+            return (StatusCode::UNAUTHORIZED, [(header::WWW_AUTHENTICATE, "Basic realm=\"e2e\"")])
                 .into_response();
         }
         _ => {}
