@@ -34,6 +34,33 @@ pub fn files(format: Format, scale: u32) -> impl Iterator<Item = (String, String
     })
 }
 
+/// Each file's path and text for 400 bundle folders: about 140 MB of YAML, most of it CRDs.
+pub fn bundles() -> impl Iterator<Item = (String, String)> {
+    (0..400).flat_map(|number| {
+        let (name, version) = (format!("operator-{:05}", number / 2), format!("1.{}.0", number % 2));
+        let mut random = Random(number / 2);
+        let mut bundle = olm_e2e::Bundle::new(&name, &version).csv_spec(metadata(&mut random, 30));
+        let depth = if number % 10 < 2 { 4 } else { 3 };
+        bundle = bundle.widget_schema(schema(&mut random, depth));
+        let annotations = json!({"annotations": {"operators.operatorframework.io.bundle.package.v1": name}});
+        let files = [
+            ("metadata/annotations", annotations),
+            ("manifests/csv", bundle.csv),
+            ("manifests/crd", bundle.crd),
+        ];
+        files.map(|(file, value)| (format!("{name}/{version}/{file}.yaml"), yaml_text(&value, "\n") + "\n"))
+    })
+}
+
+fn schema(random: &mut Random, depth: usize) -> Value {
+    let mut node =
+        json!({"description": random.words(13), "type": if depth == 0 { "string" } else { "object" }});
+    for index in 0..if depth == 0 { 0 } else { 7 } {
+        node["properties"][format!("{}{index}", random.words(1))] = schema(random, depth - 1);
+    }
+    node
+}
+
 struct Package {
     name: String,
     header: Value,
@@ -140,7 +167,7 @@ fn yaml_text(value: &Value, line_start: &str) -> String {
         Value::String(text) if text.contains('\n') => {
             format!(" |{line_start}{}", text.trim_end().replace('\n', line_start))
         }
-        Value::String(text) => format!(" {text}"),
+        Value::String(text) if !text.is_empty() => format!(" {text}"),
         scalar => format!(" {scalar}"),
     }
 }
