@@ -33,7 +33,7 @@ pub fn target_directory() -> Result<PathBuf> {
     Ok(env::current_exe()?.ancestors().nth(2).context("xtask is not in a target directory")?.to_owned())
 }
 
-/// Builds both servers and has the harness use them, unless `OLM_BIN_DIR` names others.
+/// Builds both servers and the plugin, and has the harness use them, unless `OLM_BIN_DIR` names others.
 pub fn build_servers(release: bool) -> Result<()> {
     if env::var_os("OLM_BIN_DIR").is_none() {
         use_binaries_in(target_directory()?.join(if release { "release" } else { "debug" }));

@@ -1,11 +1,11 @@
 //! `cargo xtask demo`: the whole product on loopback, to watch and then to try.
 
-use std::{fs, panic, path::Path, time::Duration};
+use std::{fs, panic, path::Path};
 
 use anyhow::{Context, Result, ensure};
 use olm_e2e::{
-    Image, Layer, Value, World, block_on, certificates, condition, json, sample_catalog, tools::find,
-    until_within,
+    Image, Layer, World, block_on, certificates, sample_catalog,
+    tools::{binary, find},
 };
 
 use crate::{cargo, tools};
@@ -14,7 +14,7 @@ const SAMPLES: &str = "samples";
 const OWN: &str = "custom";
 const PACKAGE: &str = "larder";
 /// A large catalog may come over a slow line.
-const CATALOG_PATIENCE: Duration = Duration::from_secs(30 * 60);
+const CATALOG_PATIENCE: &str = "30m";
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -45,11 +45,14 @@ pub fn run(options: &Options) -> Result<()> {
     step("Starting etcd, kube-apiserver, the controller manager, a registry and both servers");
     let world = World::private();
     println!("No pods run here, so the demo itself marks Deployments as available.");
-    tour(&world);
+    tour(&world)?;
     if let Some(source) = &options.catalog {
         serve_own(&world, source)?;
     }
     suggest(&world, if options.catalog.is_some() { OWN } else { SAMPLES })?;
+    let console = world.plugin().console();
+    step("Open the console in a browser");
+    println!("  {}", console.address);
     if !options.once {
         step("Running. Ctrl-C stops everything and removes its files");
         block_on(tokio::signal::ctrl_c())?;
@@ -57,22 +60,21 @@ pub fn run(options: &Options) -> Result<()> {
     Ok(())
 }
 
-fn tour(world: &World) {
-    step("Publishing the sample catalog");
-    world.serve(SAMPLES, &sample_catalog(&world.registry));
-    show(world, &["get", "clustercatalogs"]);
+fn tour(world: &World) -> Result<()> {
+    let image = world.registry.push(&format!("catalogs/{SAMPLES}:latest"), &sample_catalog(&world.registry));
+    step("Adding the sample catalog, and looking around");
+    show(world, &format!("catalog add {SAMPLES} {}", image.tagged))?;
+    show(world, "search")?;
+    show(world, &format!("describe {PACKAGE} --channel stable --graph"))?;
 
     step(&format!("Installing {PACKAGE} 1.0.0"));
-    let extension = world.install(SAMPLES, PACKAGE, json!({"source": {"catalog": {"version": "1.0.0"}}}));
-    world.reaches(&extension, "1.0.0");
-    show(world, &["get", "clusterextensions"]);
+    show(world, &format!("install {PACKAGE} --version 1.0.0"))?;
 
     step(&format!("Upgrading {PACKAGE} to 1.1.0"));
-    world.pin(&extension, "1.1.0");
-    world.reaches(&extension, "1.1.0");
-    show(world, &["get", "clusterextensions"]);
-    show(world, &["get", "clusterobjectsets"]);
-    show(world, &["get", "deployments", "--namespace", PACKAGE]);
+    show(world, &format!("upgrade {PACKAGE} --version 1.1.0 --dry-run"))?;
+    show(world, &format!("upgrade {PACKAGE} --version 1.1.0"))?;
+    show(world, "list")?;
+    show(world, &format!("history {PACKAGE}"))
 }
 
 fn serve_own(world: &World, source: &str) -> Result<()> {
@@ -83,18 +85,7 @@ fn serve_own(world: &World, source: &str) -> Result<()> {
     } else {
         source.to_owned()
     };
-    let path = world.create_catalog(OWN, &reference, json!({}));
-    let serving = |catalog: &Value| condition(catalog, "Serving")["status"] == "True";
-    let mut catalog = Value::Null;
-    until_within("the catalog", CATALOG_PATIENCE, || {
-        catalog = world.get(&path);
-        let reason = condition(&catalog, "Progressing")["reason"].as_str();
-        serving(&catalog) || matches!(reason, Some("Retrying" | "Blocked")) || !world.catalogd.is_running()
-    });
-    let message = condition(&catalog, "Progressing")["message"].as_str().unwrap_or("catalogd has stopped");
-    ensure!(serving(&catalog), "{source} cannot be served: {message}");
-    show(world, &["get", "clustercatalogs"]);
-    Ok(())
+    show(world, &format!("catalog add {OWN} {reference} --timeout {CATALOG_PATIENCE}"))
 }
 
 fn suggest(world: &World, catalog: &str) -> Result<()> {
@@ -103,18 +94,18 @@ fn suggest(world: &World, catalog: &str) -> Result<()> {
     let kubectl = find("kubectl").context("kubectl has gone")?;
     let tools = kubectl.parent().unwrap_or(Path::new("."));
     let curl = format!("curl -sS --cacert {} -H @{}", quoted(&certificates().ca), quoted(&header));
-    let upgrade = json!({"spec": {"source": {"catalog": {"version": "1.2.0"}}}});
+    let plugin = binary("kubectl-operator");
+    let path = [plugin.parent().unwrap_or(tools), tools].map(quoted).join(":");
 
     step("Try these in another terminal");
-    println!("  export KUBECONFIG={} PATH={}:\"$PATH\"", quoted(&world.admin_kubeconfig), quoted(tools));
-    println!("  kubectl describe clusterextension {PACKAGE}");
-    println!("  kubectl patch clusterextension {PACKAGE} --type merge -p '{upgrade}'");
+    println!("  export KUBECONFIG={} PATH={path}:\"$PATH\"", quoted(&world.admin_kubeconfig));
+    println!("  export OLM_REGISTRY_CA_DIR={}", quoted(&certificates().ca_dir));
+    println!("  kubectl operator search --catalog {catalog}");
+    println!("  kubectl operator install lookout --dry-run");
+    println!("  kubectl operator get {PACKAGE}");
+    println!("  kubectl operator rollback {PACKAGE}");
     println!("  kubectl explain clusterextension.spec");
     println!("  {curl} '{}'", world.catalogd.url(catalog, "packages?q=database"));
-    println!(
-        "  {curl} '{}'",
-        world.catalogd.url(SAMPLES, &format!("metas?schema=olm.channel&package={PACKAGE}"))
-    );
     println!("  tail {} {}", quoted(world.catalogd.log_path()), quoted(world.controller().log_path()));
     Ok(())
 }
@@ -132,6 +123,10 @@ fn step(title: &str) {
     println!("\n==> {title}");
 }
 
-fn show(world: &World, arguments: &[&str]) {
-    print!("$ kubectl {}\n{}", arguments.join(" "), world.kubectl(arguments));
+/// Runs the plugin with these words, as the user would.
+fn show(world: &World, line: &str) -> Result<()> {
+    println!("$ kubectl operator {line}");
+    let status = world.plugin().command(&line.split(' ').collect::<Vec<_>>()).status()?;
+    ensure!(status.success(), "the demo cannot go on");
+    Ok(())
 }

@@ -18,6 +18,8 @@ use crate::cluster::{Cluster, items, list, text};
 const RETRY_GRACE: Duration = Duration::from_secs(8);
 /// Pods often crash once or twice while what they need comes up, and a controller may be starting.
 const START_GRACE: Duration = Duration::from_secs(45);
+/// A start that takes no longer than this is not worth a word.
+const USUAL_START: Duration = Duration::from_secs(5);
 const MAX_DEPENDENCY_DEPTH: usize = 16;
 const STUCK_CONTAINERS: [&str; 6] = [
     "CrashLoopBackOff",
@@ -75,7 +77,7 @@ impl Tracker {
         };
         let state = State::from(extension);
         let (extension, status) = (&state.resource, state.resource.status.clone().unwrap_or_default());
-        let message = state.problem.clone().unwrap_or_default();
+        let message = state.problem.clone().filter(|_| is_current(extension)).unwrap_or_default();
         let mut progress = Progress { message, version: state.version.clone(), ..Progress::default() };
         let arrived = self.version.is_none() || self.version == state.version;
         if state.ready && arrived && extension.metadata.deletion_timestamp.is_none() {
@@ -93,7 +95,11 @@ impl Tracker {
             return Ok(progress);
         };
         self.troubled_since.take_if(|(earlier, _)| *earlier != grace);
-        let lasts = self.troubled_since.get_or_insert((grace, Instant::now())).1.elapsed() >= grace;
+        let lasted = self.troubled_since.get_or_insert((grace, Instant::now())).1.elapsed();
+        if grace == START_GRACE && lasted < USUAL_START {
+            return Ok(progress);
+        }
+        let lasts = lasted >= grace;
         Ok(Progress { outcome: if lasts { Outcome::Failed } else { Outcome::Working }, message, ..progress })
     }
 

@@ -1,0 +1,12 @@
+//! The kubectl plugin's cluster commands, against a real API server, registry and both servers.
+
+mod browsing;
+mod catalogs;
+mod fixtures;
+mod installing;
+mod migration;
+mod planning;
+mod routes;
+mod system;
+mod upgrading;
+mod upstream;
