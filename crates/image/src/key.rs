@@ -3,24 +3,24 @@
 use aws_lc_rs::signature::{self as algorithms, ParsedPublicKey, VerificationAlgorithm};
 use rustls::pki_types::{SubjectPublicKeyInfoDer, pem::PemObject};
 
-/// cosign 2 hashes with SHA-256 whatever the key; cosign 3 goes by the curve.
-static ALGORITHMS: [&dyn VerificationAlgorithm; 7] = [
+/// cosign 2 hashes with SHA-256 whatever the key; cosign 3 goes by the curve. Ed25519 is left out: aws-lc-rs
+/// cannot verify what cosign 3 signs with such a key.
+static ALGORITHMS: [&dyn VerificationAlgorithm; 6] = [
     &algorithms::ECDSA_P256_SHA256_ASN1,
     &algorithms::ECDSA_P384_SHA384_ASN1,
     &algorithms::ECDSA_P384_SHA256_ASN1,
     &algorithms::ECDSA_P521_SHA512_ASN1,
     &algorithms::ECDSA_P521_SHA256_ASN1,
     &algorithms::RSA_PKCS1_2048_8192_SHA256,
-    &algorithms::ED25519,
 ];
 
-/// An ECDSA, RSA or Ed25519 public key.
+/// An ECDSA or RSA public key.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
 pub struct PublicKey(Vec<u8>);
 
 /// Text that is no [`PublicKey`].
 #[derive(Clone, Debug, thiserror::Error)]
-#[error("not one ECDSA, RSA or Ed25519 public key in PEM, as in cosign.pub")]
+#[error("not one ECDSA or RSA public key in PEM, as in cosign.pub")]
 pub struct InvalidKey;
 
 impl PublicKey {

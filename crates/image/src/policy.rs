@@ -37,7 +37,8 @@ pub(crate) enum Identity {
     ExactRepository {
         docker_repository: String,
     },
-    RemapIdentity {
+    #[serde(rename = "remapIdentity")]
+    Remap {
         prefix: String,
         signed_prefix: String,
     },
@@ -137,7 +138,7 @@ impl Identity {
             Self::ExactRepository { docker_repository } => {
                 split(&signed).0 == canonical_scope(docker_repository)
             }
-            Self::RemapIdentity { prefix, signed_prefix } => {
+            Self::Remap { prefix, signed_prefix } => {
                 let rest = asked.strip_prefix(&canonical_scope(prefix));
                 let whole = |rest: &&str| rest.starts_with('/') || *rest == split(&asked).1;
                 fits(&rest.filter(whole).map_or(asked.clone(), |rest| canonical_scope(signed_prefix) + rest))
