@@ -253,7 +253,9 @@ fn satisfies_spec(
     let chosen = match plan.release.same_bundle(&installed) {
         true => plan.satisfies_spec,
         false => {
-            plan.path.is_empty()
+            // A source that names its content allows nothing else.
+            subject.extension.spec.source.direct().is_none()
+                && plan.path.is_empty()
                 && !matches!(outcome, Err(Stop::Wait(_)))
                 && roster::admits(&subject.extension, &installed.version)
         }
