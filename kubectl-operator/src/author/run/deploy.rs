@@ -101,6 +101,8 @@ impl Placement {
                 bail!("package {package:?} is not installed: start with `run bundle`")
             }
             None => {
+                let is_taken = cluster.api::<ClusterExtension>().get_opt(package).await?.is_some();
+                ensure!(!is_taken, "the extension {package:?} exists, and installs another package");
                 let (package, namespace) = (package.to_owned(), self.namespace.clone());
                 InstallRequest { package, namespace, ..InstallRequest::default() }.resource()?
             }
