@@ -131,7 +131,7 @@ EXTENSION
 }
 
 fetch() { curl --silent --show-error --max-time 10 --cacert "$work/ca.crt" "$@"; }
-reads() { fetch --fail --header "Authorization: Bearer $token" "$1/api/v1/all" | grep -q greeting; }
+reads() { fetch --fail --header "Authorization: Bearer $token" "$1/api/v1/all" | grep greeting >/dev/null; }
 
 # As someone who has only the reader's roles.
 check_access() {
@@ -191,6 +191,7 @@ check_reinstall() {
   helm upgrade olm charts/olm --reset-then-reuse-values >/dev/null
   helm uninstall olm --cascade=foreground --wait --timeout=90s >/dev/null
   [[ -z $(kubectl "${system[@]}" get deployments -o name) ]] || fail "the servers are left"
+  kubectl "${system[@]}" delete leases --all
   helm install olm charts/olm --values "$work/values.yaml" --wait --timeout=90s >/dev/null
   # Only a controller that runs again can observe a new generation.
   kubectl patch clusterextension greeting --type=merge --patch '{"spec": {"progressDeadlineMinutes": 10}}'
@@ -198,10 +199,18 @@ check_reinstall() {
   [[ $(running_operator) == "$before" ]] || fail "the operator was restarted"
 }
 
-# The plugin's checks go here. The catalog "first" serves the package "greeting", by NodePort too, which is
-# installed as the extension "greeting" and must stay so. `--as reader` has only the reader's roles.
-check_plugin() {
-  :
+plugin() { PATH=$binaries:$PATH .ci/plugin.sh "$@"; }
+
+# Leaves nothing of the chart, so that the plugin starts from a bare cluster. That has no mirror either.
+check_plugin_from_scratch() {
+  kubectl delete clusterextensions,clustercatalogs --all --timeout=60s
+  helm uninstall olm >/dev/null
+  kubectl delete --ignore-not-found -f api/crds -f kubectl-operator/manifests/operatorconditions.yaml
+  kubectl delete namespace olmv1-system --timeout=90s
+  sed -i "s|origin.test|$registry/mirror|" "$work/configs/catalog.yaml"
+  push catalog:plain configs
+  crane mutate "$registry/catalog:plain" --label operators.operatorframework.io.index.configs.v1=/configs 2>/dev/null
+  plugin bare "$registry" "$NODE_CLUSTER_DIR/ca.crt" "$registry/catalog:plain"
 }
 
 diagnose() {
@@ -220,10 +229,11 @@ inside() {
   step "an operator" && install_operator
   step "curl by NodePort and by port-forward" && check_access
   step "metrics" && check_metrics
-  step "the plugin" && check_plugin
+  step "the plugin, by each route" && plugin routes
   step "a rolling restart under load" && check_rolling_restart
   step "cargo xtask e2e" && OLM_E2E_REGISTRY=$registry cargo xtask e2e
   step "helm upgrade, uninstall and install" && check_reinstall
+  step "the plugin, from a bare cluster" && check_plugin_from_scratch
   step "passed"
 }
 
@@ -241,7 +251,7 @@ outside() {
   # shellcheck disable=SC2064 # The variable is local.
   trap "$(printf %q "$node_cluster") down" EXIT
   trap 'exit 1' HUP INT TERM
-  OLM_INSIDE_CLUSTER=1 timeout --foreground "${OLM_CLUSTER_SECONDS:-280}" "$node_cluster" exec "$self" "$binaries"
+  OLM_INSIDE_CLUSTER=1 timeout --foreground "${OLM_CLUSTER_SECONDS:-360}" "$node_cluster" exec "$self" "$binaries"
 }
 
 if [[ -v OLM_INSIDE_CLUSTER ]]; then inside; else outside; fi

@@ -7,7 +7,7 @@ use crate::author::{bundle, run};
 use crate::cluster::{Cluster, Flags};
 use crate::commands::{
     browse, catalog, check, completion, describe, extensions, install, migrate, olm, olmv1, permissions,
-    reference, uninstall, upgrade, why,
+    reference, token, uninstall, upgrade, why,
 };
 
 /// Find, install, upgrade and remove Kubernetes operators and other extensions
@@ -75,7 +75,7 @@ enum Command {
     Run(run::Command),
     Cleanup(run::Cleanup),
     /// Print a short-lived token for catalogd's API
-    Token(catalog::Token),
+    Token(token::Token),
     /// Browse catalogs and manage extensions in a web browser
     Console(crate::console::Command),
     /// Print the script that completes commands and names in a shell

@@ -5,16 +5,18 @@ mod credentials;
 mod download;
 mod link;
 
+use std::collections::HashMap;
 use std::fmt::Write;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use bytes::Bytes;
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
-use http::{HeaderValue, Request, Response};
+use http::header::RETRY_AFTER;
+use http::{HeaderName, HeaderValue, Request, Response};
 use itertools::Itertools;
 use olm_api::ClusterCatalog;
 use olm_catalog_client::{Body, Client, Error, Options};
@@ -28,6 +30,8 @@ use crate::cluster::{Flags, explain, is_in_pod};
 /// A route that has been silent for this long gets the next one as a rival.
 const HEAD_START: Duration = Duration::from_millis(400);
 const ROUTE_TIMEOUT: Duration = Duration::from_secs(20);
+const LOADING_TIME: Duration = Duration::from_secs(30);
+const DIGEST: HeaderName = HeaderName::from_static("x-catalogd-digest");
 
 /// The ways to catalogd, in the order in which they are tried.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -51,6 +55,8 @@ pub struct Gateway {
     server: String,
     /// What stands before `/catalogs/` in the external addresses.
     external: Mutex<Vec<String>>,
+    /// The content that each catalog's status announces.
+    digests: Mutex<HashMap<String, String>>,
     /// Locked while routes are tried, so that concurrent requests share the winner.
     link: tokio::sync::Mutex<Option<Link>>,
 }
@@ -64,6 +70,7 @@ impl Gateway {
             cache: flags.cache().map(|directory| directory.join("catalogs")),
             server: server.to_owned(),
             external: Mutex::default(),
+            digests: Mutex::default(),
             link: tokio::sync::Mutex::default(),
         }
     }
@@ -82,12 +89,16 @@ impl Gateway {
         })
     }
 
-    /// Notes where these catalogs say that catalogd is exposed.
+    /// Notes where these catalogs say that catalogd is exposed, and what it should serve.
     pub fn learn(&self, catalogs: &[ClusterCatalog]) {
         let urls = catalogs.iter().filter_map(|catalog| catalog.status.as_ref()?.urls.as_ref());
         let external = urls.flat_map(|urls| &urls.external);
         let roots = external.filter_map(|it| Some(it.url.rsplit_once("/catalogs/")?.0.to_owned()));
         *self.external.lock() = roots.unique().collect();
+        let digest = |it: &ClusterCatalog| {
+            Some((it.metadata.name.clone()?, it.status.as_ref()?.content_digest.clone()?))
+        };
+        self.digests.lock().extend(catalogs.iter().filter_map(digest));
     }
 
     /// Where catalogd runs, going by an address of it.
@@ -95,8 +106,30 @@ impl Gateway {
         Service::at(&Url::parse(address)?, &self.flags)
     }
 
-    /// Sends a request by the route that worked last, and looks for another if that fails.
+    /// Sends a request, and again while the replica that answers is still loading what status announces.
     async fn send(&self, request: &Request<Bytes>) -> Result<Response<Body>> {
+        let catalog = request.uri().path().split('/').skip_while(|part| *part != "catalogs").nth(1);
+        let start = Instant::now();
+        loop {
+            let response = self.send_once(request).await?;
+            let expected = catalog.and_then(|name| self.digests.lock().get(name).cloned());
+            let lags = expected
+                .zip(response.headers().get(DIGEST))
+                .is_some_and(|(expected, served)| *served != expected);
+            let is_busy = response.headers().contains_key(RETRY_AFTER);
+            if is_busy && start.elapsed() > LOADING_TIME {
+                return Err(refusal(response).await);
+            }
+            // The catalog may as well have moved on since its status was read.
+            if !(is_busy || lags && start.elapsed() < LOADING_TIME / 4) {
+                return Ok(response);
+            }
+            tokio::time::sleep(HEAD_START).await;
+        }
+    }
+
+    /// Takes the route that worked last, and looks for another if that fails.
+    async fn send_once(&self, request: &Request<Bytes>) -> Result<Response<Body>> {
         let service = self.service(&request.uri().to_string())?;
         let mut current = self.link.lock().await;
         if let Some(link) = current.clone() {
@@ -176,20 +209,23 @@ impl Gateway {
             // The API server's proxy would drop `Authorization`.
             request.headers_mut().insert("x-catalogd-token", token);
             let response = link.send(request).await?;
-            let status = response.status();
-            if status.is_success() || response.headers().contains_key("x-catalogd-digest") {
+            let is_catalogds = [DIGEST, RETRY_AFTER].iter().any(|name| response.headers().contains_key(name));
+            if response.status().is_success() || is_catalogds {
                 return Ok((link, response));
             }
-            let body = response.into_body().next().await.transpose()?.unwrap_or_default();
-            match serde_json::from_slice::<kube::core::Status>(&body) {
-                Ok(refusal) if !refusal.message.is_empty() => bail!("{}", refusal.message),
-                _ => bail!(
-                    "{status}: {:.300}",
-                    String::from_utf8_lossy(&body).lines().next().unwrap_or_default()
-                ),
-            }
+            Err(refusal(response).await)
         };
         let timed = tokio::time::timeout(ROUTE_TIMEOUT, exchange).await;
         timed.ok().with_context(|| format!("no answer within {ROUTE_TIMEOUT:?}"))?
+    }
+}
+
+/// What catalogd, or something on the way to it, has said.
+async fn refusal(response: Response<Body>) -> anyhow::Error {
+    let status = response.status();
+    let body = response.into_body().next().await.and_then(Result::ok).unwrap_or_default();
+    match serde_json::from_slice::<kube::core::Status>(&body) {
+        Ok(refusal) if !refusal.message.is_empty() => anyhow!(refusal.message),
+        _ => anyhow!("{status}: {:.300}", String::from_utf8_lossy(&body).lines().next().unwrap_or_default()),
     }
 }

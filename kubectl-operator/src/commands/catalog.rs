@@ -1,8 +1,7 @@
-//! `catalog list|get|add|update|remove|export`, and `token`.
+//! `catalog list|get|add|update|remove|export`.
 
 use std::io::{self, BufRead, IsTerminal};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use anyhow::{Context, Result};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
@@ -296,22 +295,4 @@ async fn export(cluster: &Cluster, name: &str, file: Option<&Path>) -> Result<()
             lines.consume(length);
         },
     })
-}
-
-#[derive(Debug, clap::Args)]
-pub struct Token {
-    /// How long it is valid; at least 10m
-    #[arg(long, default_value = "10m", value_parser = values::duration)]
-    duration: Duration,
-}
-
-impl Token {
-    pub async fn run(self, cluster: &Cluster) -> Result<()> {
-        let catalogs = cluster.catalogs("").await?;
-        let base = catalogs.iter().find_map(|it| Some(&it.status.as_ref()?.urls.as_ref()?.base));
-        let service = base.map(|base| cluster.gateway.service(base)).transpose()?;
-        let namespace = service.as_ref().map_or(cluster.flags.system_namespace(), |it| &it.namespace);
-        out!("{}", cluster.gateway.credentials.mint(namespace, self.duration).await?);
-        Ok(())
-    }
 }

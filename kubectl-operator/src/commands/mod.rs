@@ -14,6 +14,7 @@ pub mod olmv1;
 pub mod permissions;
 pub mod preview;
 pub mod reference;
+pub mod token;
 pub mod uninstall;
 pub mod upgrade;
 pub mod values;

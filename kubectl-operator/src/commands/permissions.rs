@@ -38,13 +38,13 @@ impl Permissions {
             request.namespace.or(checked.and_then(|(namespace, _)| namespace).map(str::to_owned));
         let extension = cluster.prepare(&request, &world).await?;
         let choice = cluster.choose(&extension, &world).await?;
-        let mut objects = cluster.render(&extension, &choice.release.image, &world.apis).await?.objects;
+        let mut objects = cluster.render(&extension, &choice.release, &world.apis).await?.objects;
         let namespace = &extension.spec.namespace;
         for new in &choice.create {
             // With `actAs`, a dependency is installed beside its dependent, by the same account.
             let mut dependency = new.extension.clone();
             dependency.spec.namespace.clone_from(namespace);
-            objects.extend(cluster.render(&dependency, &new.release.image, &world.apis).await?.objects);
+            objects.extend(cluster.render(&dependency, &new.release, &world.apis).await?.objects);
         }
         let needs = needs(&objects, &world.apis);
         let Some((home, account)) = checked else {

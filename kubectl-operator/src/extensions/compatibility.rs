@@ -81,7 +81,7 @@ impl Cluster {
         let newer =
             package.releases().filter(|it| it.version > installed.version && it.objection(future).is_none());
         for release in newer.sorted_by_key(|it| &it.version) {
-            let objects = self.render(&member.extension, &release.image, &world.apis).await?.objects;
+            let objects = self.render(&member.extension, release, &world.apis).await?.objects;
             if problems(release, &objects, future).is_empty() {
                 return Ok(Some(release.version.to_string()));
             }

@@ -112,7 +112,7 @@ impl Cluster {
     pub async fn plan(&self, desired: &ClusterExtension, world: &World) -> Result<Plan> {
         let (name, choice) = (desired.name_any(), self.choose(desired, world).await?);
         let (release, version) = (&choice.release, choice.release.version.to_string());
-        let new = self.render(desired, &release.image, &world.apis).await;
+        let new = self.render(desired, release, &world.apis).await;
         let new = new.with_context(|| format!("cannot preview {release}"))?;
         let old = self.installed_objects(&name).await?;
         let passed_over =

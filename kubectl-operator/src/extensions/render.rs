@@ -2,14 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::{Api, ResourceExt};
 use olm_api::ClusterExtension;
 use olm_api::extension::{ConfigSource, ConfigSourceKind};
-use olm_bundle::{Bundle, Certificates, Options, Rendered, permissions};
-use olm_image::ImageRef;
+use olm_bundle::{Bundle, Certificates, Object, Options, PlainManifests, Rendered, permissions};
+use olm_image::{Files, ImageRef};
+use olm_resolve::Release;
 use serde_json::{Map, Value};
 use tokio::task::block_in_place;
 
@@ -24,22 +25,37 @@ pub(super) fn is_confidential(extension: &ClusterExtension) -> bool {
 
 impl Cluster {
     pub async fn bundle(&self, image: &str) -> Result<Bundle> {
-        let image: ImageRef = image.parse()?;
-        let files = self.registries().await?.pull_files(&image).await?;
+        let files = self.files(image).await?;
         Ok(block_in_place(|| Bundle::load(files))?)
     }
 
-    pub async fn render(&self, extension: &ClusterExtension, image: &str, apis: &Apis) -> Result<Rendered> {
-        let (bundle, config) = tokio::try_join!(self.bundle(image), self.config(extension))?;
+    async fn files(&self, image: &str) -> Result<Files> {
+        let image: ImageRef = image.parse()?;
+        self.registries().await?.pull_files(&image).await
+    }
+
+    pub async fn render(
+        &self,
+        extension: &ClusterExtension,
+        release: &Release,
+        apis: &Apis,
+    ) -> Result<Rendered> {
+        let (files, config) = tokio::try_join!(self.files(&release.image), self.config(extension))?;
         let options = Options {
             namespace: extension.spec.namespace.clone(),
             config,
             certificates: self.certificate_provider().await.unwrap_or_default(),
             operator_condition: apis.find("operators.coreos.com", "OperatorCondition").is_some(),
         };
-        let rendered = olm_bundle::render(&bundle, &options);
-        let mut rendered =
-            rendered.map_err(|error| if is_confidential(extension) { error.redacted() } else { error })?;
+        let mut rendered = block_in_place(|| -> Result<Rendered> {
+            if release.is_plain() {
+                ensure!(options.config.is_empty(), "plain manifests take no configuration");
+                let is_namespaced = |object: &Object| apis.of(object).is_none_or(|kind| kind.namespaced);
+                return Ok(PlainManifests::load(files)?.render(&options.namespace, is_namespaced));
+            }
+            let rendered = olm_bundle::render(&Bundle::load(files)?, &options);
+            Ok(rendered.map_err(|error| if is_confidential(extension) { error.redacted() } else { error })?)
+        })?;
         if let Some(access) = &extension.spec.access {
             let roles = permissions::tenant_roles(
                 &extension.name_any(),

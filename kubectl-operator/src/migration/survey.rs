@@ -177,7 +177,7 @@ impl Cluster {
         if let Some(new) = choice.create.first() {
             bail!("it needs {}, which is not being migrated", new.release.package);
         }
-        let objects = self.render(extension, &choice.release.image, &world.apis).await?.objects;
+        let objects = self.render(extension, &choice.release, &world.apis).await?.objects;
         let findings = self.crd_findings(&objects, extension.spec.crd_enforcement()).await?;
         if let Some(finding) = findings.iter().find(|finding| finding.blocks) {
             bail!("CRD {}: {}", finding.crd, finding.message);
