@@ -59,7 +59,12 @@ pub fn wait_until(what: &str, wanted: &str, holds: impl Fn(&Value) -> bool) -> V
             shown = last["status"].clone();
             println!("{what}: {shown}");
         }
-        holds(&last)
+        let done = holds(&last);
+        if !done {
+            // Starting kubectl is costly, and the cluster may be on this machine.
+            std::thread::sleep(Duration::from_secs(1));
+        }
+        done
     });
     last
 }
