@@ -17,6 +17,10 @@ pub fn explain(error: &anyhow::Error) -> String {
             break;
         }
     }
+    // This is how rustls reports a reply in plain HTTP, as from a registry on a laptop.
+    if message.starts_with("image ") && message.ends_with("InvalidContentType") {
+        message += "; if the registry has no TLS, give it `insecure = true` in --registries-conf";
+    }
     message
 }
 

@@ -82,10 +82,8 @@ impl<'a> Copier<'a> {
     ) -> BoxFuture<'b, Result<()>> {
         Box::pin(async move {
             ensure!(depth <= MAX_INDEX_DEPTH, "image {}: its indexes nest too deep", from.image);
-            if holds(to, manifest).await? {
-                // A layout's index is saved last, so an interrupted run may have lost the list.
-                let is_layout = matches!(to.store, Store::Layout(_));
-                return if is_layout { list_as_referrer(to, manifest).await } else { Ok(()) };
+            if holds(to, manifest).await? && is_listed(to, manifest).await? {
+                return Ok(());
             }
             for entry in manifest.list("manifests") {
                 let digest = descriptor(entry)?.digest;
@@ -148,10 +146,17 @@ async fn holds(place: Place<'_>, manifest: &Manifest) -> Result<bool> {
     Ok(place.store.existing(place.image).await?.is_some_and(|there| there.digest == manifest.digest))
 }
 
+/// An interrupted run may have stored a referrer, and not yet listed it.
+async fn is_listed(place: Place<'_>, manifest: &Manifest) -> Result<bool> {
+    let Some(subject) = manifest.subject()? else { return Ok(true) };
+    let referrers = place.store.referrers(place.image, &subject).await?;
+    Ok(referrers.iter().any(|entry| entry["digest"] == manifest.digest.as_str()))
+}
+
 /// Without the referrers API, clients keep the list themselves, under a tag.
 async fn list_as_referrer(to: Place<'_>, manifest: &Manifest) -> Result<()> {
-    let Some(subject) = manifest.json.get("subject").filter(|it| it.is_object()) else { return Ok(()) };
-    let tag = tag_about(to.image, &descriptor(subject)?.digest, "")?;
+    let Some(subject) = manifest.subject()? else { return Ok(()) };
+    let tag = tag_about(to.image, &subject, "")?;
     let mut entries =
         to.store.existing(&tag).await?.map_or_else(Vec::new, |it| it.list("manifests").to_vec());
     if entries.iter().any(|entry| entry["digest"] == manifest.digest.as_str()) {

@@ -48,6 +48,11 @@ impl Manifest {
         json!({"mediaType": self.media_type(), "digest": self.digest.as_str(), "size": self.bytes.len()})
     }
 
+    /// What it is about, if it is a referrer.
+    pub fn subject(&self) -> Result<Option<Digest>> {
+        Ok(self.json["subject"]["digest"].as_str().map(str::parse).transpose()?)
+    }
+
     /// The entries under `manifests` or `layers`.
     pub fn list(&self, key: &str) -> &[Value] {
         self.json[key].as_array().map_or(&[], Vec::as_slice)

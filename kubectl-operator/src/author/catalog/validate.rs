@@ -93,7 +93,7 @@ fn warnings(outline: &Outline, others: &[Package]) -> (usize, Vec<Violation>) {
             if !dead_ends.is_empty() {
                 let versions = dead_ends.iter().map(|release| &release.version).join(", ");
                 let what = format!(
-                    "no way forward from {versions} towards {newest}: let a newer entry replace or skip it"
+                    "no way forward from {versions} towards {newest}: add a replaces, skips or skipRange"
                 );
                 warn(&source.name, schema::CHANNEL, &channel.name, what);
             }
