@@ -185,12 +185,17 @@ running_operator() {
     -o 'jsonpath={.items[0].metadata.uid} {.items[0].metadata.deletionTimestamp}'
 }
 
+servers_are_gone() {
+  local left
+  left=$(kubectl "${system[@]}" get deployments,pods -o name) && [[ -z $left ]]
+}
+
 check_reinstall() {
   local before
   before=$(running_operator)
   helm upgrade olm charts/olm --reset-then-reuse-values >/dev/null
-  helm uninstall olm --cascade=foreground --wait --timeout=90s >/dev/null
-  [[ -z $(kubectl "${system[@]}" get deployments -o name) ]] || fail "the servers are left"
+  helm uninstall olm >/dev/null
+  eventually servers_are_gone || fail "the servers are left"
   kubectl "${system[@]}" delete leases --all
   helm install olm charts/olm --values "$work/values.yaml" --wait --timeout=90s >/dev/null
   # Only a controller that runs again can observe a new generation.
