@@ -12,6 +12,7 @@ if ! hash helm lua actionlint shellcheck cargo-deny 2>/dev/null; then
 fi
 if ! hash promtool 2>/dev/null; then
   # Unpacked, since installing the package would start a server.
+  ((EUID != 0)) || apt-get update -qq
   mkdir -p "$tools/debian"
   (cd "$tools/debian" && apt-get download prometheus && dpkg --extract prometheus_*.deb . && rm prometheus_*.deb)
 fi
