@@ -155,8 +155,9 @@ impl<'a> Menu<'a> {
                 self.problem = None;
             }
         }
-        // With no catalog selected there is nothing to wait for.
-        if stay.on_spec && found.searched == 0 {
+        // With no catalog selected, or on the way back to a retained revision, there is nothing to wait for.
+        let is_returning = back.is_some() && wanted.pinned_retained().is_some();
+        if stay.on_spec && (found.searched == 0 || is_returning) {
             self.problem = None;
         }
         self.choices = choices.into_iter().chain([stay]).chain(worse).collect();

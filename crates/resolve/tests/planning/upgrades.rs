@@ -134,6 +134,16 @@ fn pinning_a_retained_version_returns_to_it_without_a_catalog_under_catalog_path
 }
 
 #[test]
+fn a_return_that_is_still_rolling_out_is_no_problem() {
+    let mut story = Story::new(chain("a", "1.0.0 1.1.0"));
+    story.start_at("a", "1.0.0").settle();
+    story.stuck.insert("a 1.0.0");
+    story.apply("a", json!({"version": "1.0.0", "upgradeConstraintPolicy": "CatalogPath"})).settle();
+    let plan = story.plan("a");
+    assert_eq!((plan.release.to_string().as_str(), plan.problem), ("a 1.0.0", None));
+}
+
+#[test]
 fn changing_the_version_takes_effect_while_a_rollout_is_stuck() {
     let never = json!({"window": {"schedule": "0 0 1 1 *", "duration": "1h"}});
     for wanted in ["1.0.0", "1.2.0"] {
