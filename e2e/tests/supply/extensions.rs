@@ -185,3 +185,23 @@ fn a_catalog_package_may_be_plain_manifests() {
     world.reaches(&world.install("addons", "addon", json!({})), "1.0.0");
     assert_eq!(world.get("/api/v1/namespaces/addon/configmaps/settings")["data"]["value"], "listed");
 }
+
+#[test]
+fn another_bundle_waits_for_approval_and_is_rolled_back_if_it_fails() {
+    let world = World::shared();
+    let first = image(world, &Bundle::new("wary", "1.0.0"));
+    let extension = install(world, "wary", "Bundle", first, json!({"upgrade": {"approval": "Manual"}}));
+    world.reaches(&extension, "1.0.0");
+    let broken = image(world, &Bundle::new("wary", "2.0.0").never_ready());
+    world.patch(&extension, json!({"spec": {"source": {"bundle": broken}}}));
+    world.wait_until(&extension, "an offer", |it| it["status"]["availableUpgrade"]["version"] == "2.0.0");
+
+    let upgrade = json!({"approvedVersion": "2.0.0", "onFailure": "Rollback", "timeout": "2s"});
+    world.patch(&extension, json!({"spec": {"upgrade": upgrade}}));
+    world.wait_until(&extension, "a failure", |it| it["status"]["failedUpgrade"]["version"] == "2.0.0");
+    world.wait_until("/apis/apps/v1/namespaces/wary/deployments", "the old image", |list| {
+        list["items"][0]["spec"]["template"]["spec"]["containers"][0]["image"]
+            == "registry.invalid/wary:1.0.0"
+    });
+    assert_eq!(world.installed_version(&extension).as_deref(), Some("1.0.0"));
+}
