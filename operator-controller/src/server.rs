@@ -23,6 +23,7 @@ use crate::flags::Flags;
 use crate::metrics::{Resolutions, States};
 use crate::queue::Queue;
 use crate::revision::Revisions;
+use crate::triggers::Version;
 use crate::{family, queue, token};
 
 /// Upstream's, so that the two never lead at once while one replaces the other.
@@ -180,8 +181,8 @@ impl Late {
 
     fn observer<K>(
         &self,
-        react: fn(&Context, Option<&Arc<K>>, Option<&Arc<K>>),
-    ) -> impl Fn(Option<&Arc<K>>, Option<&Arc<K>>) + use<K> {
+        react: fn(&Context, Version<K>, Version<K>),
+    ) -> impl Fn(Version<K>, Version<K>) + use<K> {
         let late = self.clone();
         move |old, new| late.with(|context| react(context, old, new)).unwrap_or_default()
     }

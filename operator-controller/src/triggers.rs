@@ -12,7 +12,8 @@ use crate::context::Context;
 use crate::extension::{helm_release, operator_condition};
 use crate::family::{self, Revision};
 
-type Version<'a, K> = Option<&'a Arc<K>>;
+/// An object before or after a change, if it existed then.
+pub type Version<'a, K> = Option<&'a Arc<K>>;
 
 impl Context {
     pub fn catalog_changed(&self, old: Version<ClusterCatalog>, new: Version<ClusterCatalog>) {

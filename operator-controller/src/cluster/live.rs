@@ -13,12 +13,13 @@ use tokio::sync::Notify;
 use super::mirror::Mirror;
 use super::{Kind, Sighting, Target, kinds};
 
+type Mirrors = HashMap<Arc<Kind>, Arc<Mirror<Sighting>>>;
 type Observer = Arc<dyn Fn(&Kind, &str) + Send + Sync>;
 
 /// The latest sighting of every managed object.
 pub struct Live {
     client: kube::Client,
-    mirrors: Arc<Mutex<HashMap<Arc<Kind>, Arc<Mirror<Sighting>>>>>,
+    mirrors: Arc<Mutex<Mirrors>>,
     observer: Observer,
     apis_changed: Arc<Notify>,
 }

@@ -9,7 +9,10 @@ use super::{Stop, Subject, bundles, fetch};
 
 /// The last comparison: what was compared, and the result.
 #[derive(Default)]
-pub struct Memory(Option<((String, Option<String>), Vec<String>)>);
+pub struct Memory(Option<(Compared, Vec<String>)>);
+
+/// The inputs of the offer, and the UID of the installed revision.
+type Compared = (String, Option<String>);
 
 /// An offer without added permissions can approve itself, so there is none until they are known.
 pub async fn describe(
