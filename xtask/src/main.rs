@@ -46,5 +46,19 @@ fn test(arguments: &[String]) -> Result<()> {
     tools::ensure()?;
     // `cargo test` alone would not build the servers that e2e/ starts.
     cargo::run(cargo::command().args(["build", "--workspace", "--bins", "--tests"]))?;
-    cargo::run(cargo::command().args(["test", "--workspace", "--no-fail-fast"]).args(arguments))
+    let plain = cargo::run(cargo::command().args(["test", "--workspace", "--no-fail-fast"]).args(arguments));
+    plain.and(browser_tests(arguments))
+}
+
+/// These are marked as ignored, since the machine may have no browser.
+fn browser_tests(arguments: &[String]) -> Result<()> {
+    if olm_e2e::tools::browser().is_none() {
+        eprintln!("Skipped the console's browser tests: they need chromium and chromedriver on PATH.");
+    } else if arguments.iter().any(|argument| argument.starts_with('-')) {
+        eprintln!("Skipped the console's browser tests: they run only if no flags are passed on.");
+    } else {
+        let ignored = ["test", "--workspace", "--test", "console", "--", "--ignored"];
+        cargo::run(cargo::command().args(ignored).args(arguments))?;
+    }
+    Ok(())
 }

@@ -164,7 +164,8 @@ pub async fn page(State(console): Shared, Query(filter): Query<Filter>) -> Reply
         tokio::join!(console.shelf.stock(&console.cluster), console.cluster.extensions(""));
     // Browsing takes no right to list extensions.
     let (stock, extensions) = (stock?, extensions.unwrap_or_default());
-    let installed: HashSet<_> = extensions.iter().map(|it| it.spec.package()).collect();
+    let running = extensions.iter().filter(|it| it.status.as_ref().is_some_and(|it| it.install.is_some()));
+    let installed: HashSet<_> = running.map(|it| it.spec.package()).collect();
     let is_installed = |hit: &Hit| installed.contains(hit.summary.name.as_str());
     let all = &stock.hits.packages;
     let found = (all.iter().filter(|hit| filter.admits(hit, is_installed(hit))))

@@ -63,12 +63,15 @@ pub async fn pulse(State(console): Shared) -> Json<Value> {
 pub struct Awaited {
     name: Name,
     version: Option<String>,
+    #[serde(default)]
+    removal: bool,
 }
 
 #[derive(Template)]
 #[template(path = "progress.html")]
 struct Page<'a> {
     name: &'a str,
+    removal: bool,
     progress: Progress,
 }
 
@@ -85,7 +88,8 @@ impl Page<'_> {
     }
 }
 
-pub async fn progress(State(console): Shared, Query(Awaited { name, version }): Query<Awaited>) -> Reply {
+pub async fn progress(State(console): Shared, Query(awaited): Query<Awaited>) -> Reply {
+    let Awaited { name, version, removal } = awaited;
     let (trackers, key) = (&console.activity.trackers, (name.to_string(), version));
     let known = trackers.lock().remove(&key);
     let mut tracker = known.unwrap_or_else(|| Tracker::new(&name, key.1.as_deref()));
@@ -93,5 +97,5 @@ pub async fn progress(State(console): Shared, Query(Awaited { name, version }): 
     if matches!(progress.outcome, Outcome::Working | Outcome::Failed) {
         trackers.lock().insert(key, tracker);
     }
-    show(&Page { name: &name, progress })
+    show(&Page { name: &name, removal, progress })
 }

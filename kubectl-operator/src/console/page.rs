@@ -121,6 +121,9 @@ impl<E: Into<Error>> From<E> for Failure {
             Some(kube::Error::Service(_) | kube::Error::HyperError(_)) => {
                 (StatusCode::SERVICE_UNAVAILABLE, "The cluster does not answer")
             }
+            Some(kube::Error::Api(refusal)) if refusal.code >= 500 => {
+                (StatusCode::SERVICE_UNAVAILABLE, "The cluster is in trouble")
+            }
             _ => (StatusCode::UNPROCESSABLE_ENTITY, "That did not work"),
         };
         Self { status, title, message: explain(&error) }

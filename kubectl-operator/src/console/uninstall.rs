@@ -66,5 +66,5 @@ pub async fn submit(State(console): Shared, Form(fields): Form<Fields>) -> Reply
     }
     cluster.uninstall(&extension, fields.delete_data).await?;
     console.activity.restart(name);
-    Ok(go_to("progress", &[("name", name)]))
+    Ok(go_to("progress", &[("name", name), ("removal", "true")]))
 }

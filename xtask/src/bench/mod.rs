@@ -1,8 +1,11 @@
 //! `cargo xtask bench`: measures the release build, each figure beside a yardstick from the same run.
 
+mod authoring;
 mod catalogd;
+mod console;
 mod controller;
 mod generator;
+mod plugin;
 mod report;
 mod yardsticks;
 
@@ -15,6 +18,12 @@ pub enum Part {
     Catalogd(catalogd::Options),
     /// Time, requests and memory of operator-controller for a fleet of extensions
     Controller(controller::Options),
+    /// Page size and search time of the web console
+    Console(console::Options),
+    /// Time and transfer of the plugin's search and describe
+    Plugin(plugin::Options),
+    /// Time and memory of the plugin, to validate a catalog and to render bundles
+    Authoring(authoring::Options),
 }
 
 pub fn run(part: &Part) -> Result<()> {
@@ -23,6 +32,9 @@ pub fn run(part: &Part) -> Result<()> {
     let report = match part {
         Part::Catalogd(options) => catalogd::run(options)?,
         Part::Controller(options) => controller::run(options)?,
+        Part::Console(options) => console::run(options)?,
+        Part::Plugin(options) => plugin::run(options)?,
+        Part::Authoring(options) => authoring::run(options)?,
     };
     print!("{report}");
     Ok(())

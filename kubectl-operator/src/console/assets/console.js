@@ -73,6 +73,12 @@ async function pulse() {
   }
 }
 
+/** Leaves the page about an outage, once what was asked for can be had. */
+async function retry() {
+  const address = location.href.split("#")[0];
+  if ((await load(address).catch(() => null))?.ok) location.replace(address);
+}
+
 async function stayCurrent() {
   const [banner, server] = [all("#banner")[0], all("#server")[0]];
   let [seen, refreshed] = [/** @type {number | undefined} */ (undefined), 0];
@@ -83,7 +89,7 @@ async function stayCurrent() {
     if (banner.textContent !== now.trouble) banner.textContent = now.trouble;
     const recovered = !banner.hidden && !now.trouble;
     banner.hidden = !now.trouble;
-    if (recovered && all("[data-outage]").length) location.replace(location.href.split("#")[0]);
+    if (!now.trouble && all("[data-outage]").length) await retry();
     const due = recovered || now.changes !== seen || Date.now() - refreshed > STALE_MS || all("[data-busy]").length;
     if (now.trouble || !due || !all("[data-live]").length) continue;
     const reply = await load(location.href).catch(() => null);
@@ -94,7 +100,7 @@ async function stayCurrent() {
   }
 }
 
-/** Shows the error above the page's first live region, until that can be read again. @param {Document} page */
+/** Puts the error in the first live region, until that can be read again. @param {Document} page */
 function showFailure(page) {
   const region = all("[data-live]")[0];
   sent.delete(region.id);

@@ -1,0 +1,123 @@
+//! The pages and forms, over plain HTTP.
+
+use olm_e2e::{Bundle, CATALOGS, EXTENSIONS, Fault, Image, catalog_blobs, json, until};
+
+use crate::fixtures::{assert_says, installed, shared};
+
+#[test]
+fn the_catalog_is_paged_and_filtered() {
+    let (world, console) = shared();
+    let package = |number| json!({"schema": "olm.package", "name": format!("ant-{number:02}")});
+    world.serve("ants", &Image::of_blobs(&(0..70).map(package).collect::<Vec<_>>()));
+    let cards = |query: &str| {
+        console.get(&format!("?catalog=ants&{query}")).send().text().matches("\"card\"").count()
+    };
+    assert_eq!(["", "page=2", "page=99", "q=ant-42"].map(cards), [60, 10, 10, 1]);
+    assert_eq!(["state=installed", "state=available", "category=Database"].map(cards), [0, 60, 0]);
+}
+
+#[test]
+fn the_graph_marks_the_installed_version_and_its_path() {
+    let (_, console) = shared();
+    installed("ladder");
+    let page = console.get("package?name=ladder").send();
+    assert_says(&page, 200, r#"<a class="installed" href="package?name=ladder"#);
+    assert_says(&page, 200, r#"<path class="on-path""#);
+    assert_says(&console.get("package?catalog=ladder&name=laddre").send(), 422, "did you mean");
+}
+
+#[test]
+fn a_bad_value_gives_the_form_back_and_an_outdated_plan_installs_nothing() {
+    let (world, console) = shared();
+    world.publish("quills", &[Bundle::new("quill", "2.0.0")]);
+    let refused =
+        console.get("review-install?package=quill&catalog=quills&namespace=desk&config=-+a+list").send();
+    assert_says(&refused, 422, "one mapping of settings");
+    assert_says(&refused, 422, r#"value="desk""#);
+    assert_says(
+        &console.post("install", "package=quill&catalog=quills&reviewed=1.0.0").send(),
+        422,
+        "review the plan again",
+    );
+    assert!(!world.exists(&format!("{EXTENSIONS}/quill")));
+}
+
+#[test]
+fn a_rollout_shows_its_phase_and_does_not_count_as_installed() {
+    let (world, console) = shared();
+    world.publish("snails", &[Bundle::new("snail", "1.0.0").never_ready()]);
+    world.install("snails", "snail", json!({}));
+    until("the phase that waits", || {
+        console.get("progress?name=snail").send().text().contains(r#"<li class="current">deploy</li>"#)
+    });
+    assert_says(&console.get("?catalog=snails&state=installed").send(), 200, "Nothing matches");
+}
+
+#[test]
+fn a_bundle_that_this_machine_cannot_pull_can_be_installed_without_a_preview() {
+    let (world, console) = shared();
+    world.publish("islands", &[Bundle::new("island", "1.0.0")]);
+    world.registry.fail("bundles/island", Fault::Status(404));
+    let page = console.get("review-install?package=island&catalog=islands").send();
+    assert_says(&page, 200, "There is no preview");
+    assert_says(&page, 200, r#"<button class="primary">Install</button>"#);
+}
+
+#[test]
+fn an_upgrade_can_add_and_remove_settings() {
+    let ((world, console), extension) = (shared(), installed("kettle"));
+    let form = "name=kettle&reviewed=1.1.0";
+    let settings = "approval=Manual&config=deploymentConfig:+{nodeSelector:+{hob:+left}}";
+    assert_eq!(console.post("upgrade", &format!("{form}&{settings}")).send().status, 200);
+    world.reaches(&extension, "1.1.0");
+    assert_says(&console.get("upgrade?name=kettle").send(), 200, "hob: left");
+
+    assert_eq!(console.post("upgrade", &format!("{form}&approval=Automatic&config=")).send().status, 200);
+    let spec = &world.get(&extension)["spec"];
+    assert!(spec["config"].is_null() && spec["upgrade"]["approval"] != "Manual", "{spec}");
+}
+
+#[test]
+fn an_uninstall_keeps_the_data_unless_told_otherwise() {
+    let ((world, console), extension) = (shared(), installed("cellar"));
+    let widget = world.create_widget("cellar", "wine", json!({"size": 1}));
+    world.patch(&extension, json!({"spec": {"uninstall": {"data": "Delete"}}}));
+    assert_says(&console.post("uninstall", "name=cellar&uid=older").send(), 422, "installed anew");
+    let uid = world.get(&extension)["metadata"]["uid"].take();
+    console.post("uninstall", &format!("name=cellar&uid={}", uid.as_str().unwrap())).send();
+    world.wait_gone(&extension);
+    assert!(world.exists(&widget));
+}
+
+#[test]
+fn a_catalog_is_added_changed_and_removed() {
+    let ((world, console), path) = (shared(), format!("{CATALOGS}/shelf"));
+    let image = Image::of_blobs(&catalog_blobs(&world.registry, &[Bundle::new("jar", "1.0.0")]));
+    let form =
+        format!("name=shelf&available=true&image={}", world.registry.push("shelf:latest", &image).tagged);
+    assert_says(&console.post("catalog", &format!("{form}&priority=high")).send(), 422, "the priority");
+    assert_eq!(console.post("catalog", &form).send().status, 200);
+    let digest = world.wait_for(&path, "Serving", "True")["status"]["contentDigest"].take();
+    assert_says(&console.get("catalogs").send(), 200, digest.as_str().unwrap());
+
+    console.post("catalog", &format!("{form}&exists=true&priority=-7&poll=5")).send();
+    let spec = &world.get(&path)["spec"];
+    assert_eq!((&spec["priority"], &spec["source"]["image"]["pollIntervalMinutes"]), (&json!(-7), &json!(5)));
+    console.post("remove-catalog", "name=shelf").send();
+    world.wait_gone(&path);
+}
+
+#[test]
+fn what_the_user_may_not_do_is_disabled_with_the_reason() {
+    let (world, _) = shared();
+    installed("museum");
+    let rule =
+        json!({"apiGroups": ["olm.operatorframework.io"], "resources": ["*"], "verbs": ["get", "list"]});
+    let kubeconfig = world.kubeconfig("visitor", &world.account("visitors", "visitor", &[rule]));
+    let console = world.plugin().with_kubeconfig(&kubeconfig).console();
+    until("the account's role", || console.get("extension?name=museum").succeeds());
+    let page = console.get("extension?name=museum").send();
+    assert_says(&page, 200, r#"disabled title="Your account may not patch clusterextensions.">Uninstall"#);
+    assert_says(&console.get("catalogs").send(), 200, "Your account may not create clustercatalogs.");
+    assert_says(&console.post("pause", "name=museum&paused=true").send(), 403, "cannot patch");
+}
