@@ -60,7 +60,7 @@ fn a_mistyped_name_gets_a_suggestion_and_a_bad_range_one_line() {
     for command in ["describe lardre", "install lardre", "list-available lardre"] {
         says(&plugin.fails(&words(&format!("{command} --catalog samples"))), &["did you mean \"larder\"?"]);
     }
-    says(&plugin.exits(0, &words("search lardre")).stderr, &["did you mean \"larder\"?"]);
+    says(&plugin.exits(0, &words("search lardre --catalog samples")).stderr, &["did you mean \"larder\"?"]);
     says(&plugin.fails(&words("install larder -c stabel")), &["did you mean \"stable\"?"]);
     let refusal = plugin.exits(2, &words("install larder --version one")).stderr;
     says(refusal.lines().next().unwrap_or_default(), &["invalid value 'one' for '--version"]);

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use olm_e2e::{Bundle, World, json, scratch_dir, until};
+use olm_e2e::{Bundle, Image, Layer, World, catalog_blobs, json, scratch_dir, until};
 
 use crate::fixtures::{extension, offering, row, says, words};
 
@@ -62,6 +62,18 @@ fn a_dry_run_of_an_upgrade_shows_the_diff_new_permissions_and_harm_to_stored_obj
         &["refused: widgets.vault.example.com: Widget vault/big"],
     );
     assert_eq!(world.get(&extension("vault"))["spec"]["source"]["catalog"]["version"], "1.0.0");
+}
+
+#[test]
+fn a_package_of_plain_manifests_is_previewed_too() {
+    let map = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "notes"}});
+    let (world, bundle) = (World::shared(), Bundle::new("leaflet", "1.0.0").without_crd());
+    let bundle = bundle.property("olm.bundle.mediatype", json!("plain+v0"));
+    let image = Image::new([Layer::of([("manifests/map.json", map.to_string())])]);
+    let mut blobs = catalog_blobs(&world.registry, &[bundle]);
+    blobs[2]["image"] = world.registry.push("leaflet:1", &image).pinned.into();
+    world.serve("leaflet", &Image::of_blobs(&blobs));
+    says(&world.plugin().ok(&words("install leaflet --dry-run")), &["+ ConfigMap leaflet/notes"]);
 }
 
 #[test]

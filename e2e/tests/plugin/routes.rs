@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use olm_e2e::{Plugin, World, free_port, json, scratch_dir};
+use olm_e2e::{Bundle, Plugin, World, free_port, json, scratch_dir, stays};
 
 use crate::fixtures::{samples, says, words};
 
@@ -100,4 +100,21 @@ fn credentials_may_come_from_a_program() {
     let file = directory.path().join("config");
     fs::write(&file, config.to_string()).expect("it is writable");
     says(&plugin.with_kubeconfig(&file).ok(&words("search --catalog samples")), &["larder"]);
+}
+
+#[test]
+fn a_replica_that_is_still_loading_is_waited_for() {
+    let world = World::builder().without_controller().start();
+    let plugin = world.plugin();
+    world.publish("late", &[Bundle::new("tortoise", "1.0.0")]);
+    world.catalogd.kill();
+    fs::remove_dir_all(&world.catalogd.cache).expect("the cache can be removed");
+    world.registry.stop();
+    world.catalogd.restart();
+    assert_eq!(world.fetch("late", "all").send().status, 503);
+
+    let search = std::thread::spawn(move || plugin.ok(&words("search -o name")));
+    stays("the search to wait", || !search.is_finished());
+    world.registry.start();
+    assert_eq!(search.join().expect("the search succeeds"), "tortoise\n");
 }
