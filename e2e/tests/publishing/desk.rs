@@ -86,14 +86,10 @@ impl Desk {
         exits(code, &mut self.at_home(command)).stdout.trim_end().to_owned()
     }
 
-    /// Whether cosign finds a signature by `cosign.pub`.
+    /// Expects cosign to find a signature by `cosign.pub`.
     #[track_caller]
     pub fn verify(&self, image: &str) {
-        self.tool(
-            0,
-            "cosign",
-            &format!("verify --key cosign.pub --insecure-ignore-tlog --new-bundle-format=false {image}"),
-        );
+        self.tool(0, "cosign", &format!("verify --key cosign.pub --insecure-ignore-tlog {image}"));
     }
 
     fn at_home(&self, mut command: Command) -> Command {

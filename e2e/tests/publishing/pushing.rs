@@ -59,6 +59,14 @@ fn cosign_verifies_what_was_signed_with_its_encrypted_key() {
 }
 
 #[test]
+fn a_registry_that_wants_a_token_gets_it_with_every_upload() {
+    let registry = Registry::shared();
+    registry.fail("/tokens/", Fault::DemandToken);
+    desk().ok(&format!("push c {}/tokens:1", registry.host));
+    assert_eq!(registry.requests("PUT /v2/tokens/blobs/").len(), 2);
+}
+
+#[test]
 fn logins_come_from_the_files_and_helpers_of_docker_and_podman() {
     let registry = Registry::shared();
     let (host, push) = (&registry.host, format!("push c {}/private:1", registry.host));
