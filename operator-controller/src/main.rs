@@ -17,12 +17,13 @@ mod triggers;
 
 use clap::Parser;
 
-#[tokio::main]
+// The controller mostly waits, and one thread for that saves waking others. Heavy work has threads of its own.
+#[tokio::main(worker_threads = 1)]
 async fn main() -> anyhow::Result<()> {
     let flags = flags::Flags::parse();
     match flags.command {
         Some(command) => command.run(env!("CARGO_PKG_NAME")),
-        None => server::run(flags).await?,
+        None => tokio::spawn(server::run(flags)).await??,
     }
     Ok(())
 }

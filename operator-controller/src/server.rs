@@ -56,7 +56,7 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
                 let (context, inboxes) = assemble(&flags, &service, puller, resolutions, &late).await;
                 reconcile(context, inboxes, reconciles).await;
             } => Ok(()),
-            _ = elected.wait_for(|leads| !leads) => bail!("lost the lease {LEASE}"),
+            () = async { drop(elected.wait_for(|leads| !leads).await) } => bail!("lost the lease {LEASE}"),
         }
     };
     tokio::select! {

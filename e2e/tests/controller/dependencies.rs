@@ -138,6 +138,7 @@ fn a_crd_that_a_new_version_requires_instead_of_shipping_changes_hands() {
     let new = new.without_crd().property("olm.gvk.required", widget_api("donor"));
     let donor =
         installed(world, &[old, new, Bundle::new("heir", "1.0.0").group("donor.example.com")], json!({}));
+    // No pause here: the hand-over must not wait for discovery to know of the CRD.
     let widget = world.create_widget("donor", "precious", json!({"size": 1}));
     world.pin(&donor, "2.0.0");
     world.reaches(&donor, "2.0.0");

@@ -16,6 +16,8 @@ use super::{Cluster, Error, Kind, kinds};
 
 /// Discovery trails a CRD's status a little, and changes come in bursts.
 const SETTLE_TIME: Duration = Duration::from_secs(1);
+/// A survey costs the API server more, the more APIs it has.
+const COOL_DOWN: Duration = Duration::from_secs(2);
 /// A rolling upgrade of the API servers can pass without any watch failing.
 const RECHECK: Duration = Duration::from_secs(30 * 60);
 
@@ -55,6 +57,7 @@ impl Apis {
                 Ok(new) => {
                     *self.0.write() = new.into();
                     observer(&old, &self.current());
+                    tokio::time::sleep(COOL_DOWN).await;
                 }
                 Err(error) => {
                     tracing::warn!(%error, "discovery failed, and will be repeated");

@@ -21,7 +21,7 @@ const MESSAGE_BYTES: usize = 4096;
 /// Checks each CRD of the draft against the one in the cluster.
 pub async fn run(subject: &Subject<'_>, draft: &Draft, plan: &Plan) -> Result<(), Stop> {
     let (context, enforcement) = (subject.context, subject.extension.spec.crd_enforcement());
-    let inherited = dependencies::handovers(subject, plan);
+    let inherited = dependencies::handovers(subject, plan, &draft.objects);
     let mut refusals = Vec::new();
     for new in draft.objects.iter().filter(|object| object.kind() == kinds::CRD.name) {
         let target = kinds::CRD.object("", new.name());

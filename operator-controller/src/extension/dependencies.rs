@@ -3,6 +3,7 @@
 use kube::ResourceExt;
 use kube::runtime::events::EventType;
 use olm_api::keys;
+use olm_bundle::Object;
 use olm_resolve::{NewExtension, Plan};
 use serde::de::IgnoredAny;
 use serde_json::json;
@@ -82,20 +83,24 @@ pub async fn confirm<'a>(
     if plan.release.same_bundle(&decision.plan.release) { Ok(Some(agreement)) } else { Err(changed()) }
 }
 
-/// The CRDs that the plan lets this extension take from others.
-pub fn handovers(subject: &Subject, plan: &Plan) -> Vec<Target> {
-    let (context, apis) = (subject.context, subject.context.apis.current());
+/// The CRDs among `objects` that the plan lets this extension take from others.
+pub fn handovers(subject: &Subject, plan: &Plan, objects: &[Object]) -> Vec<Target> {
+    let context = subject.context;
     let crd = |handover: &olm_resolve::Handover| {
-        let kind = apis.kinds().find(|kind| kind.group == handover.group && kind.name == handover.kind)?;
-        let target = kinds::CRD.object("", &format!("{}.{}", kind.plural, kind.group));
+        // Not from discovery, which can trail a CRD that was installed a moment ago.
+        let mut crds = objects.iter().filter(|object| object.kind() == kinds::CRD.name);
+        let crd = crds.find(|crd| {
+            crd["spec"]["group"] == handover.group && crd["spec"]["names"]["kind"] == handover.kind
+        })?;
+        let target = kinds::CRD.object("", crd.name());
         (context.live.get(&target)?.family()? == keys::label_value(&handover.from)).then_some(target)
     };
     plan.handovers.iter().filter_map(crd).collect()
 }
 
 /// Marks those CRDs, so that our revision may take them and their present owner lets them go.
-pub async fn ask_for_handovers(subject: &Subject<'_>, plan: &Plan) -> Result<(), Stop> {
-    for target in handovers(subject, plan) {
+pub async fn ask_for_handovers(subject: &Subject<'_>, plan: &Plan, objects: &[Object]) -> Result<(), Stop> {
+    for target in handovers(subject, plan, objects) {
         let patch = json!({"metadata": {"annotations": {keys::HAND_OVER_TO: subject.name}}});
         subject.context.live.of(&kinds::CRD).record(subject.actor()?.patch(&target, &patch).await?);
     }

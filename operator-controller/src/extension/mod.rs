@@ -142,7 +142,7 @@ async fn roll_out(subject: &Subject<'_>, decision: &Decision) -> Result<(), Stop
     rights::check(subject, &draft).await?;
     crd_check::run(subject, &draft, plan).await?;
     let _agreement = dependencies::confirm(subject, decision).await?;
-    dependencies::ask_for_handovers(subject, plan).await?;
+    dependencies::ask_for_handovers(subject, plan, &draft.objects).await?;
     revisions::create(subject, draft).await
 }
 
