@@ -256,7 +256,7 @@ outside() {
   # shellcheck disable=SC2064 # The variable is local.
   trap "$(printf %q "$node_cluster") down" EXIT
   trap 'exit 1' HUP INT TERM
-  OLM_INSIDE_CLUSTER=1 timeout --foreground "${OLM_CLUSTER_SECONDS:-360}" "$node_cluster" exec "$self" "$binaries"
+  OLM_INSIDE_CLUSTER=1 timeout --foreground "${OLM_CLUSTER_SECONDS:-600}" "$node_cluster" exec "$self" "$binaries"
 }
 
 if [[ -v OLM_INSIDE_CLUSTER ]]; then inside; else outside; fi

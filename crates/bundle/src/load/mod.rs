@@ -179,6 +179,12 @@ fn read_csv(document: &Value, origin: &Origin, findings: &mut Findings) -> Csv {
         let path = format!("spec.install.spec.deployments[{index}].spec");
         fit.conform::<DeploymentSpec>(&path, &mut deployment.spec);
         if let Some(pod) = deployment.spec.pointer_mut("/template/spec") {
+            // The API server copies this old alias to `serviceAccountName`, which would then outrank a new one.
+            if let Some(account) = pod.get("serviceAccount").cloned()
+                && pod["serviceAccountName"].as_str().is_none_or(str::is_empty)
+            {
+                pod["serviceAccountName"] = account;
+            }
             deployment.unnamed_ports = distinct_pod(pod);
             for container in items_mut(pod, "/containers") {
                 for port in items(&container["ports"]) {

@@ -250,3 +250,12 @@ fn scaffolding_left_in_a_crd_does_not_spoil_its_certificate() {
     assert!(!rendered(Widgets::new()).contains("caBundle"));
     assert!(!rendered(Widgets::new().serving()).contains("cert-manager"));
 }
+
+#[test]
+fn the_old_alias_for_a_service_account_sets_the_real_field_too() {
+    let by_alias = |pod: &mut serde_json::Value| {
+        pod["serviceAccountName"] = "".into();
+        pod["serviceAccount"] = "widgets-v2".into();
+    };
+    assert_eq!(pod(&Widgets::new().pod(by_alias).render(json!({})))["serviceAccountName"], "widgets-v2");
+}
