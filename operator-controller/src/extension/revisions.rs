@@ -67,9 +67,12 @@ fn lacks_content(set: &ClusterObjectSet) -> bool {
 pub async fn create(subject: &Subject<'_>, draft: Draft) -> Result<(), Stop> {
     let (context, family) = (subject.context, subject.family());
     let inputs = draft.annotations.get(keys::INPUTS).map(String::as_str);
-    if let Some(set) =
-        family.active().next().filter(|set| lacks_content(set) && set.note(keys::INPUTS) == inputs)
-    {
+    let newest = family.active().next().filter(|set| set.note(keys::OUTCOME) != Some(family::FAILED));
+    if let Some(set) = newest.filter(|set| set.note(keys::INPUTS) == inputs) {
+        // A restore may have brought its Secrets back while the draft was made.
+        if !lacks_content(set) {
+            return Ok(());
+        }
         let (phases, secrets) = pack(subject, &set.name_any(), draft.objects.clone()).await?;
         if phases == set.spec.phases {
             store(subject, secrets).await?;
