@@ -43,14 +43,6 @@ build_images() {
   done
 }
 
-check_sizes() {
-  local program
-  [[ $binaries == */release ]] || return 0
-  for program in catalogd operator-controller; do
-    (($(stat -c %s "$binaries/$program") < 30000000)) || fail "$program is over 30 MB"
-  done
-}
-
 # push NAME FOLDER...: an image of those folders of $work.
 push() {
   tar -C "$work" -cf "$work/layer.tar" "${@:2}"
@@ -244,7 +236,6 @@ inside() {
 
 outside() {
   local node_cluster=${NODE_CLUSTER:-../shared/node-cluster}
-  check_sizes
   # Before the cluster is up, where nothing can be downloaded and CPU is scarce.
   cargo xtask tools >/dev/null
   cargo test --workspace --test pods --no-run

@@ -47,6 +47,9 @@ jobs:
           read -ra programs <<<"$PROGRAMS"
           cargo build --release --locked "${programs[@]/#/--package=}"
           tar -czf "olm-rs-$OS-$ARCH.tar.gz" LICENSE -C target/release "${programs[@]}"
+      - name: Each server stays under 30 MB
+        if: matrix.servers
+        run: test -z "$(find target/release/catalogd target/release/operator-controller -size +29999999c)"
       - uses: actions/upload-artifact@v4
         with:
           name: ${{ matrix.os }}-${{ matrix.arch }}
