@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use kube::api::ObjectMeta;
+use olm_bundle::fields::text;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
@@ -202,8 +203,4 @@ impl<'a> Definition<'a> {
         let patch = json!({"metadata": {"uid": self.0["metadata"]["uid"]}, "spec": spec});
         writer.patch::<IgnoredAny>(&self.target(), &patch).await.map(drop)
     }
-}
-
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
 }

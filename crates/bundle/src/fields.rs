@@ -41,7 +41,7 @@ pub fn map_at<'a>(value: &'a mut Value, path: &[&str]) -> &'a mut Map<String, Va
 }
 
 /// The list under `key`, made if anything else is there.
-pub fn list_at<'a>(value: &'a mut Value, key: &str) -> &'a mut Vec<Value> {
+pub(crate) fn list_at<'a>(value: &'a mut Value, key: &str) -> &'a mut Vec<Value> {
     fn list(value: &mut Value) -> &mut Vec<Value> {
         match value {
             Value::Array(list) => list,
@@ -60,12 +60,12 @@ pub fn set(value: &mut Value, path: &[&str], key: &str, new: impl Into<Value>) {
 }
 
 /// Removes and returns what a map holds under `key`.
-pub fn take(value: &mut Value, key: &str) -> Option<Value> {
+pub(crate) fn take(value: &mut Value, key: &str) -> Option<Value> {
     value.as_object_mut()?.remove(key)
 }
 
 /// Whether Go's `omitempty` would leave this out.
-pub fn is_empty(value: &Value) -> bool {
+pub(crate) fn is_empty(value: &Value) -> bool {
     match value {
         Value::Null | Value::Bool(false) => true,
         Value::String(text) => text.is_empty(),
@@ -76,7 +76,7 @@ pub fn is_empty(value: &Value) -> bool {
 }
 
 /// JSON Schema's name for the value's type.
-pub fn type_name(value: &Value) -> &'static str {
+pub(crate) fn type_name(value: &Value) -> &'static str {
     match value {
         Value::Null => "null",
         Value::Bool(_) => "boolean",
@@ -88,13 +88,13 @@ pub fn type_name(value: &Value) -> &'static str {
 }
 
 /// The number, if it is whole. JSON doesn't tell `1` from `1.0`.
-pub fn integer(value: &Value) -> Option<i64> {
+pub(crate) fn integer(value: &Value) -> Option<i64> {
     let exact = |float: &f64| float.fract() == 0.0 && float.abs() <= 2f64.powi(53);
     value.as_i64().or_else(|| value.as_f64().filter(exact).map(|float| float as i64))
 }
 
 /// Equality that doesn't tell `1` from `1.0`.
-pub fn same(a: &Value, b: &Value) -> bool {
+pub(crate) fn same(a: &Value, b: &Value) -> bool {
     match (a, b) {
         (Value::Number(x), Value::Number(y)) if x.is_f64() || y.is_f64() => x.as_f64() == y.as_f64(),
         (Value::Array(a), Value::Array(b)) => a.len() == b.len() && a.iter().zip(b).all(|(a, b)| same(a, b)),
@@ -106,7 +106,7 @@ pub fn same(a: &Value, b: &Value) -> bool {
 }
 
 /// Compact JSON, with the escapes that Go's encoder adds.
-pub fn go_json(value: &impl Serialize) -> String {
+pub(crate) fn go_json(value: &impl Serialize) -> String {
     let json = serde_json::to_string(value).unwrap_or_default();
     let escape =
         |json: String, special: char| json.replace(special, &format!("\\u{:04x}", u32::from(special)));

@@ -8,7 +8,7 @@ mod config;
 mod conform;
 pub mod crd;
 mod csv;
-mod fields;
+pub mod fields;
 mod finding;
 mod load;
 mod names;

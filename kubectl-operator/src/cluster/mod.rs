@@ -14,6 +14,7 @@ use futures::{Stream, StreamExt};
 use kube::api::{ApiResource, DynamicObject, ListParams};
 use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Client, Resource};
+pub use olm_bundle::fields::{items, text};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::sync::OnceCell;
@@ -108,16 +109,6 @@ pub async fn list<K: Clone + DeserializeOwned + Debug>(api: &Api<K>, selector: &
             return Ok(objects);
         }
     }
-}
-
-/// A string in a foreign object, or the empty one.
-pub fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-/// A list in a foreign object, or the empty one.
-pub fn items(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
 }
 
 /// `Deployment tools/kite`, or `ClusterRole kite`.
