@@ -148,6 +148,23 @@ fn a_crd_that_a_new_version_requires_instead_of_shipping_changes_hands() {
 }
 
 #[test]
+fn a_provider_that_was_refused_gets_the_crd_once_its_owner_lets_go() {
+    let world = World::shared();
+    let (old, new) = pair("elder");
+    let new = new.without_crd().property("olm.gvk.required", widget_api("elder"));
+    let elder =
+        installed(world, &[old, new, Bundle::new("junior", "1.0.0").group("elder.example.com")], json!({}));
+    let widget = world.create_widget("elder", "precious", json!({"size": 1}));
+    let junior = world.install("elder", "junior", json!({}));
+    world.wait_says(&junior, "Progressing", "elder");
+    world.pin(&elder, "2.0.0");
+    world.reaches(&junior, "1.0.0");
+    world.reaches(&elder, "2.0.0");
+    assert_eq!(world.get(&crd("elder"))["metadata"]["labels"][OWNER], "junior");
+    assert!(world.exists(&widget));
+}
+
+#[test]
 fn a_version_that_the_cluster_cannot_run_is_passed_over_until_it_can() {
     let world = World::shared();
     let (old, new) = pair("picky");

@@ -7,7 +7,6 @@ use olm_resolve::Plan;
 use serde_json::Value;
 use tokio::task::block_in_place;
 
-use super::bundles::Draft;
 use super::{Stop, Subject, dependencies};
 use crate::cluster::{Cluster, kinds};
 use crate::definition::Definition;
@@ -18,12 +17,12 @@ const PAGE: usize = 100;
 const ENOUGH: usize = 20;
 const MESSAGE_BYTES: usize = 4096;
 
-/// Checks each CRD of the draft against the one in the cluster.
-pub async fn run(subject: &Subject<'_>, draft: &Draft, plan: &Plan) -> Result<(), Stop> {
+/// Checks each CRD among `objects` against the one in the cluster.
+pub async fn run(subject: &Subject<'_>, objects: &[Object], plan: &Plan) -> Result<(), Stop> {
     let (context, enforcement) = (subject.context, subject.extension.spec.crd_enforcement());
-    let inherited = dependencies::handovers(subject, plan, &draft.objects);
+    let inherited = dependencies::handovers(subject, plan, objects);
     let mut refusals = Vec::new();
-    for new in draft.objects.iter().filter(|object| object.kind() == kinds::CRD.name) {
+    for new in objects.iter().filter(|object| object.kind() == kinds::CRD.name) {
         let target = kinds::CRD.object("", new.name());
         let Some(seen) = context.live.get(&target) else { continue };
         // Another extension's CRD is a collision, which the revision reports as one.

@@ -9,7 +9,7 @@ use serde::de::IgnoredAny;
 use serde_json::json;
 use tokio::sync::MutexGuard;
 
-use super::{Decision, Stop, Subject};
+use super::{Decision, Stop, Subject, bundles, crd_check};
 use crate::cluster::{Error, MANAGER, Target, kinds};
 
 /// Creates the extensions that are missing. The plan is made again under the lock, so that two dependents
@@ -55,11 +55,12 @@ pub fn await_ready(plan: &Plan) -> Result<(), Stop> {
     if plan.wait_for.is_empty() {
         return Ok(());
     }
-    Err(Stop::Wait(format!(
-        "{} waits for its dependencies to be ready: {}",
-        plan.release.name,
-        plan.wait_for.join(", ")
-    )))
+    let is_dependency = |name: &String| plan.dependencies.iter().any(|dependency| dependency.name == *name);
+    let what = match plan.wait_for.iter().all(is_dependency) {
+        true => "its dependencies to be ready",
+        false => "other extensions to move first",
+    };
+    Err(Stop::Wait(format!("{} waits for {what}: {}", plan.release.name, plan.wait_for.join(", "))))
 }
 
 /// Makes sure that a choice still holds after the time that fetching took. While the guard lives, no other
@@ -100,9 +101,22 @@ pub fn handovers(subject: &Subject, plan: &Plan, objects: &[Object]) -> Vec<Targ
 
 /// Marks those CRDs, so that our revision may take them and their present owner lets them go.
 pub async fn ask_for_handovers(subject: &Subject<'_>, plan: &Plan, objects: &[Object]) -> Result<(), Stop> {
-    for target in handovers(subject, plan, objects) {
+    let live = &subject.context.live;
+    let is_marked = |target: &Target| {
+        live.get(target).is_some_and(|crd| crd.mark(keys::HAND_OVER_TO) == Some(subject.name))
+    };
+    for target in handovers(subject, plan, objects).into_iter().filter(|target| !is_marked(target)) {
         let patch = json!({"metadata": {"annotations": {keys::HAND_OVER_TO: subject.name}}});
-        subject.context.live.of(&kinds::CRD).record(subject.actor()?.patch(&target, &patch).await?);
+        live.of(&kinds::CRD).record(subject.actor()?.patch(&target, &patch).await?);
     }
     Ok(())
+}
+
+/// Asks on behalf of a revision that was made, and collided, before the CRDs' owner was ready to let go.
+pub async fn ask_late(subject: &Subject<'_>, plan: &Plan) -> Result<(), Stop> {
+    let family = subject.family();
+    let Some(set) = family.rolling().filter(|_| !plan.handovers.is_empty()) else { return Ok(()) };
+    let objects = bundles::objects_of(subject.context, set).await?;
+    crd_check::run(subject, &objects, plan).await?;
+    ask_for_handovers(subject, plan, &objects).await
 }

@@ -127,7 +127,9 @@ async fn carry_out(subject: &Subject<'_>, decision: &Decision) -> Result<(), Sto
     }
     let Decision { plan, config, .. } = decision;
     dependencies::create_missing(subject, plan).await?;
-    if !revisions::is_current(subject, &plan.release, config).await? {
+    if revisions::is_current(subject, &plan.release, config).await? {
+        dependencies::ask_late(subject, plan).await?;
+    } else {
         dependencies::await_ready(plan)?;
         roll_out(subject, decision).await.map_err(|stop| stop.about(&plan.release))?;
     }
@@ -140,7 +142,7 @@ async fn roll_out(subject: &Subject<'_>, decision: &Decision) -> Result<(), Stop
     let Some(mut draft) = bundles::draft(subject, &plan.release, config).await? else { return Ok(()) };
     rollback::keep_newer_crds(subject, &mut draft).await?;
     rights::check(subject, &draft).await?;
-    crd_check::run(subject, &draft, plan).await?;
+    crd_check::run(subject, &draft.objects, plan).await?;
     let _agreement = dependencies::confirm(subject, decision).await?;
     dependencies::ask_for_handovers(subject, plan, &draft.objects).await?;
     revisions::create(subject, draft).await
