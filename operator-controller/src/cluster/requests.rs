@@ -162,8 +162,9 @@ impl Cluster {
         body: &impl Serialize,
     ) -> Result<T, Error> {
         let separator = if path.contains('?') { '&' } else { '?' };
-        path +=
-            &format!("{separator}fieldManager={MANAGER}{}", if self.dry_run { "&dryRun=All" } else { "" });
+        let dry_run = if self.dry_run { "&dryRun=All" } else { "" };
+        // By default the API server parses each body a second time, for warnings that nobody here reads.
+        path += &format!("{separator}fieldManager={MANAGER}&fieldValidation=Ignore{dry_run}");
         let body = serde_json::to_vec(body).map_err(|error| Error::other(&doing, error))?;
         self.send(doing, Request::builder().method(method).uri(path).header(CONTENT_TYPE, content_type), body)
             .await
