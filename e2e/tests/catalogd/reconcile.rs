@@ -1,7 +1,10 @@
 //! A ClusterCatalog's life, as its status tells it.
 
+use std::time::Duration;
+
 use olm_e2e::{
     CATALOGS, Fault, Image, Layer, Request, Value, World, certificates, condition, json, stays, until,
+    until_within,
 };
 use olm_image::Digest;
 
@@ -53,6 +56,18 @@ fn looking_at_an_unmoved_tag_costs_one_request() {
     let after = world.wait_for(&path, "Ready", "True");
     assert_eq!(world.registry.requests("/unmoved/")[earlier..], ["HEAD /v2/unmoved/manifests/1"]);
     assert_eq!(after["status"]["lastUnpacked"], before["status"]["lastUnpacked"]);
+}
+
+#[test]
+fn a_tag_that_moves_is_followed_at_the_next_poll() {
+    let world = World::shared_catalogd();
+    let pushed = world.registry.push("polled:1", &image_of(&package("first")));
+    let every_minute = json!({"source": {"image": {"pollIntervalMinutes": 1}}});
+    world.wait_for(&world.create_catalog("polled", &pushed.tagged, every_minute), "Ready", "True");
+    world.registry.push("polled:1", &image_of(&package("second")));
+    let serves = |name| names(&world.fetch("polled", "all").send()) == [name];
+    stays("the first content", || serves("first"));
+    until_within("the poll", Duration::from_secs(180), || serves("second"));
 }
 
 #[test]

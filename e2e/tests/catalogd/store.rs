@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use olm_e2e::{Fault, Registry};
+use olm_e2e::{Fault, Registry, World};
 use olm_image::Digest;
 
 use crate::{
@@ -66,6 +66,16 @@ fn content_that_is_cut_short_while_serving_is_rebuilt() {
         }
         _ => false,
     });
+}
+
+#[test]
+fn damage_that_no_request_runs_into_is_found_by_the_periodic_check() {
+    let world = World::builder().without_controller().catalogd_flags(&["--gc-interval=100ms"]).start();
+    world.serve("c", &image_of(&package("a")));
+    let content = world.fetch("c", "all").send().body;
+    let file = world.catalogd.cache.join("v1/content").join(Digest::of(&content).hex()).join("all.jsonl");
+    fs::write(&file, content.to_ascii_uppercase()).unwrap();
+    world.catalogd.wait_until("the file to be rebuilt", || fs::read(&file).is_ok_and(|now| now == content));
 }
 
 #[test]

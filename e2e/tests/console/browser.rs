@@ -104,6 +104,17 @@ impl Browser {
         self.act("xpath", &format!("//body//*[normalize-space(text())='{text}']"), "click", json!({}));
     }
 
+    /// Waits until the clipboard holds text, and gives that.
+    #[track_caller]
+    pub fn clipboard(&self) -> String {
+        let leave = json!({"descriptor": {"name": "clipboard-read"}, "state": "granted"});
+        self.command("permissions", leave).expect("the clipboard may be read");
+        until_some("text on the clipboard", || {
+            let text = self.try_eval("navigator.clipboard.readText()").ok()?;
+            text.as_str().filter(|text| !text.is_empty()).map(str::to_owned)
+        })
+    }
+
     /// Types into the field of this name.
     #[track_caller]
     pub fn fill(&self, name: &str, text: &str) {

@@ -30,6 +30,21 @@ fn typing_narrows_the_cards_and_the_address_keeps_the_search() {
 
 #[test]
 #[ignore = "needs chromium and chromedriver"]
+fn the_chosen_theme_holds_on_the_next_page() {
+    let (_, console) = shared();
+    let browser = Browser::take();
+    let background = || browser.eval("getComputedStyle(document.body).backgroundColor");
+    browser.open(&console.url("catalogs"));
+    let before = background();
+    browser.eval("document.getElementById('theme').click()");
+    let chosen = background();
+    assert_ne!(chosen, before);
+    browser.open(&console.url("installed"));
+    assert_eq!(background(), chosen);
+}
+
+#[test]
+#[ignore = "needs chromium and chromedriver"]
 fn a_package_is_installed_with_its_dependency_after_its_plan_is_shown() {
     let (world, console) = shared();
     world.publish(
@@ -51,6 +66,8 @@ fn a_package_is_installed_with_its_dependency_after_its_plan_is_shown() {
     }
     browser.click("As YAML, for GitOps");
     browser.sees("packageName: oar");
+    browser.click("Copy as YAML");
+    assert!(browser.clipboard().contains("packageName: oar"));
     assert!(!world.exists(&extension));
 
     browser.click("Install");

@@ -46,12 +46,15 @@ impl Desk {
         }
     }
 
-    /// A `catalog` command, whose arguments have no spaces.
-    pub fn command(&self, line: &str) -> Command {
+    /// The plugin, with arguments that have no spaces.
+    pub fn plugin(&self, line: &str) -> Command {
         let plugin = Plugin { kubeconfig: self.path("no-cluster"), cache: self.path("cache") };
-        let mut command = plugin.command(&["catalog"]);
-        command.args(line.split(' '));
-        self.at_home(command)
+        self.at_home(plugin.command(&line.split(' ').collect::<Vec<_>>()))
+    }
+
+    /// A `catalog` command.
+    pub fn command(&self, line: &str) -> Command {
+        self.plugin(&format!("catalog {line}"))
     }
 
     #[track_caller]

@@ -59,6 +59,16 @@ fn cosign_verifies_what_was_signed_with_its_encrypted_key() {
 }
 
 #[test]
+fn cosign_verifies_a_signed_bundle_too() {
+    let (desk, bundle) = (Desk::new(), Bundle::new("kite", "1.0.0"));
+    let image = format!("{}/signed-bundle:1", Registry::shared().host);
+    desk.bundle(&bundle);
+    desk.tool(0, "cosign", "generate-key-pair");
+    exits(0, &mut desk.plugin(&format!("bundle push {} {image} --sign-key cosign.key", bundle.name())));
+    desk.verify(&image);
+}
+
+#[test]
 fn a_registry_that_wants_a_token_gets_it_with_every_upload() {
     let registry = Registry::shared();
     registry.fail("/tokens/", Fault::DemandToken);

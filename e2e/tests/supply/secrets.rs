@@ -1,17 +1,20 @@
 //! Pull secrets: the global one, the ServiceAccount's, a catalog's and an extension's.
 
-use olm_e2e::{Bundle, Image, SYSTEM_NAMESPACE, World, catalog_blobs, json, stays};
+use olm_e2e::{Bundle, Image, SYSTEM_NAMESPACE, World, catalog_blobs, json, scratch_dir, stays};
 
 use crate::{extensions::install, gate::Gate};
 
+fn docker_config(gate: &Gate, password: &str) -> String {
+    json!({"auths": {&gate.host: {"username": "user", "password": password}}}).to_string()
+}
+
 fn write_secret(world: &World, namespace: &str, name: &str, gate: &Gate, password: &str) {
-    let file = json!({"auths": {&gate.host: {"username": "user", "password": password}}});
     let secret = json!({
         "apiVersion": "v1",
         "kind": "Secret",
         "metadata": {"name": name},
         "type": "kubernetes.io/dockerconfigjson",
-        "stringData": {".dockerconfigjson": file.to_string()},
+        "stringData": {".dockerconfigjson": docker_config(gate, password)},
     });
     world.namespace(namespace);
     world.apply(&format!("/api/v1/namespaces/{namespace}/secrets/{name}"), "test", secret);
@@ -54,6 +57,19 @@ fn an_extensions_own_secret_pulls_its_bundle() {
     world.wait_says(&extension, "Progressing", "access denied");
     world.patch(&extension, json!({"spec": {"source": {"bundle": {"image": {"pullSecret": "key"}}}}}));
     world.reaches(&extension, "1.0.0");
+}
+
+#[test]
+fn run_bundle_names_the_secret_with_which_the_cluster_pulls() {
+    let world = World::shared();
+    let gate = Gate::with_password(&world.registry, "right");
+    let image = gate.to(&world.registry.push("casket:1", &Bundle::new("casket", "1.0.0").image()).tagged);
+    write_secret(world, "casket", "key", &gate, "right");
+    let logins = scratch_dir("logins");
+    std::fs::write(logins.path().join("config.json"), docker_config(&gate, "right")).unwrap();
+    let mut run = world.plugin().command(&["run", "bundle", &image, "--pull-secret", "key"]);
+    let ran = run.env("DOCKER_CONFIG", logins.path()).output().unwrap();
+    assert_eq!(ran.stdout, b"casket 1.0.0 is ready\n", "{}", String::from_utf8_lossy(&ran.stderr));
 }
 
 #[test]
