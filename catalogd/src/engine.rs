@@ -5,7 +5,12 @@ use std::{path::Path, sync::Arc, time::Duration};
 use anyhow::Context;
 use axum::Router;
 use olm_image::{Puller, PullerOptions};
-use olm_service::{auth::Authorizer, flags::duration, listener, pulling::PullFlags};
+use olm_service::{
+    auth::Authorizer,
+    flags::{duration, size},
+    listener,
+    pulling::PullFlags,
+};
 use prometheus_client::registry::Registry;
 
 use crate::{
@@ -14,7 +19,6 @@ use crate::{
     loader::Loader,
     metrics::Metrics,
     roster::Roster,
-    size,
     source::{InCluster, Sources},
     store::Store,
 };
@@ -24,10 +28,10 @@ pub struct Tuning {
     #[command(flatten)]
     limits: Limits,
     /// Memory for replies that have been made or compressed
-    #[arg(long, value_name = "SIZE", default_value = "4Mi", value_parser = size::parse)]
+    #[arg(long, value_name = "SIZE", default_value = "4Mi", value_parser = size)]
     reply_cache_memory: u64,
     /// Disk space for the larger of those replies
-    #[arg(long, value_name = "SIZE", default_value = "256Mi", value_parser = size::parse)]
+    #[arg(long, value_name = "SIZE", default_value = "256Mi", value_parser = size)]
     reply_cache_disk: u64,
     /// How long a registry may stay silent
     #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = duration)]

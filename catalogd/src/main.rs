@@ -12,7 +12,6 @@ mod loader;
 mod metrics;
 mod reconcile;
 mod roster;
-mod size;
 mod source;
 mod standalone;
 mod store;

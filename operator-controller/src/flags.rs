@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use clap::{Parser, ValueEnum};
 use olm_bundle::Certificates;
-use olm_service::flags::{Command, duration};
+use olm_service::flags::{Command, duration, size};
 
 /// Resolves, installs, upgrades and removes Kubernetes extensions.
 #[derive(Parser)]
@@ -29,12 +29,18 @@ pub struct Flags {
     /// How long a built-in certificate is valid
     #[arg(long, default_value = "17520h", value_parser = duration)]
     certificate_lifetime: Duration,
-    /// Largest bundle, unpacked, in bytes
-    #[arg(long, default_value_t = 256 << 20)]
-    max_bundle_bytes: u64,
-    /// Largest image manifest, in bytes
-    #[arg(long, default_value_t = 4 << 20)]
-    pub max_manifest_bytes: u64,
+    /// The largest bundle, unpacked
+    #[arg(long, value_name = "SIZE", default_value = "256Mi", value_parser = size)]
+    max_bundle_size: u64,
+    /// The largest document in a bundle, with YAML aliases expanded
+    #[arg(long, value_name = "SIZE", default_value = "64Mi", value_parser = size)]
+    max_blob_size: u64,
+    /// The deepest nesting in such a document
+    #[arg(long, value_name = "LEVELS", default_value_t = 512, value_parser = clap::value_parser!(u16).range(1..=1024))]
+    max_nesting: u16,
+    /// The largest image manifest
+    #[arg(long, value_name = "SIZE", default_value = "4Mi", value_parser = size)]
+    pub max_manifest_size: u64,
     #[command(flatten)]
     pub service: olm_service::Flags,
 }
@@ -51,6 +57,7 @@ pub struct Settings {
     pub certificates: Certificates,
     pub certificate_lifetime: Duration,
     pub bundle_limits: olm_image::Limits,
+    pub document_limits: olm_fbc::Limits,
 }
 
 impl Flags {
@@ -63,7 +70,12 @@ impl Flags {
             None if gate("WebhookProviderOpenshiftServiceCA") => Certificates::ServiceCa,
             None | Some(Provider::BuiltIn) => Certificates::BuiltIn,
         };
-        let bundle_limits = olm_image::Limits { max_bytes: self.max_bundle_bytes };
-        Settings { certificates, certificate_lifetime: self.certificate_lifetime, bundle_limits }
+        let blob_bytes = self.max_blob_size.try_into().unwrap_or(usize::MAX);
+        Settings {
+            certificates,
+            certificate_lifetime: self.certificate_lifetime,
+            bundle_limits: olm_image::Limits { max_bytes: self.max_bundle_size },
+            document_limits: olm_fbc::Limits { blob_bytes, nesting: self.max_nesting.into() },
+        }
     }
 }

@@ -42,7 +42,7 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
     service.serve_metrics(METRICS_PORT).await?;
     let cache = CacheOptions { directory: flags.cache_path.join("bundles"), max_bytes: BUNDLE_CACHE_BYTES };
     let puller = Puller::new(PullerOptions {
-        max_manifest_bytes: flags.max_manifest_bytes,
+        max_manifest_bytes: flags.max_manifest_size,
         cache: Some(cache),
         ..flags.service.pull.options()
     })?;

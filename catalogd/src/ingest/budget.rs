@@ -5,24 +5,25 @@ use std::sync::{
     atomic::{AtomicU64, Ordering::Relaxed},
 };
 
+use olm_service::flags::size;
 use tokio_util::sync::CancellationToken;
 
-use crate::{failure::Failure, size};
+use crate::failure::Failure;
 
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Limits")]
 pub struct Limits {
     /// The largest blob, with YAML aliases expanded
-    #[arg(long, value_name = "SIZE", default_value = "64Mi", value_parser = size::parse)]
+    #[arg(long, value_name = "SIZE", default_value = "64Mi", value_parser = size)]
     pub max_blob_size: u64,
     /// The largest catalog, unpacked
-    #[arg(long, value_name = "SIZE", default_value = "8Gi", value_parser = size::parse)]
+    #[arg(long, value_name = "SIZE", default_value = "8Gi", value_parser = size)]
     pub max_catalog_size: u64,
     /// The largest index of one catalog, which is held in memory
-    #[arg(long, value_name = "SIZE", default_value = "256Mi", value_parser = size::parse)]
+    #[arg(long, value_name = "SIZE", default_value = "256Mi", value_parser = size)]
     pub max_index_size: u64,
     /// The largest image manifest or configuration
-    #[arg(long, value_name = "SIZE", default_value = "4Mi", value_parser = size::parse)]
+    #[arg(long, value_name = "SIZE", default_value = "4Mi", value_parser = size)]
     pub max_manifest_size: u64,
     /// The deepest nesting in a blob
     #[arg(long, value_name = "LEVELS", default_value_t = 512, value_parser = clap::value_parser!(u16).range(1..=1024))]

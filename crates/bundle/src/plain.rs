@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use olm_api::extension::PLAIN_MANIFESTS;
-use olm_fbc::Property;
+use olm_fbc::{Limits, Property};
 use serde_json::{Value, json};
 
 use crate::fields::{is_empty, items, map_at, set, take, text};
@@ -24,7 +24,12 @@ pub struct PlainManifests {
 
 impl PlainManifests {
     /// Reads the files under `manifests/`, or all of them if there is no such folder. Hidden ones don't count.
-    pub fn load(mut files: BTreeMap<String, Vec<u8>>) -> Result<Self, InvalidBundle> {
+    pub fn load(files: BTreeMap<String, Vec<u8>>) -> Result<Self, InvalidBundle> {
+        Self::load_within(files, Limits::default())
+    }
+
+    /// [`PlainManifests::load`], with other limits for each document than the default ones.
+    pub fn load_within(mut files: BTreeMap<String, Vec<u8>>, limits: Limits) -> Result<Self, InvalidBundle> {
         let root = if files.keys().any(|path| path.starts_with(DIRECTORY)) { DIRECTORY } else { "" };
         files.retain(|path, _| {
             let is_manifest = EXTENSIONS.iter().any(|it| path.to_ascii_lowercase().ends_with(it));
@@ -32,7 +37,7 @@ impl PlainManifests {
         });
         let mut plain = Self::default();
         for (path, bytes) in files {
-            match documents(&path, &bytes) {
+            match documents(&path, &bytes, limits) {
                 Ok(documents) => documents.into_iter().for_each(|(origin, value)| plain.add(origin, value)),
                 Err(finding) => plain.findings.errors.push(finding),
             }

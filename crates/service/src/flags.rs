@@ -174,6 +174,14 @@ pub fn duration(text: &str) -> Result<Duration, &'static str> {
     parsed.map(Duration::from).ok_or("expected a duration such as 500ms, 30s or 1h30m")
 }
 
+/// A `value_parser` for a number of bytes, with an optional suffix as in Kubernetes: `Ki`, `Mi`, `Gi` or `Ti`.
+pub fn size(text: &str) -> Result<u64, &'static str> {
+    let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
+    let power = ["", "Ki", "Mi", "Gi", "Ti"].iter().position(|known| *known == unit.trim_end_matches('B'));
+    let bytes = power.and_then(|power| number.parse::<u64>().ok()?.checked_mul(1 << (10 * power)));
+    bytes.ok_or("expected a number of bytes, or a size such as 512Ki, 64Mi or 8Gi")
+}
+
 fn gate(text: &str) -> Result<(String, bool), &'static str> {
     text.split_once('=')
         .and_then(|(name, value)| Some((name.trim().to_owned(), value.trim().to_lowercase().parse().ok()?)))

@@ -37,6 +37,20 @@ fn a_broken_manifest_is_named_with_its_line_and_the_old_version_stays() {
 }
 
 #[test]
+fn a_bundle_past_a_limit_is_refused_with_that_limit() {
+    let flags = ["--max-bundle-size=64Ki", "--max-blob-size=16Ki", "--max-nesting=20"];
+    let world = World::builder().controller_flags(&flags).start();
+    for (package, data, says) in [
+        ("heavy", "a".repeat(70_000), "larger than the limit of 65536 bytes"),
+        ("wide", "a".repeat(20_000), "larger than the blob limit"),
+        ("deep", "[".repeat(21) + &"]".repeat(21), "nesting limit of 20"),
+    ] {
+        let bundle = Bundle::new(package, "1.0.0").file("manifests/big.yaml", format!("data: {data}"));
+        world.wait_says(&start(&world, &[bundle], json!({})), "Progressing", says);
+    }
+}
+
+#[test]
 fn a_bundle_that_cannot_be_pulled_installs_once_it_can() {
     let world = World::shared();
     for (package, fault, says) in

@@ -99,11 +99,13 @@ pub async fn render(
     }
     let (extension, config) = (subject.extension.clone(), config.clone());
     let (is_plain, apis) = (release.is_plain(), subject.context.apis.current());
+    let limits = subject.context.settings.document_limits;
     let work = move || {
         let mut rendered = if is_plain {
-            render_plain(files, &options, &apis)?
+            render_plain(files, limits, &options, &apis)?
         } else {
-            let bundle = Bundle::load(files).map_err(|error| Stop::Retry(error.to_string()))?;
+            let bundle =
+                Bundle::load_within(files, limits).map_err(|error| Stop::Retry(error.to_string()))?;
             annotations.extend(bundle.properties().map(|properties| (PROPERTIES.into(), properties.into())));
             olm_bundle::render(&bundle, &options).map_err(|error| config.refusal(error))?
         };
@@ -127,13 +129,18 @@ pub async fn render(
         .map_err(|error| Stop::Retry(format!("rendering failed: {error}")))?
 }
 
-fn render_plain(files: olm_image::Files, options: &Options, apis: &Survey) -> Result<Rendered, Stop> {
+fn render_plain(
+    files: olm_image::Files,
+    limits: olm_fbc::Limits,
+    options: &Options,
+    apis: &Survey,
+) -> Result<Rendered, Stop> {
     if !options.config.is_empty() {
         return Err(Stop::InvalidConfiguration(
             "plain manifests take no configuration: remove spec.config".into(),
         ));
     }
-    let plain = PlainManifests::load(files).map_err(|error| Stop::Retry(error.to_string()))?;
+    let plain = PlainManifests::load_within(files, limits).map_err(|error| Stop::Retry(error.to_string()))?;
     // If a kind that is not served yet turns out to be cluster-scoped, the namespace is ignored.
     let is_namespaced =
         |it: &Object| apis.kind(it.api_version(), it.kind()).is_none_or(|kind| kind.namespaced);

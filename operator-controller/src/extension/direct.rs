@@ -18,12 +18,14 @@ pub async fn identify(subject: &Subject<'_>) -> Result<(), Stop> {
         return Ok(());
     }
     let Fetched { files, reference, .. } = fetch::direct(subject, &source).await?;
+    let limits = context.settings.document_limits;
     let read = move || {
         let entry = if extension.spec.source.bundle.is_some() {
-            Bundle::load(files).map(|bundle| bundle.blob(&reference))
+            Bundle::load_within(files, limits).map(|bundle| bundle.blob(&reference))
         } else {
             let version = source.version.as_deref().unwrap_or(DEFAULT_VERSION);
-            PlainManifests::load(files).map(|plain| plain.blob(&source.package_name, version, &reference))
+            PlainManifests::load_within(files, limits)
+                .map(|plain| plain.blob(&source.package_name, version, &reference))
         };
         let release = entry.map_err(|error| error.to_string());
         let release = release.and_then(|entry| Release::direct(&extension.spec.source, &entry));

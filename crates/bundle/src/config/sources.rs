@@ -41,10 +41,11 @@ pub fn merge_config(
 
 fn parse(key: &str, bytes: &[u8]) -> Result<Value, String> {
     // The parser's own words may quote the text.
-    let mut documents = documents(key, bytes).map_err(|finding| match finding.origin.line {
-        Some(line) => format!("is not valid YAML or JSON (line {line})"),
-        None => "is not valid YAML or JSON".to_owned(),
-    })?;
+    let mut documents =
+        documents(key, bytes, olm_fbc::Limits::default()).map_err(|finding| match finding.origin.line {
+            Some(line) => format!("is not valid YAML or JSON (line {line})"),
+            None => "is not valid YAML or JSON".to_owned(),
+        })?;
     if documents.len() > 1 {
         return Err("holds more than one document".to_owned());
     }

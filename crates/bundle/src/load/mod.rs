@@ -8,6 +8,7 @@ mod validate;
 use std::collections::BTreeMap;
 
 use k8s_openapi::api::apps::v1::DeploymentSpec;
+use olm_fbc::Limits;
 use serde_json::Value;
 
 pub(crate) use self::kinds::Kind;
@@ -40,21 +41,30 @@ impl Bundle {
     ///
     /// Each file is freed as soon as it is parsed. The error holds every fault, not only the first.
     pub fn load(files: BTreeMap<String, Vec<u8>>) -> Result<Self, InvalidBundle> {
-        let bundle = Self::inspect(files)?;
+        Self::load_within(files, Limits::default())
+    }
+
+    /// [`Bundle::load`], with other limits for each document than the default ones.
+    pub fn load_within(files: BTreeMap<String, Vec<u8>>, limits: Limits) -> Result<Self, InvalidBundle> {
+        let bundle = Self::read(files, limits)?;
         if bundle.findings.errors.is_empty() { Ok(bundle) } else { Err(InvalidBundle(bundle.findings)) }
     }
 
     /// Reads as much of a bundle as makes sense, for a closer look at its faults: the result may have
     /// errors among its findings, and then must not be installed. Fails only without a ClusterServiceVersion.
     pub fn inspect(files: BTreeMap<String, Vec<u8>>) -> Result<Self, InvalidBundle> {
+        Self::read(files, Limits::default())
+    }
+
+    fn read(files: BTreeMap<String, Vec<u8>>, limits: Limits) -> Result<Self, InvalidBundle> {
         let mut findings = Findings::default();
         let annotations =
-            annotations(&files).map_err(|finding| findings.errors.push(finding)).unwrap_or_default();
-        let properties = metadata(&files, "properties");
-        let dependencies = dependencies(&files, &mut findings);
+            annotations(&files, limits).map_err(|finding| findings.errors.push(finding)).unwrap_or_default();
+        let properties = metadata(&files, "properties", limits);
+        let dependencies = dependencies(&files, limits, &mut findings);
         let mut manifests = Manifests::default();
         for (path, bytes) in files.into_iter().filter(|(path, _)| path.starts_with("manifests/")) {
-            manifests.read(&path, &bytes, &mut findings);
+            manifests.read(&path, &bytes, limits, &mut findings);
         }
         let objects = merge_duplicates(manifests.objects, &mut findings.warnings);
         let Some((origin, document)) = manifests.csv.and_then(|csv| Some((csv.origin()?.clone(), csv)))
@@ -119,31 +129,35 @@ impl Bundle {
 }
 
 /// The documents of a JSON or YAML file, less the empty ones.
-pub(crate) fn documents(path: &str, bytes: &[u8]) -> Result<Vec<(Origin, Value)>, Finding> {
+pub(crate) fn documents(path: &str, bytes: &[u8], limits: Limits) -> Result<Vec<(Origin, Value)>, Finding> {
     let at = |line| Origin { file: path.to_owned(), line: Some(line) };
-    let documents = olm_fbc::documents(bytes, olm_fbc::Limits::default()).map_err(|error| {
+    let documents = olm_fbc::documents(bytes, limits).map_err(|error| {
         at(error.line).finding(error.cause.to_string()).fix("correct the file's YAML or JSON")
     })?;
     Ok(documents.into_iter().map(|(line, value)| (at(line), value)).collect())
 }
 
 /// What the file `metadata/<name>.yaml` holds under the key `name`, if there is such a file.
-fn metadata(files: &BTreeMap<String, Vec<u8>>, name: &str) -> Option<Result<(Origin, Value), Finding>> {
+fn metadata(
+    files: &BTreeMap<String, Vec<u8>>,
+    name: &str,
+    limits: Limits,
+) -> Option<Result<(Origin, Value), Finding>> {
     let (path, bytes) =
         EXTENSIONS.iter().find_map(|it| files.get_key_value(&format!("metadata/{name}.{it}")))?;
-    Some(documents(path, bytes).map(|documents| {
+    Some(documents(path, bytes, limits).map(|documents| {
         let first = documents.into_iter().next().and_then(|(_, mut document)| take(&mut document, name));
         (Origin::file(path), first.unwrap_or_default())
     }))
 }
 
-fn annotations(files: &BTreeMap<String, Vec<u8>>) -> Result<Value, Finding> {
+fn annotations(files: &BTreeMap<String, Vec<u8>>, limits: Limits) -> Result<Value, Finding> {
     let missing = || {
         Err(Origin::file("metadata/annotations.yaml")
             .finding("the file is missing")
             .fix("add it, with the package's name under `annotations`"))
     };
-    let (origin, annotations) = metadata(files, "annotations").unwrap_or_else(missing)?;
+    let (origin, annotations) = metadata(files, "annotations", limits).unwrap_or_else(missing)?;
     if text(&annotations[PACKAGE]).is_empty() {
         return Err(origin
             .finding(format!("package name is empty: set the annotation {PACKAGE}"))
@@ -154,10 +168,10 @@ fn annotations(files: &BTreeMap<String, Vec<u8>>) -> Result<Value, Finding> {
 }
 
 /// Like opm, goes by content and not by name. Upstream installs without reading these, so no fault is fatal.
-fn dependencies(files: &BTreeMap<String, Vec<u8>>, findings: &mut Findings) -> Vec<Value> {
+fn dependencies(files: &BTreeMap<String, Vec<u8>>, limits: Limits, findings: &mut Findings) -> Vec<Value> {
     let mut all = Vec::new();
     for (path, bytes) in files.iter().filter(|(path, _)| path.starts_with("metadata/")) {
-        match documents(path, bytes) {
+        match documents(path, bytes, limits) {
             Ok(read) => all.extend(read.iter().flat_map(|(_, it)| items(&it["dependencies"])).cloned()),
             Err(Finding { origin, message, fix, .. }) if path.starts_with("metadata/dependencies.") => {
                 findings

@@ -70,3 +70,13 @@ fn a_program_may_call_its_own_arguments_flags_too() {
     }
     assert!(Flags::parse_from(["server", "--leader-elect"]).shared.leader_elect);
 }
+
+#[test]
+fn sizes_take_binary_suffixes() {
+    for (text, bytes) in [("7", 7), ("64Mi", 64 << 20), ("8GiB", 8 << 30)] {
+        assert_eq!(olm_service::flags::size(text), Ok(bytes));
+    }
+    for text in ["", "Mi", "-1", "1.5Gi", "1M", "99999999999Ti"] {
+        assert!(olm_service::flags::size(text).is_err(), "{text}");
+    }
+}
