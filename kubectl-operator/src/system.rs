@@ -4,12 +4,13 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use k8s_openapi::api::apps::v1::Deployment;
+use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::{DeleteParams, Patch, PatchParams, PostParams};
 use kube::{Api, ResourceExt};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::cluster::{Apis, Cluster, MANAGER, text, title};
+use crate::cluster::{Apis, Cluster, MANAGER, items, text, title};
 
 const MANIFEST: &str = include_str!("../manifests/olm.yaml");
 /// OLM v0 may own this CRD already, so it is only ever created.
@@ -20,12 +21,12 @@ const PULL_CAS: &str = "registry-ca";
 
 /// What may differ from the chart's defaults.
 #[derive(Clone, Debug, Default)]
-pub struct Setup<'a> {
+pub struct Setup {
     /// What stands before `/catalogd` and `/operator-controller` in the images' names.
-    pub registry: Option<&'a str>,
-    pub tag: Option<&'a str>,
+    pub registry: Option<String>,
+    pub tag: Option<String>,
     /// PEM certificates that the servers trust when they pull.
-    pub pull_ca: Option<&'a Path>,
+    pub pull_ca: Option<String>,
 }
 
 /// One of the two servers.
@@ -50,7 +51,18 @@ fn push(list: &mut Value, item: Value) {
     *list = list.as_array().into_iter().flatten().cloned().chain([item]).collect();
 }
 
-impl Setup<'_> {
+/// The certificates in a file. They go into a ConfigMap, so a key among them is refused.
+pub fn read_certificates(file: &Path) -> Result<String> {
+    let pem = std::fs::read_to_string(file).with_context(|| format!("cannot read {}", file.display()))?;
+    ensure!(
+        pem.contains("BEGIN CERTIFICATE") && !pem.contains("PRIVATE KEY"),
+        "{} must hold only PEM certificates",
+        file.display()
+    );
+    Ok(pem)
+}
+
+impl Setup {
     /// The objects, in the order in which to apply them.
     pub fn objects(&self) -> Result<Vec<Value>> {
         let mut objects = parse(MANIFEST)?;
@@ -63,8 +75,8 @@ impl Setup<'_> {
             let (registry, (program, tag)) = parts.context("the embedded manifest has no image")?;
             let image = format!(
                 "{}/{program}:{}",
-                self.registry.unwrap_or(registry).trim_end_matches('/'),
-                self.tag.unwrap_or(tag)
+                self.registry.as_deref().unwrap_or(registry).trim_end_matches('/'),
+                self.tag.as_deref().unwrap_or(tag)
             );
             container["image"] = image.into();
             if self.pull_ca.is_some() {
@@ -76,14 +88,7 @@ impl Setup<'_> {
                 push(&mut pod["volumes"], json!({"name": PULL_CAS, "configMap": {"name": PULL_CAS}}));
             }
         }
-        if let Some(file) = self.pull_ca {
-            let pem =
-                std::fs::read_to_string(file).with_context(|| format!("cannot read {}", file.display()))?;
-            ensure!(
-                pem.contains("BEGIN CERTIFICATE") && !pem.contains("PRIVATE KEY"),
-                "{} must hold only PEM certificates",
-                file.display()
-            );
+        if let Some(pem) = &self.pull_ca {
             let metadata = json!({"name": PULL_CAS, "namespace": NAMESPACE});
             objects.insert(1, json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"ca.crt": pem}}));
         }
@@ -93,8 +98,9 @@ impl Setup<'_> {
 
 impl Cluster {
     /// Installs olm-rs, or upgrades it to this plugin's manifests.
-    pub async fn install_system(&self, objects: &[Value]) -> Result<()> {
+    pub async fn install_system(&self, setup: Setup) -> Result<()> {
         let apis = self.unmanaged_apis().await?;
+        let objects = self.with_earlier(setup).await?.objects()?;
         for object in parse(SHARED)? {
             match self
                 .home_of(&apis, &object)?
@@ -105,12 +111,26 @@ impl Cluster {
                 created => drop(created?),
             }
         }
-        for object in objects {
+        for object in &objects {
             let (api, params) = (self.home_of(&apis, object)?, PatchParams::apply(MANAGER).force());
             let applied = api.patch(text(&object["metadata"]["name"]), &params, &Patch::Apply(object)).await;
             applied.with_context(|| format!("cannot apply {}", title(object)))?;
         }
         Ok(())
+    }
+
+    /// Fills in the registry and the CAs from the running servers, whose successors need them too.
+    async fn with_earlier(&self, mut setup: Setup) -> Result<Setup> {
+        let Some(deployment) = self.deployments().await?.pop() else { return Ok(setup) };
+        let pod = &json!(deployment.spec)["template"]["spec"];
+        let registry = text(&pod["containers"][0]["image"]).rsplit_once('/');
+        setup.registry = setup.registry.or(registry.map(|(registry, _)| registry.to_owned()));
+        if setup.pull_ca.is_none() && items(&pod["volumes"]).iter().any(|volume| volume["name"] == PULL_CAS) {
+            let stored =
+                Api::<ConfigMap>::namespaced(self.client.clone(), NAMESPACE).get_opt(PULL_CAS).await?;
+            setup.pull_ca = stored.and_then(|stored| stored.data?.remove("ca.crt"));
+        }
+        Ok(setup)
     }
 
     /// Removes the servers. The CRDs and the namespace stay, so extensions keep running and a reinstall finds them.

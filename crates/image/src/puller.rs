@@ -110,6 +110,19 @@ impl Puller {
         &self.registries.options
     }
 
+    /// The registry and the mirrors that a pull may ask, and so may need credentials for.
+    pub async fn hosts(&self, reference: &ImageRef) -> Vec<String> {
+        let mut hosts = Vec::new();
+        // Some mirrors serve only digests, and a pull by tag goes on by digest.
+        for reference in [reference.with_digest(Digest::of(b"")), reference.clone()] {
+            let endpoints = self.registries.endpoints(&reference).await.unwrap_or_default();
+            hosts.extend(endpoints.iter().map(|endpoint| endpoint.image.registry().to_owned()));
+        }
+        hosts.sort();
+        hosts.dedup();
+        hosts
+    }
+
     /// The digest that `reference` names now: one `HEAD` request for a tag, and none for a digest.
     /// No signature is checked.
     pub async fn resolve(&self, reference: &ImageRef) -> Result<Digest, Error> {

@@ -27,6 +27,19 @@ fn listing(project: &Project, folder: &str) -> Vec<String> {
 }
 
 #[test]
+fn a_kustomization_is_built_first() {
+    let project = project();
+    let kustomization = "resources: [manifests.yaml, crd.yml]\ncommonAnnotations: {built: by-kustomize}\n";
+    project.write("config/kustomization.yaml", kustomization);
+    let kubectl = tools::find("kubectl").expect("the tools are installed");
+    let mut generate = project.command(&GENERATE.replace("-f", "-k"));
+    let output =
+        generate.env("PATH", kubectl.parent().expect("it is in a folder")).output().expect("it starts");
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    assert!(project.read(CSV).contains("by-kustomize"));
+}
+
+#[test]
 fn deployments_roles_webhooks_and_samples_go_into_the_csv() {
     let project = project();
     let warnings = project.exits(0, GENERATE).stderr;

@@ -64,6 +64,19 @@ fn a_bundle_that_this_machine_cannot_pull_can_be_installed_without_a_preview() {
 }
 
 #[test]
+fn a_change_of_settings_leaves_a_range_as_it_is() {
+    let ((world, console), extension) = (shared(), installed("ladle"));
+    world.pin(&extension, "1.0.x");
+    let form = "name=ladle&version=1.0.0&reviewed=1.0.0&approval=Manual&config=";
+    assert_eq!(console.post("upgrade", form).send().status, 200);
+    let spec = &world.get(&extension)["spec"];
+    assert!(
+        spec["source"]["catalog"]["version"] == "1.0.x" && spec["upgrade"]["approval"] == "Manual",
+        "{spec}"
+    );
+}
+
+#[test]
 fn an_upgrade_can_add_and_remove_settings() {
     let ((world, console), extension) = (shared(), installed("kettle"));
     let form = "name=kettle&reviewed=1.1.0";

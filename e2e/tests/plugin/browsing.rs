@@ -85,12 +85,18 @@ fn control_characters_in_a_catalog_never_reach_the_terminal() {
 }
 
 #[test]
-fn a_closed_pipe_ends_the_command_quietly() {
-    let (reader, writer) = std::io::pipe().expect("a pipe can be made");
-    drop(reader);
-    let mut command = samples().command(&words("search --catalog samples"));
-    let output = command.stdout(writer).stderr(Stdio::piped()).output().expect("the plugin starts");
-    assert_eq!((output.status.code(), output.stderr.as_slice()), (Some(0), &[][..]));
+fn a_closed_pipe_is_no_error_hides_no_finding_and_ends_a_watch() {
+    for (line, code) in [
+        ("search --catalog samples", 0),
+        ("catalog list --watch", 0),
+        ("permissions larder --check nobody", 3),
+    ] {
+        let (reader, writer) = std::io::pipe().expect("a pipe can be made");
+        drop(reader);
+        let mut command = samples().command(&words(line));
+        let output = command.stdout(writer).stderr(Stdio::piped()).output().expect("the plugin starts");
+        assert_eq!((output.status.code(), output.stderr.as_slice()), (Some(code), &[][..]), "{line}");
+    }
 }
 
 #[test]

@@ -45,6 +45,21 @@ fn a_catalog_is_added_changed_and_removed() {
 }
 
 #[test]
+fn update_follows_the_kind_of_source() {
+    let (world, plugin) = (World::shared(), World::shared().plugin());
+    let source =
+        json!({"type": "HTTP", "http": {"url": format!("https://{}/absent.json", world.registry.host)}});
+    let spec = json!({"source": source, "availabilityMode": "Unavailable"});
+    let resource = json!({"apiVersion": "olm.operatorframework.io/v1", "kind": "ClusterCatalog", "metadata": {"name": "drift"}, "spec": spec});
+    let path = world.create(CATALOGS, resource);
+    plugin.ok(&words("catalog update drift --poll-interval 5"));
+    assert_eq!(world.get(&path)["spec"]["source"]["http"]["pollIntervalMinutes"], 5);
+    let image = format!("{}/drift:1", world.registry.host);
+    plugin.ok(&["catalog", "update", "drift", "--image", &image]);
+    assert_eq!(world.get(&path)["spec"]["source"], json!({"type": "Image", "image": {"ref": image}}));
+}
+
+#[test]
 fn adding_a_catalog_that_cannot_be_pulled_gives_the_cause() {
     let world = World::shared();
     let add = format!("catalog add hollow {}/hollow:1 --priority -9", world.registry.host);

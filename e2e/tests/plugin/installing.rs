@@ -27,7 +27,9 @@ fn install_brings_the_namespace_and_the_dependencies_and_keeps_to_the_default_ch
     assert_eq!(plugin.json(&words("get loom -o json"))["kind"], "ClusterExtension");
     says(&plugin.ok(&words("why spindle")), &["only because others need it", "Needed by:\n  loom"]);
     says(&plugin.ok(&words("why loom")), &["2.0.0: it is in channel alpha"]);
-    says(&plugin.fails(&words("install loom")), &["exists already"]);
+    for again in ["install loom", "install loom --dry-run"] {
+        says(&plugin.fails(&words(again)), &["exists already"]);
+    }
     says(&plugin.fails(&words("uninstall spindle")), &["needed by loom"]);
 
     plugin.ok(&words("install spindle"));
@@ -57,6 +59,33 @@ fn a_failing_install_ends_with_its_cause_and_list_shows_it() {
     world.create("/api/v1/namespaces/cuckoo/serviceaccounts", json!({"metadata": {"name": "cuckoo"}}));
     says(&plugin.fails(&words("install cuckoo")), &["ServiceAccount cuckoo/cuckoo exists already"]);
     says(&row(&plugin.ok(&words("list -o wide")), "cuckoo").join(" "), &["False", "exists already"]);
+}
+
+#[test]
+fn adopt_takes_over_what_exists_already() {
+    let (world, plugin) = offering(&[Bundle::new("foster", "1.0.0")]);
+    world.namespace("foster");
+    let account =
+        world.create("/api/v1/namespaces/foster/serviceaccounts", json!({"metadata": {"name": "foster"}}));
+    let uid = world.get(&account)["metadata"]["uid"].clone();
+    assert_eq!(plugin.ok(&words("install foster --adopt")), "foster 1.0.0 is ready\n");
+    assert_eq!(world.get(&account)["metadata"]["uid"], uid);
+}
+
+#[test]
+fn data_that_cannot_be_counted_is_never_deleted_and_does_not_keep_the_operator() {
+    let (world, plugin) = offering(&[Bundle::new("vault", "1.0.0")]);
+    plugin.ok(&words("install vault"));
+    let widget = world.create_widget("vault", "gold", json!({}));
+    world.patch(&extension("vault"), json!({"spec": {"uninstall": {"data": "Delete"}}}));
+    let rule = json!({"apiGroups": ["olm.operatorframework.io"], "resources": ["*"], "verbs": ["*"]});
+    let roles = "/apis/rbac.authorization.k8s.io/v1/clusterroles";
+    world.create(roles, json!({"metadata": {"name": "janitor"}, "rules": [rule]}));
+    world.kubectl(&words("create clusterrolebinding janitor --clusterrole janitor --user janitor"));
+    olm_e2e::until("the role to apply", || plugin.run(&words("list --as janitor")).code == Some(0));
+    says(&plugin.fails(&words("uninstall vault --yes --as janitor")), &["--keep-data"]);
+    says(&plugin.exits(0, &words("uninstall vault --keep-data --as janitor")).stderr, &["Its data stays"]);
+    assert!(!world.exists(&extension("vault")) && world.exists(&widget));
 }
 
 #[test]

@@ -41,6 +41,9 @@ fn install_v0(world: &World, bundles: &[Bundle]) {
         "heritage",
         json!({"spec": {"sourceType": "grpc", "image": image}}),
     );
+}
+
+fn start_v0(world: &World) {
     let spec = &Bundle::new("olm-operator", "1.0.0").csv["spec"]["install"]["spec"]["deployments"][0]["spec"];
     world.create(
         "/apis/apps/v1/namespaces/olm/deployments",
@@ -52,7 +55,7 @@ fn install_v0(world: &World, bundles: &[Bundle]) {
 fn subscribe(world: &World, bundle: &Bundle, phase: &str) -> String {
     let (package, name) = (&bundle.package, bundle.name());
     let spec = json!({
-        "name": package, "channel": "stable", "source": "heritage", "sourceNamespace": "olm",
+        "name": package, "source": "heritage", "sourceNamespace": "olm",
         "installPlanApproval": "Manual", "config": {"env": [{"name": "MOOD", "value": "calm"}]},
     });
     create(world, "Subscription", package, package, json!({"spec": spec, "status": {"installedCSV": name}}));
@@ -93,6 +96,11 @@ fn a_running_operator_is_adopted_with_its_data_and_an_interrupted_migration_goes
     let widget = world.create_widget("heirloom", "silver", json!({}));
     let before = [world.get(&widget), world.get(deployment)];
 
+    says(&plugin.fails(&words("migrate --yes")), &["no Deployment olm-operator", "--olm-v0-stopped"]);
+    plugin.exits(3, &words("migrate --dry-run --olm-v0-stopped"));
+    start_v0(world);
+    says(&plugin.fails(&words("migrate hairloom")), &["no Subscription", "\"heirloom\"?"]);
+    says(&plugin.ok(&words("migrate heirloom -o yaml")), &["packageName: heirloom"]);
     says(
         &plugin.exits(3, &words("migrate --dry-run")).stdout,
         &["becomes extension heirloom at 1.0.0", "olm/olm-operator", "phase \"Failed\""],
@@ -124,12 +132,16 @@ fn a_running_operator_is_adopted_with_its_data_and_an_interrupted_migration_goes
         world.request("PATCH", &csv).body("application/json-patch+json", patch.to_string()).succeeds()
     });
 
-    let output =
-        plugin.command(&words("migrate --yes")).current_dir(directory.path()).output().expect("it starts");
+    let output = plugin
+        .command(&words("migrate --yes --backup first.json"))
+        .current_dir(directory.path())
+        .output()
+        .expect("it starts");
     let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
     says(&said, &["heirloom 1.0.0 is ready", "Subscription fossil/fossil: ", "Subscription wreck/wreck: "]);
     assert_eq!(output.status.code(), Some(3));
     assert_eq!(world.get(&widget), before[0]);
+    assert_eq!(world.get(&extension("heirloom"))["spec"]["source"]["catalog"]["channels"], json!(["stable"]));
     let adopted = world.get(deployment);
     assert_eq!(adopted["metadata"]["uid"], before[1]["metadata"]["uid"]);
     assert_eq!(adopted["spec"]["template"]["spec"]["containers"][0]["env"][0]["name"], "MOOD");

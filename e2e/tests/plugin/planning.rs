@@ -114,9 +114,14 @@ fn check_names_what_blocks_a_cluster_upgrade_and_the_release_that_fixes_it() {
     for bundle in &mut bundles[..2] {
         bundle.properties.push(json!({"type": "olm.maxKubeVersion", "value": "1.90"}));
     }
-    let (_, plugin) = offering(&bundles);
+    let (world, plugin) = offering(&bundles);
     plugin.ok(&words("install anchor --version 1.0.0"));
     assert_eq!(plugin.ok(&words("check --kube-version 1.90")), "");
+    world.registry.fail("bundles/anchor", olm_e2e::Fault::Status(404));
+    let blind = plugin.exits(3, &words("check --kube-version 1.91"));
+    assert_eq!(row(&blind.stdout, "anchor")[2], "<unknown>");
+    says(&blind.stderr, &["cannot tell what fixes anchor", "not found"]);
+    world.registry.heal("bundles/anchor");
     let findings = plugin.exits(3, &words("check --kube-version v1.91.2")).stdout;
     assert_eq!(row(&findings, "anchor")[..3], ["anchor", "1.0.0", "1.2.0"]);
     says(&findings, &["up to 1.90"]);

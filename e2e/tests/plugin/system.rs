@@ -12,9 +12,13 @@ fn olm_is_installed_checked_and_removed_and_everything_can_be_deleted_at_once() 
     let plugin = world.plugin();
     world.publish(
         "toys",
-        &[Bundle::new("kite", "1.0.0").requires("string", ">=1.0.0"), Bundle::new("string", "1.0.0")],
+        &[
+            Bundle::new("kite", "1.0.0").requires("string", ">=1.0.0"),
+            Bundle::new("string", "1.0.0").requires("flax", ">=1.0.0"),
+            Bundle::new("flax", "1.0.0"),
+        ],
     );
-    plugin.ok(&words("install string"));
+    plugin.ok(&words("install flax"));
     plugin.ok(&words("install kite"));
 
     says(&plugin.exits(3, &words("olm status")).stderr, &["not installed"]);
@@ -26,17 +30,18 @@ fn olm_is_installed_checked_and_removed_and_everything_can_be_deleted_at_once() 
     );
     assert!(!world.exists(CATALOGD));
     plugin.ok(&install);
-    plugin.ok(&install);
+    plugin.ok(&words("olm install --tag 8"));
+    says(&world.get(CATALOGD)["spec"].to_string(), &["--pull-cas-dir=/var/registry-ca"]);
     assert_eq!(
         row(&plugin.ok(&words("olm status")), "catalogd-controller-manager")[2..],
-        ["registry.invalid/olm/catalogd:7", "Running"]
+        ["registry.invalid/olm/catalogd:8", "Running"]
     );
 
     let helm = |release| json!({"metadata": {"annotations": {"meta.helm.sh/release-name": release}}});
     world.patch(CATALOGD, helm(json!("olm")));
     says(&plugin.fails(&words("olm uninstall --yes")), &["Helm manages"]);
     world.patch(CATALOGD, helm(json!(null)));
-    says(&plugin.fails(&words("olm uninstall")), &["Installed extensions: 2", "--yes"]);
+    says(&plugin.fails(&words("olm uninstall")), &["Installed extensions: 3", "--yes"]);
     plugin.ok(&words("olm uninstall --yes"));
     assert!(
         !world.exists(CATALOGD)

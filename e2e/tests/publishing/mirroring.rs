@@ -50,6 +50,16 @@ fn a_failed_mirror_publishes_no_catalog_and_the_next_run_copies_only_the_rest() 
 }
 
 #[test]
+fn a_missing_image_is_left_out_only_on_request() {
+    let (desk, source) = (Desk::new(), Registry::private());
+    desk.catalog("c", &blobs(&source));
+    source.fail("bundles/yoyo/", Fault::Status(404));
+    says(&desk.exits(1, "mirror c oci:disk").stderr, &["bundles/yoyo", "--allow-missing"]);
+    says(&desk.exits(0, "mirror c oci:disk --allow-missing").stderr, &["bundles/yoyo"]);
+    assert!(names(&desk.render("oci:disk")).contains(&"kite.v1.3.0"));
+}
+
+#[test]
 fn every_platform_signature_and_referrer_crosses_the_gap() {
     let (desk, source, target) = (Desk::new(), Registry::private(), Registry::private());
     let [intel, arm] = ["intel", "arm"].map(|code| Image::new([Layer::of([("operator", code)])]));

@@ -96,4 +96,8 @@ fn logins_come_from_the_files_and_helpers_of_docker_and_podman() {
     docker.write("get", format!("read -r server; [ \"$server\" = {host} ] && echo '{answer}'"));
     std::os::unix::fs::symlink("/bin/sh", docker.path("docker-credential-desk")).expect("it can be linked");
     exits(0, docker.command(&push).env("PATH", docker.path("")));
+
+    let mirrored = format!("[[registry]]\nprefix = \"origin.invalid\"\nlocation = \"{host}\"\n");
+    docker.write(".config/containers/registries.conf", mirrored);
+    exits(0, docker.command("validate origin.invalid/private:1").env("PATH", docker.path("")));
 }

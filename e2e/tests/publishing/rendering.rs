@@ -49,9 +49,14 @@ fn a_listed_bundle_is_promoted_by_its_name() {
     let desk = Desk::new();
     let image =
         Registry::shared().push("promoted:1", &Bundle::new("kite", "1.0.0").channels(&["fast"]).image());
-    desk.ok(&format!("add-bundle c {}", image.pinned));
+    desk.ok(&format!("add-bundle c {} --skips kite.v0.9.0 --skip-range <1.0.0", image.pinned));
     desk.ok("add-bundle c kite.v1.0.0 --channel stable");
-    assert_eq!(names(&desk.render("c")), ["kite", "fast", "stable", "kite.v1.0.0"]);
+    let blobs = desk.render("c");
+    assert_eq!(names(&blobs), ["kite", "fast", "stable", "kite.v1.0.0"]);
+    assert_eq!(
+        blobs[2]["entries"],
+        json!([{"name": "kite.v1.0.0", "skips": ["kite.v0.9.0"], "skipRange": "<1.0.0"}])
+    );
 }
 
 #[test]

@@ -33,16 +33,17 @@ pub struct CatalogChange {
 }
 
 impl CatalogChange {
-    /// The change as a merge patch.
-    fn patch(&self) -> Value {
+    /// The change as a merge patch, for a catalog that is polled under `spec.source.<polled>`.
+    fn patch(&self, polled: &str) -> Value {
         let mut patch = json!({"metadata": {"labels": self.labels}, "spec": {}});
         let spec = &mut patch["spec"];
         if let Some(image) = &self.image {
-            spec["source"] = json!({"type": "Image", "image": {"ref": image}});
+            spec["source"] =
+                json!({"type": "Image", "image": {"ref": image}, "http": null, "configMap": null});
         }
         let by_digest = self.image.as_ref().is_some_and(|image| image.contains('@'));
         if let Some(minutes) = self.poll_minutes.or(by_digest.then_some(0)) {
-            spec["source"]["image"]["pollIntervalMinutes"] = json!((minutes > 0).then_some(minutes));
+            spec["source"][polled]["pollIntervalMinutes"] = json!((minutes > 0).then_some(minutes));
         }
         if let Some(priority) = self.priority {
             spec["priority"] = priority.into();
@@ -55,7 +56,8 @@ impl CatalogChange {
 
     /// A new catalog with these settings.
     pub fn resource(&self, name: &str) -> Result<ClusterCatalog> {
-        let spec = serde_json::from_value(self.patch()["spec"].take()).context("a catalog needs an image")?;
+        let spec =
+            serde_json::from_value(self.patch("image")["spec"].take()).context("a catalog needs an image")?;
         let mut catalog = ClusterCatalog::new(name, spec);
         catalog
             .labels_mut()
@@ -97,8 +99,13 @@ impl Cluster {
     }
 
     pub async fn update_catalog(&self, name: &str, change: &CatalogChange) -> Result<ClusterCatalog> {
-        self.catalog(name).await?;
-        Ok(self.api().patch(name, &PatchParams::apply(MANAGER), &Patch::Merge(change.patch())).await?)
+        let source = self.catalog(name).await?.spec.source;
+        let stays = change.image.is_none();
+        if stays && source.config_map.is_some() && change.poll_minutes.is_some() {
+            bail!("catalog {name:?} takes no poll interval: its ConfigMap is watched");
+        }
+        let patch = change.patch(if stays && source.http.is_some() { "http" } else { "image" });
+        Ok(self.api().patch(name, &PatchParams::apply(MANAGER), &Patch::Merge(patch)).await?)
     }
 
     /// Gives the extensions that were installed from it. They keep running, but get no more upgrades from it.

@@ -13,11 +13,10 @@ use serde_json::{Value, json};
 use tokio::task::block_in_place;
 
 use super::extensions::print_conditions;
-use super::preview::{Syntax, fields};
 use super::wait::Wait;
 use super::{completion, values};
 use crate::cluster::{CatalogChange, Cluster, is_serving, text};
-use crate::terminal::{self, Format, ListFlags, Row, Status, age, brief, note, or_none, out};
+use crate::terminal::{self, Format, ListFlags, Row, Status, Syntax, age, brief, fields, note, or_none, out};
 
 #[derive(Debug, clap::Subcommand)]
 #[group(skip)]

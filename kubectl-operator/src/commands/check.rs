@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::cluster::Cluster;
 use crate::extensions::Incompatibility;
-use crate::terminal::{Exit, ListFlags, Row, or_none};
+use crate::terminal::{Exit, ListFlags, Row, note, or_none};
 
 #[derive(Debug, clap::Args)]
 pub struct Check {
@@ -27,7 +27,7 @@ impl Row for Incompatibility {
         vec![
             self.extension.clone(),
             self.version.clone(),
-            or_none(self.fixed_in.clone()),
+            if self.search_error.is_some() { "<unknown>".into() } else { or_none(self.fixed_in.clone()) },
             self.problems.join("; "),
         ]
     }
@@ -44,6 +44,11 @@ impl Row for Incompatibility {
 impl Check {
     pub async fn run(self, cluster: &Cluster) -> Result<()> {
         let findings = cluster.incompatibilities(&self.kube_version, &cluster.world().await?).await?;
+        for Incompatibility { extension, search_error, .. } in &findings {
+            search_error
+                .iter()
+                .for_each(|error| note!("warning: cannot tell what fixes {extension}: {error}"));
+        }
         self.list.print(
             &findings,
             &format!("No extension stands in the way of Kubernetes {}.", self.kube_version),

@@ -6,10 +6,9 @@ use itertools::Itertools;
 use super::browse::Catalogs;
 use super::completion;
 use super::graph::Drawing;
-use super::preview::{Syntax, fields, section};
 use crate::cluster::Cluster;
 use crate::packages::Description;
-use crate::terminal::{brief, out, table};
+use crate::terminal::{Syntax, brief, fields, out, section, table};
 
 const VERSIONS_SHOWN: usize = 8;
 

@@ -8,10 +8,11 @@ use olm_api::conditions::Condition;
 use serde_json::Value;
 
 use super::completion;
-use super::preview::{fields, section};
 use crate::cluster::{Cluster, title};
 use crate::extensions::{Event, Operand, Revision, State};
-use crate::terminal::{Format, ListFlags, Row, age, brief, document, or_none, print_json, print_yaml, table};
+use crate::terminal::{
+    Format, ListFlags, Row, age, brief, document, fields, or_none, print_json, print_yaml, section, table,
+};
 
 impl Row for State {
     const COLUMNS: &[&str] = &["NAME", "VERSION", "CHANNEL", "CATALOG", "READY", "UPGRADE", "AGE", "STATUS"];

@@ -2,10 +2,9 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use kube::ResourceExt;
 use olm_api::extension::Approval;
-use serde_json::{Map, Value};
 
 use super::preview::Preview;
 use super::wait::Wait;
@@ -45,12 +44,7 @@ pub struct Target {
 
 impl Target {
     pub fn request(self) -> Result<InstallRequest> {
-        let config =
-            match self.config.as_deref().map(values::documents).transpose()?.unwrap_or_default().as_slice() {
-                [] => Map::new(),
-                [Value::Object(settings)] => settings.clone(),
-                _ => bail!("--config must hold one mapping of settings"),
-            };
+        let config = values::settings(self.config.as_deref())?;
         let Self { package, version, channels, catalog, name, namespace, watch, .. } = self;
         Ok(InstallRequest {
             package,
@@ -106,6 +100,9 @@ impl Install {
         let request = InstallRequest { approval, act_as, adopt, labels, ..self.target.request()? };
         let world = cluster.world().await?;
         let extension = cluster.prepare(&request, &world).await?;
+        if self.preview.dry_run {
+            cluster.is_dependency(&extension.name_any()).await?;
+        }
         if self.preview.is_wanted() {
             return self.preview.show(cluster, &extension, &world).await;
         }

@@ -9,12 +9,11 @@ use kube::ResourceExt;
 use olm_api::ClusterExtension;
 use serde_json::{Value, json};
 
-use super::preview::{Syntax, section};
 use super::values;
 use super::wait::Wait;
 use crate::cluster::{Apis, Cluster, Flags, explain, items, text, title};
 use crate::migration::{Conversion, Migrant, Selection, Skipped, convert};
-use crate::terminal::{self, Exit, confirm, note, out};
+use crate::terminal::{self, Exit, Syntax, confirm, note, out, section};
 
 #[derive(Debug, clap::Args)]
 pub struct Migrate {
@@ -39,6 +38,9 @@ pub struct Migrate {
     /// Where to save what is removed [default: olm-v0-backup-TIME.json]
     #[arg(long, value_name = "FILE")]
     backup: Option<PathBuf>,
+    /// OLM v0's controllers are not Deployments by their usual names here, and you have stopped them yourself
+    #[arg(long)]
+    olm_v0_stopped: bool,
     /// How long each step may take
     #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = values::duration)]
     timeout: std::time::Duration,
@@ -58,9 +60,12 @@ impl Migrate {
         }
         let (apis, Conversion { catalogs, migrants, skipped, .. }) =
             (cluster.apis().await?, &survey.conversion);
-        let (shown, is_idle) =
-            (skipped.len(), catalogs.is_empty() && migrants.is_empty() && survey.unfinished.is_empty());
+        let has_operators = !migrants.is_empty() || !survey.unfinished.is_empty();
+        let (shown, is_idle) = (skipped.len(), catalogs.is_empty() && !has_operators);
         print_plan(&cluster, &apis, &survey.conversion, &survey.unfinished, is_idle).await?;
+        if has_operators && !self.olm_v0_stopped {
+            cluster.require_v0().await?;
+        }
         if self.dry_run {
             return verdict(&survey.conversion);
         }
@@ -96,7 +101,7 @@ impl Migrate {
         }
         let dated =
             || format!("olm-v0-backup-{}.json", jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S")).into();
-        let file: PathBuf = self.backup.clone().unwrap_or_else(dated);
+        let file = unused(&self.backup.clone().unwrap_or_else(dated));
         let list = json!({"apiVersion": "v1", "kind": "List", "items": objects});
         write_new(&file, &serde_json::to_vec_pretty(&list)?)
             .with_context(|| format!("cannot write the backup {}", file.display()))?;
@@ -105,7 +110,14 @@ impl Migrate {
     }
 }
 
-/// A backup may hold settings that are secret, and an earlier one may be the only copy of what it holds.
+/// An earlier run's backup may be the only copy of what it holds, so a later one is `NAME.2.json` and so on.
+fn unused(path: &Path) -> PathBuf {
+    let extension = path.extension().unwrap_or("json".as_ref()).to_string_lossy();
+    let numbered = (2..u16::MAX).map(|number| path.with_extension(format!("{number}.{extension}")));
+    std::iter::once(path.to_owned()).chain(numbered).find(|it| !it.exists()).unwrap_or(path.to_owned())
+}
+
+/// A backup may hold settings that are secret.
 fn write_new(path: &Path, content: &[u8]) -> std::io::Result<()> {
     let mut options = std::fs::File::options();
     #[cfg(unix)]
@@ -176,6 +188,12 @@ fn print_resources(conversion: &Conversion, syntax: Syntax) -> Result<()> {
     );
     syntax.print(&resources)?;
     notes.iter().for_each(|words| note!("note: {words}"));
+    for migrant in migrants.iter().filter(|it| it.follows_default_channel()) {
+        let title = migrant.title();
+        note!(
+            "note: {title}: put the package's default channel in spec.source.catalog.channels, or all count"
+        );
+    }
     skipped.iter().for_each(|it| note!("skipped {}: {}", it.object, it.reason));
     verdict(conversion)
 }

@@ -7,11 +7,10 @@ use anyhow::{Result, bail, ensure};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
-use super::preview::Syntax;
 use super::wait::Wait;
 use crate::cluster::{Cluster, Flags};
-use crate::system::{NAMESPACE, ROLLING_OUT, Server, Setup};
-use crate::terminal::{Exit, ListFlags, Row, Status, confirm, note, out};
+use crate::system::{NAMESPACE, ROLLING_OUT, Server, Setup, read_certificates};
+use crate::terminal::{Exit, ListFlags, Row, Status, Syntax, confirm, note, out};
 
 /// A pod may fail to start once or twice on its way up.
 const START_GRACE: Duration = Duration::from_secs(45);
@@ -61,17 +60,13 @@ impl Command {
 
 impl Install {
     async fn run(self, flags: &Flags) -> Result<()> {
-        let setup = Setup {
-            registry: self.registry.as_deref(),
-            tag: self.tag.as_deref(),
-            pull_ca: self.pull_ca.as_deref(),
-        };
-        let objects = setup.objects()?;
+        let pull_ca = self.pull_ca.as_deref().map(read_certificates).transpose()?;
+        let setup = Setup { registry: self.registry, tag: self.tag, pull_ca };
         if let Some(syntax) = self.output {
-            return syntax.print(&objects);
+            return syntax.print(&setup.objects()?);
         }
         let cluster = Cluster::connect(flags).await?;
-        cluster.install_system(&objects).await?;
+        cluster.install_system(setup).await?;
         match self.wait.during("olm-rs to start", started(&cluster)).await? {
             Some(()) => out!("olm-rs is running in namespace {NAMESPACE}"),
             None => out!("olm-rs is starting in namespace {NAMESPACE}"),

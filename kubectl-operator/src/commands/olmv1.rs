@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::wait::Wait;
 use super::{browse, catalog, extensions, uninstall, values};
 use crate::cluster::Cluster;
-use crate::extensions::{InstallRequest, State};
+use crate::extensions::InstallRequest;
 use crate::terminal::{ListFlags, confirm, note};
 
 #[derive(Debug, clap::Subcommand)]
@@ -269,29 +269,7 @@ impl Delete {
                 }
                 Ok(())
             }
-            Self::Extension { options, .. } => uninstall_all(cluster, options).await,
+            Self::Extension { options, .. } => uninstall::all(cluster, options).await,
         }
     }
-}
-
-/// Dependents go first, and automatic extensions follow by themselves.
-async fn uninstall_all(cluster: &Cluster, options: uninstall::Options) -> Result<()> {
-    let mut left =
-        cluster.extensions("").await?.into_iter().map(State::from).filter(|it| !it.automatic).collect_vec();
-    note!("Uninstalling: {}", left.iter().map(|it| &it.name).join(", "));
-    confirm("Uninstall them all?", options.yes || options.dry_run)?;
-    while !left.is_empty() {
-        let needed = left
-            .iter()
-            .flat_map(|it| &it.resource.status)
-            .flat_map(|it| &it.dependencies)
-            .map(|it| it.name.clone())
-            .collect_vec();
-        let free = left
-            .iter()
-            .position(|it| !needed.contains(&it.name))
-            .context("the rest need each other: delete them together with kubectl")?;
-        uninstall::Uninstall { name: left.remove(free).name, options }.run(cluster).await?;
-    }
-    Ok(())
 }

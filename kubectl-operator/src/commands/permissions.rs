@@ -6,10 +6,9 @@ use olm_bundle::permissions::Needs;
 use serde_json::{Value, json};
 
 use super::install::Target;
-use super::preview::Syntax;
 use crate::cluster::Cluster;
 use crate::extensions::needs;
-use crate::terminal::{Exit, note, out};
+use crate::terminal::{Exit, Syntax, note, out};
 
 #[derive(Debug, clap::Args)]
 pub struct Permissions {

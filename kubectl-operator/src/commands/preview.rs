@@ -2,32 +2,13 @@
 
 use anyhow::Result;
 use olm_api::ClusterExtension;
-use serde_json::{Value, json};
 
 use crate::cluster::Cluster;
 use crate::extensions::{Action, ObjectChange, Plan, World};
-use crate::terminal::{Exit, note, out, print_diff_line, print_json, print_yaml};
+use crate::terminal::{Exit, Syntax, note, out, print_diff_line, section};
 
 /// Longer diffs are mostly CRD descriptions.
 const DIFF_LINES: usize = 60;
-
-#[derive(Clone, Copy, Debug, Default, clap::ValueEnum)]
-pub enum Syntax {
-    #[default]
-    Yaml,
-    Json,
-}
-
-impl Syntax {
-    /// Prints resources so that `kubectl apply -f` takes them.
-    pub fn print(self, resources: &[Value]) -> Result<()> {
-        match (self, resources) {
-            (Self::Yaml, _) => print_yaml(resources),
-            (Self::Json, [one]) => print_json(one),
-            (Self::Json, _) => print_json(&json!({"apiVersion": "v1", "kind": "List", "items": resources})),
-        }
-    }
-}
 
 #[derive(Clone, Copy, Debug, clap::Args)]
 pub struct Preview {
@@ -91,7 +72,7 @@ fn print_plan(plan: &Plan, full_diff: bool) {
     section("Notes", &plan.notes);
 }
 
-pub fn print_changes(changes: &[ObjectChange], full_diff: bool) {
+fn print_changes(changes: &[ObjectChange], full_diff: bool) {
     if !changes.is_empty() {
         out!("\nObjects:");
     }
@@ -114,23 +95,4 @@ pub fn print_changes(changes: &[ObjectChange], full_diff: bool) {
             out!("      … and {rest} more lines, which --full-diff shows");
         }
     }
-}
-
-/// Prints a heading and its lines, unless there are none.
-pub fn section(heading: &str, lines: impl IntoIterator<Item = impl AsRef<str>>) {
-    for (place, line) in lines.into_iter().enumerate() {
-        if place == 0 {
-            out!("\n{heading}:");
-        }
-        line.as_ref().lines().for_each(|line| out!("{}", format!("  {line}").trim_end()));
-    }
-}
-
-/// Prints `Key:  value` lines, aligned, leaving out the empty ones.
-pub fn fields<const N: usize>(pairs: [(&str, String); N]) {
-    let rows = pairs
-        .into_iter()
-        .filter(|(_, value)| !value.is_empty())
-        .map(|(key, value)| vec![format!("{key}:"), value]);
-    out!("{}", crate::terminal::table(rows));
 }

@@ -8,6 +8,8 @@ use anyhow::{Context, Result, bail};
 use olm_resolve::SpecRange;
 use serde_json::Value;
 
+use crate::extensions::settings::{self, Settings};
+
 pub fn duration(text: &str) -> Result<Duration> {
     let parsed = text.parse::<jiff::SignedDuration>().ok().and_then(|it| it.try_into().ok());
     parsed.context("expected a duration such as 90s, 5m or 1h30m")
@@ -49,4 +51,10 @@ pub fn documents(file: &Path) -> Result<Vec<Value>> {
         .into_iter()
         .map(|(_, document)| document)
         .collect())
+}
+
+/// The settings in such a file, if there is one.
+pub fn settings(file: Option<&Path>) -> Result<Settings> {
+    let Some(file) = file else { return Ok(Settings::new()) };
+    settings::read(documents(file)?).with_context(|| file.display().to_string())
 }

@@ -4,11 +4,10 @@ use anyhow::Result;
 use kube::ResourceExt;
 
 use super::completion;
-use super::preview::section;
 use crate::cluster::{Cluster, explain};
 use crate::extensions::State;
 use crate::packages::Scope;
-use crate::terminal::{note, out};
+use crate::terminal::{note, out, section};
 
 #[derive(Debug, clap::Args)]
 pub struct Why {

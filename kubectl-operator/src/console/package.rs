@@ -182,12 +182,10 @@ struct Permissions {
 pub async fn permissions(State(console): Shared, Query(wanted): Query<Wanted>) -> Reply {
     let package = wanted.describe(&console.cluster).await?;
     let bundle = console.cluster.bundle(&package.shown.image).await.context("cannot pull the bundle")?;
-    let (modes, namespace) = (bundle.install_modes(), "its-namespace");
-    let config =
-        modes.default_config(namespace).or_else(|| modes.config_to_watch("watched-namespace", namespace));
+    let namespace = "its-namespace";
     let options = Options {
         namespace: namespace.into(),
-        config: config.unwrap_or_default(),
+        config: extensions::settings::any(&bundle, namespace),
         certificates: Default::default(),
         operator_condition: false,
     };

@@ -1,6 +1,6 @@
 //! What installs and upgrades share: the fields of their forms, and the page that shows the plan.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use askama::Template;
 use itertools::Itertools;
 use olm_api::ClusterExtension;
@@ -10,7 +10,7 @@ use serde_json::{Map, Value, json};
 
 use super::page::{Badge, Choice, choices, link};
 use crate::cluster::{Cluster, explain, text};
-use crate::extensions::{Action, ObjectChange, Plan, World};
+use crate::extensions::{Action, ObjectChange, Plan, World, settings};
 use crate::packages::Description;
 
 const APPROVALS: [(&str, &str); 3] = [
@@ -53,14 +53,9 @@ pub fn approval(field: &str) -> Result<Approval> {
 }
 
 pub fn config(field: &str) -> Result<Map<String, Value>> {
-    match olm_fbc::documents(field.as_bytes(), olm_fbc::Limits::default())
-        .context("configuration")?
-        .as_slice()
-    {
-        [] => Ok(Map::new()),
-        [(_, Value::Object(settings))] => Ok(settings.clone()),
-        _ => bail!("the configuration must be one mapping of settings, in YAML or JSON"),
-    }
+    let documents =
+        olm_fbc::documents(field.as_bytes(), olm_fbc::Limits::default()).context("configuration")?;
+    settings::read(documents.into_iter().map(|(_, document)| document))
 }
 
 #[derive(Template)]

@@ -27,7 +27,9 @@ struct Page {
 
 async fn page(cluster: &Cluster, extension: &ClusterExtension) -> Result<Page> {
     let name = extension.name_any();
-    let (removal, operands) = tokio::try_join!(cluster.removal(extension), cluster.operands(&name, ""))?;
+    let (removal, operands) = tokio::join!(cluster.removal(extension), cluster.operands(&name, ""));
+    let removal = removal?;
+    let operands = if removal.uncounted.is_some() { Vec::new() } else { operands? };
     let needed = (!removal.needed_by.is_empty())
         .then(|| format!("{name} is needed by {}, which must go first.", removal.needed_by.join(", ")));
     let obstacle = denial::<ClusterExtension>(cluster, &["patch", "delete"], &name).await.or(needed);
@@ -56,6 +58,8 @@ pub async fn submit(State(console): Shared, Form(fields): Form<Fields>) -> Reply
     let page = page(cluster, &extension).await?;
     let error = if page.uid != fields.uid {
         Some(format!("{name} has been installed anew since you opened this page. Check it again."))
+    } else if fields.delete_data && page.removal.uncounted.is_some() {
+        Some("The data is not deleted while it can't be counted.".into())
     } else if fields.delete_data && fields.typed.trim() != name {
         Some(format!("To delete the data, type {name}."))
     } else {

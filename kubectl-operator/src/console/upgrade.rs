@@ -6,6 +6,7 @@ use axum::extract::{Form, Query, State};
 use kube::ResourceExt;
 use olm_api::ClusterExtension;
 use olm_api::extension::Approval;
+use olm_resolve::{SpecRange, Version};
 use serde::{Deserialize, Serialize};
 
 use super::Shared;
@@ -53,11 +54,26 @@ impl Fields {
                 let revision = given(&self.revision).map(|it| it.parse()).transpose().context("revision")?;
                 cluster.rollback(current, revision).await
             }
+            Kind::Upgrade if self.changes_only_settings(current) => {
+                Ok(Move { extension: self.configured(current)?, version: self.version.trim().to_owned() })
+            }
             Kind::Upgrade => {
                 let channels = Vec::from_iter(given(&self.channel));
                 cluster.upgrade(&self.configured(current)?, version.as_deref(), &channels, world).await
             }
         }
+    }
+
+    /// Entering the installed version must not turn a range that admits it into a pin.
+    fn changes_only_settings(&self, current: &ClusterExtension) -> bool {
+        let extensions::State { version, requested, .. } = current.clone().into();
+        let admits = |range: &String| {
+            let parsed = range.parse::<SpecRange>().ok().zip(self.version.trim().parse::<Version>().ok());
+            parsed.is_some_and(|(range, version)| range.contains(version.number()))
+        };
+        given(&self.channel).is_none()
+            && version.is_some_and(|installed| installed == self.version.trim())
+            && requested.as_ref().is_none_or(admits)
     }
 
     fn confirm(&self, current: &ClusterExtension, Move { version, .. }: &Move) -> Result<()> {

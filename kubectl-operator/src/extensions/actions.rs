@@ -1,6 +1,6 @@
 //! The writes. Each returns at once: a [`Tracker`](super::Tracker) tells how it goes on.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, ensure};
 use k8s_openapi::api::core::v1::Namespace;
 use kube::ResourceExt;
 use kube::api::{DeleteParams, ObjectMeta, Patch, PatchParams, PostParams, Preconditions};
@@ -15,23 +15,28 @@ impl Cluster {
     /// becomes the user's own.
     pub async fn install(&self, extension: &ClusterExtension) -> Result<()> {
         let (name, api) = (extension.name_any(), self.api::<ClusterExtension>());
-        match api.get_opt(&name).await? {
-            Some(existing) if existing.labels().contains_key(keys::AUTOMATIC) => {
-                let mut labels = json!(extension.labels());
-                labels[keys::AUTOMATIC] = Value::Null;
-                let metadata = json!({"labels": labels, "annotations": {keys::REQUIRED_BY: null, keys::REQUIRED_AT: null}});
-                return self.change(&name, json!({"metadata": metadata, "spec": extension.spec})).await;
-            }
-            Some(_) => bail!(
-                "extension {name:?} exists already: change it with `kubectl operator upgrade`, or choose another --name"
-            ),
-            None => {}
+        if self.is_dependency(&name).await? {
+            let mut labels = json!(extension.labels());
+            labels[keys::AUTOMATIC] = Value::Null;
+            let metadata =
+                json!({"labels": labels, "annotations": {keys::REQUIRED_BY: null, keys::REQUIRED_AT: null}});
+            return self.change(&name, json!({"metadata": metadata, "spec": extension.spec})).await;
         }
         // A resource that is refused should leave no namespace behind.
         let params = |dry_run| PostParams { dry_run, field_manager: Some(MANAGER.into()) };
         api.create(&params(true), extension).await.map_err(|error| unless_uninstalled(error.into()))?;
         self.ensure_namespace(&extension.spec.namespace).await?;
         Ok(api.create(&params(false), extension).await.map(drop)?)
+    }
+
+    /// Whether an extension of this name exists, as a dependency of others. Fails if a user has declared one.
+    pub async fn is_dependency(&self, name: &str) -> Result<bool> {
+        let Some(existing) = self.api::<ClusterExtension>().get_opt(name).await? else { return Ok(false) };
+        ensure!(
+            existing.labels().contains_key(keys::AUTOMATIC),
+            "extension {name:?} exists already: change it with `kubectl operator upgrade`, or choose another --name"
+        );
+        Ok(true)
     }
 
     pub async fn ensure_namespace(&self, name: &str) -> Result<()> {

@@ -9,7 +9,7 @@ use olm_resolve::{Member, Release};
 use serde::Serialize;
 
 use super::World;
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, explain};
 use crate::removed_apis::Removal;
 
 #[derive(Clone, Debug, Serialize)]
@@ -20,6 +20,9 @@ pub struct Incompatibility {
     pub problems: Vec<String>,
     /// The oldest newer release of its catalog that has none.
     pub fixed_in: Option<String>,
+    /// Why the search for such a release failed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub search_error: Option<String>,
 }
 
 fn is_gone(api_version: &str, kind: &str, target: &semver::Version) -> bool {
@@ -52,12 +55,13 @@ impl Cluster {
             let Some(release) = &member.installed else { continue };
             let problems = problems(release, &self.installed_objects(name).await?, &future);
             if !problems.is_empty() {
-                let fixed_in = self.first_fit(member, release, &future, world).await?;
+                let fix = self.first_fit(member, release, &future, world).await;
                 findings.push(Incompatibility {
                     extension: name.clone(),
                     version: release.version.to_string(),
                     problems,
-                    fixed_in,
+                    search_error: fix.as_ref().err().map(explain),
+                    fixed_in: fix.unwrap_or_default(),
                 });
             }
         }

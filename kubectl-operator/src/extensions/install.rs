@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail};
 use itertools::Itertools;
 use kube::ResourceExt;
 use olm_api::extension::{ActAs, Approval, CatalogFilter, ClusterExtensionSpec, Config, Install, Upgrade};
@@ -12,7 +12,7 @@ use olm_fbc::Package;
 use olm_resolve::SpecRange;
 use serde_json::{Map, Value, json};
 
-use super::World;
+use super::{World, settings};
 use crate::cluster::Cluster;
 use crate::packages::{Scope, suggestion};
 
@@ -89,35 +89,6 @@ impl InstallRequest {
             _ => self.channels.clone(),
         })
     }
-
-    /// The setting that makes the operator watch what was asked for.
-    fn watching(&self, modes: Option<InstallModes>, namespace: &str) -> Result<Map<String, Value>> {
-        let setting = |key: &str, value| Map::from_iter([(key.to_owned(), value)]);
-        let refusal = |what: &str| {
-            format!(
-                "{} cannot watch {what}; `kubectl operator describe` lists its install modes",
-                self.package
-            )
-        };
-        let configured = self.config.keys().any(|key| key.starts_with("watchNamespace"));
-        Ok(match (self.watch.as_slice(), modes) {
-            ([], Some(modes)) if !configured => modes.default_config(namespace).with_context(|| {
-                format!(
-                    "{} can only watch namespaces other than its own: name one with --watch-namespace",
-                    self.package
-                )
-            })?,
-            ([], _) => Map::new(),
-            ([one], Some(modes)) => {
-                modes.config_to_watch(one, namespace).with_context(|| refusal(&format!("just {one:?}")))?
-            }
-            ([one], None) => setting("watchNamespace", json!(one)),
-            (many, _) => {
-                ensure!(modes.is_none_or(|modes| modes.multi), refusal("a list of namespaces"));
-                setting("watchNamespaces", json!(many))
-            }
-        })
-    }
 }
 
 /// `spec.source.catalog.channels` takes only DNS names, which a catalog's channels need not be.
@@ -153,9 +124,9 @@ impl Cluster {
             // The cluster may reach a registry that this machine can't, so that is no reason to stop.
             None => self.bundle(&release.image).await.ok().map(|bundle| bundle.install_modes()),
         };
-        let mut settings = request.config.clone();
-        settings.extend(request.watching(modes, &extension.spec.namespace)?);
-        extension.spec.config = inline(settings);
+        let InstallRequest { config, watch, package, .. } = request;
+        extension.spec.config =
+            inline(settings::watching(config.clone(), watch, package, modes, &extension.spec.namespace)?);
         Ok(extension)
     }
 }

@@ -12,6 +12,7 @@ mod removal;
 mod render;
 mod revisions;
 mod rights;
+pub mod settings;
 mod state;
 mod upgrade;
 

@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::operands::instances;
 use super::owned_by;
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, explain};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Removal {
@@ -17,6 +17,8 @@ pub struct Removal {
     pub needed_by: Vec<String>,
     /// What stays by default, and goes if the data is deleted too: how many objects of each resource.
     pub data: Vec<(String, usize)>,
+    /// Why `data` is unknown. That stands in the way only of deleting it.
+    pub uncounted: Option<String>,
 }
 
 impl Removal {
@@ -29,8 +31,16 @@ impl Removal {
 impl Cluster {
     pub async fn removal(&self, extension: &ClusterExtension) -> Result<Removal> {
         let (name, apis) = (extension.name_any(), self.apis().await?);
-        let (members, facts, crds) =
-            tokio::try_join!(self.members(), self.facts(&apis), self.definitions(&name))?;
+        let (members, facts, data) = tokio::join!(self.members(), self.facts(&apis), self.data(&name));
+        Ok(Removal {
+            needed_by: olm_resolve::needed_by(&name, &members?, &facts?),
+            uncounted: data.as_ref().err().map(explain),
+            data: data.unwrap_or_default(),
+        })
+    }
+
+    async fn data(&self, name: &str) -> Result<Vec<(String, usize)>> {
+        let crds = self.definitions(name).await?;
         let custom =
             crds.iter().filter_map(|crd| Some((crd.name_any(), instances(crd, None)?, String::new())));
         let built_in = [
@@ -38,14 +48,14 @@ impl Cluster {
             ApiResource::erase::<PersistentVolume>(&()),
             ApiResource::erase::<Namespace>(&()),
         ];
-        let built_in = built_in.map(|kind| (kind.plural.clone(), kind, owned_by(&name)));
+        let built_in = built_in.map(|kind| (kind.plural.clone(), kind, owned_by(name)));
         let mut data = Vec::new();
         for (label, kind, selector) in custom.chain(built_in).collect::<Vec<_>>() {
             let count =
                 self.count(&kind, &selector).await.with_context(|| format!("cannot count {label}"))?;
             data.extend((count > 0).then_some((label, count)));
         }
-        Ok(Removal { needed_by: olm_resolve::needed_by(&name, &members, &facts), data })
+        Ok(data)
     }
 
     async fn count(&self, kind: &ApiResource, selector: &str) -> Result<usize> {

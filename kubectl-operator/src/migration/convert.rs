@@ -56,6 +56,11 @@ impl Migrant {
     pub fn title(&self) -> String {
         format!("Subscription {}/{}", self.extension.spec.namespace, self.subscription)
     }
+
+    /// To OLM v0 no channel means the default one, and to an extension every one.
+    pub fn follows_default_channel(&self) -> bool {
+        self.extension.spec.source.catalog.as_ref().is_some_and(|filter| filter.channels.is_empty())
+    }
 }
 
 fn name(object: &Value) -> &str {

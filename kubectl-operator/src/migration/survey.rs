@@ -13,7 +13,8 @@ use super::convert::of_kind;
 use super::handover::MIGRATING;
 use super::{Conversion, Migrant, Selection, Skipped, convert};
 use crate::cluster::{Apis, Cluster, explain, items, list, text};
-use crate::extensions::World;
+use crate::extensions::{World, is_channel_name};
+use crate::packages::{Scope, suggestion};
 
 pub(super) const GROUP: &str = "operators.coreos.com";
 
@@ -113,6 +114,13 @@ impl Cluster {
         let csvs = self.all_of(&apis, GROUP, "ClusterServiceVersion", "!olm.copiedFrom").await?;
         objects.extend(csvs.into_iter().filter(|csv| csv["status"]["reason"] != "Copied"));
 
+        let subscribed = of_kind(&objects, "Subscription").map(|it| text(&it["spec"]["name"]));
+        let known =
+            subscribed.chain(extensions.iter().map(|it| it.spec.package())).map(String::from).collect_vec();
+        if let Some(unknown) = selection.packages.iter().find(|package| !known.contains(package)) {
+            bail!("there is no Subscription to {unknown:?}{}", suggestion(unknown, known));
+        }
+
         let conversion = convert(&objects, &catalogs, selection);
         let is_pending = |it: &ClusterExtension| {
             conversion.migrants.iter().any(|other| other.extension.name_any() == it.name_any())
@@ -152,6 +160,11 @@ impl Cluster {
         for name in survey.conversion.migrants.iter().map(|it| it.catalog.clone()).unique().collect_vec() {
             self.await_catalog(&name).await.ok();
         }
+        for place in (0..survey.conversion.migrants.len()).rev() {
+            if let Err(error) = self.name_channel(&mut survey.conversion.migrants[place]).await {
+                survey.skip(place, explain(&error));
+            }
+        }
         loop {
             let mut world = self.world().await?;
             for extension in survey.conversion.migrants.iter().map(|it| it.extension.clone()) {
@@ -170,6 +183,22 @@ impl Cluster {
                 return Ok(());
             }
         }
+    }
+
+    async fn name_channel(&self, migrant: &mut Migrant) -> Result<()> {
+        let (scope, unnamed) = (
+            Scope { catalog: Some(migrant.catalog.clone()), ..Scope::default() },
+            migrant.follows_default_channel(),
+        );
+        if let Some(filter) = migrant.extension.spec.source.catalog.as_mut().filter(|_| unnamed) {
+            let channel = self.find_package(&filter.package_name, &scope).await?.remove(0).1.default_channel;
+            ensure!(
+                !channel.is_empty() && is_channel_name(&channel),
+                "a ClusterExtension cannot name its default channel {channel:?}, which is no DNS name"
+            );
+            filter.channels.push(channel);
+        }
+        Ok(())
     }
 
     async fn rehearse(&self, extension: &ClusterExtension, world: &World) -> Result<()> {

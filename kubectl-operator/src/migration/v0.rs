@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::{ListParams, Patch, PatchParams};
@@ -32,6 +32,17 @@ impl Cluster {
             );
         }
         Ok(found)
+    }
+
+    /// Fails if the controller that answers a CSV's deletion is not found, since it may then run elsewhere.
+    pub async fn require_v0(&self) -> Result<()> {
+        ensure!(
+            self.v0_controllers().await?.iter().any(|it| it.name_any() == CONTROLLERS[0]),
+            "found no Deployment {} to stop, and a running OLM v0 could destroy data: \
+             stop it yourself, and pass --olm-v0-stopped",
+            CONTROLLERS[0]
+        );
+        Ok(())
     }
 
     async fn scale(&self, deployment: &Deployment, replicas: i32, remembered: Value) -> Result<()> {

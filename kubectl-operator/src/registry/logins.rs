@@ -20,8 +20,8 @@ const DOCKER_HUB: &str = "https://index.docker.io/v1/";
 pub struct Logins {
     /// The last has the last word.
     files: Vec<File>,
-    /// A helper may prompt or be slow, so each is asked once for a registry, and one at a time.
-    known: Mutex<HashMap<String, Credentials>>,
+    /// A helper may prompt or be slow, so each is asked once for a registry and its mirrors, and one at a time.
+    known: Mutex<HashMap<Vec<String>, Credentials>>,
 }
 
 struct File {
@@ -61,30 +61,21 @@ impl Logins {
         Ok(Self { files: paths.iter().map(read).collect::<Result<_>>()?, known: Mutex::default() })
     }
 
-    /// All logins of the files, and what their helpers have for this registry.
-    pub async fn at(&self, registry: &str) -> Result<Credentials> {
+    /// All logins of the files, and what their helpers have for these registries.
+    pub async fn at(&self, registries: Vec<String>) -> Credentials {
         let mut known = self.known.lock().await;
-        if let Some(credentials) = known.get(registry) {
-            return Ok(credentials.clone());
+        if let Some(credentials) = known.get(&registries) {
+            return credentials.clone();
         }
-        let is_hub = ["docker.io", "index.docker.io", "registry-1.docker.io"].contains(&registry);
-        let server = if is_hub { DOCKER_HUB } else { registry };
         let mut all = Credentials::default();
-        for File { path, credentials, helpers } in &self.files {
-            all.merge(credentials.clone());
-            let own = helpers.cred_helpers.as_ref().and_then(|it| it.get(registry).or(it.get(server)));
-            let Some(helper) = own.or(helpers.creds_store.as_ref()).filter(|it| !it.is_empty()) else {
-                continue;
-            };
-            let program = format!("docker-credential-{helper}");
-            match ask(&program, server).await {
-                Ok(login) => login.into_iter().for_each(|login| all.insert(registry, login)),
-                // Public images need no login, and a registry that wants one will say so.
-                Err(error) => note!("warning: {program}, which {} names, failed: {error:#}", path.display()),
+        for file in &self.files {
+            all.merge(file.credentials.clone());
+            for registry in &registries {
+                file.ask_helper(registry).await.into_iter().for_each(|login| all.insert(registry, login));
             }
         }
-        known.insert(registry.to_owned(), all.clone());
-        Ok(all)
+        known.insert(registries, all.clone());
+        all
     }
 }
 
@@ -97,6 +88,19 @@ impl File {
         // serde's own message would quote the value.
         let wrong = |_| anyhow!("\"credsStore\" must be a name, and \"credHelpers\" a map of names");
         Ok(Self { path: path.to_owned(), credentials, helpers: serde_json::from_str(text).map_err(wrong)? })
+    }
+
+    async fn ask_helper(&self, registry: &str) -> Option<Login> {
+        let is_hub = ["docker.io", "index.docker.io", "registry-1.docker.io"].contains(&registry);
+        let server = if is_hub { DOCKER_HUB } else { registry };
+        let own = self.helpers.cred_helpers.as_ref().and_then(|it| it.get(registry).or(it.get(server)));
+        let helper = own.or(self.helpers.creds_store.as_ref()).filter(|it| !it.is_empty())?;
+        let program = format!("docker-credential-{helper}");
+        // Public images need no login, and a registry that wants one will say so.
+        ask(&program, server).await.unwrap_or_else(|error| {
+            note!("warning: {program}, which {} names, failed: {error:#}", self.path.display());
+            None
+        })
     }
 }
 

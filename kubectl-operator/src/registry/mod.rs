@@ -74,13 +74,13 @@ impl Registries {
         Copier::new(&progress).publish(built.place(), Place { store: &store, image: to }, key).await
     }
 
-    /// A puller that is logged in for `image`.
+    /// A puller that is logged in for `image`, at its mirrors too.
     async fn puller(&self, image: &ImageRef) -> Result<Puller> {
-        Ok(self.puller.with_credentials(self.logins.at(image.registry()).await?))
+        Ok(self.puller.with_credentials(self.logins.at(self.puller.hosts(image).await).await))
     }
 
     async fn pusher(&self, image: &ImageRef) -> Result<Pusher> {
-        Ok(self.pusher.with_credentials(self.logins.at(image.registry()).await?))
+        Ok(self.pusher.with_credentials(self.logins.at(vec![image.registry().to_owned()]).await))
     }
 }
 

@@ -11,7 +11,7 @@ use itertools::Itertools;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{brief, note, out, print_json, print_yaml};
+use super::{brief, note, out, print_json, print_yaml, reader_has_left};
 use crate::cluster::explain;
 
 /// Something that is listed.
@@ -97,6 +97,9 @@ impl ListFlags {
                     print_yaml(&news.iter().map(|row| row.document()).collect_vec())?;
                 }
                 _ => self.print_lines(&news, !self.no_headers && widths.is_empty(), &mut widths),
+            }
+            if reader_has_left() {
+                return Ok(());
             }
             changes.next().await;
             match fetch().await {

@@ -1,18 +1,21 @@
 //! Everything that reaches the terminal. Results go to stdout, and all else to stderr.
 
+mod layout;
 mod listing;
 mod text;
 
 use std::fmt::{self, Display};
 use std::io::{self, IsTerminal, Write};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use anyhow::{Result, bail};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 
+pub use self::layout::{Syntax, fields, section};
 pub use self::listing::{Format, ListFlags, Row, document, table};
-pub use self::text::{age, brief, json_escaped, or_none, printable};
+pub use self::text::{age, brief, count, json_escaped, or_none, printable};
 
 /// Like `println!`, with control characters made harmless.
 macro_rules! out {
@@ -45,11 +48,19 @@ impl Display for Exit {
 
 impl std::error::Error for Exit {}
 
-/// Writes bytes as they are. If the reader has had enough, as `head` does, the program ends quietly.
+static READER_LEFT: AtomicBool = AtomicBool::new(false);
+
+/// Whether the reader of the output has had enough, as `head` does.
+fn reader_has_left() -> bool {
+    READER_LEFT.load(Relaxed)
+}
+
+/// Writes bytes as they are. Without a reader the command goes on, so that no change is left half made and the
+/// exit code stays true.
 pub fn write_out(bytes: &[u8]) {
     match io::stdout().write_all(bytes) {
         Ok(()) => {}
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => std::process::exit(0),
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => READER_LEFT.store(true, Relaxed),
         Err(error) => {
             note!("error: cannot write the output: {error}");
             std::process::exit(1);

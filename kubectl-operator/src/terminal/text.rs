@@ -27,6 +27,11 @@ pub fn json_escaped(json: &str) -> String {
     escaped
 }
 
+/// Such as "1 bundle" or "2 bundles".
+pub fn count(amount: usize, noun: &str) -> String {
+    format!("{amount} {noun}{}", if amount == 1 { "" } else { "s" })
+}
+
 /// The text on one line of at most `limit` characters.
 pub fn brief(text: &str, limit: usize) -> String {
     let line = printable(&text.split_whitespace().join(" "));

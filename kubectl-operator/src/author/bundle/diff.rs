@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::fields::{items, set};
 use super::input::Input;
-use super::render::{Settings, any_config};
+use super::render::Settings;
 use super::{Format, names};
 use crate::cluster::Flags;
 use crate::extensions::{self, Action, ObjectChange};
@@ -85,7 +85,7 @@ impl Diff {
     fn render(&self, bundle: &Bundle) -> Result<Vec<Object>> {
         let namespace = self.namespace.clone();
         let config = if self.settings.is_empty() {
-            any_config(bundle, &namespace)
+            extensions::settings::any(bundle, &namespace)
         } else {
             self.settings.config(bundle, &namespace)?
         };

@@ -1,6 +1,6 @@
 //! `kubectl operator bundle`: make, check, compare and publish bundles, with no cluster.
 
-mod annotations;
+pub mod annotations;
 mod convert;
 mod diff;
 mod fields;

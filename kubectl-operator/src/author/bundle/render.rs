@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail};
+use anyhow::Result;
 use clap::{Args, ValueEnum};
 use olm_bundle::{Bundle, Certificates, Object, Options, Rendered};
 use serde_json::{Map, Value, json};
@@ -11,6 +11,7 @@ use super::input::Input;
 use super::names;
 use crate::cluster::Flags;
 use crate::commands::values;
+use crate::extensions::settings;
 use crate::terminal::{note, out, print_json, print_yaml};
 
 /// Print the objects that a bundle installs, in the order in which they are applied
@@ -100,44 +101,9 @@ impl Settings {
 
     /// Configuration that suits the bundle, for an install into `namespace`.
     pub fn config(&self, bundle: &Bundle, namespace: &str) -> Result<Map<String, Value>> {
-        let mut config = self.file()?;
-        let modes = bundle.install_modes();
-        let chosen = |config: &Map<_, _>| {
-            config.contains_key("watchNamespace") || config.contains_key("watchNamespaces")
-        };
-        match self.watch_namespace.as_slice() {
-            [] if chosen(&config) => {}
-            [] => config.extend(modes.default_config(namespace).with_context(|| {
-                format!(
-                    "{:?} can only watch other namespaces: name one with --watch-namespace",
-                    bundle.name()
-                )
-            })?),
-            [one] => config.extend(modes.config_to_watch(one, namespace).with_context(|| {
-                format!("no install mode of {:?} lets it watch {one:?} from {namespace:?}", bundle.name())
-            })?),
-            _ if !modes.multi => bail!("{:?} cannot watch a list: it lacks MultiNamespace", bundle.name()),
-            many => drop(config.insert("watchNamespaces".to_owned(), many.into())),
-        }
+        let (file, modes) = (values::settings(self.config.as_deref())?, bundle.install_modes());
+        let config = settings::watching(file, &self.watch_namespace, bundle.name(), Some(modes), namespace)?;
         modes.check(&config, namespace)?;
         Ok(config)
     }
-
-    fn file(&self) -> Result<Map<String, Value>> {
-        let Some(path) = &self.config else { return Ok(Map::new()) };
-        match values::documents(path)?.as_slice() {
-            [] => Ok(Map::new()),
-            [Value::Object(settings)] => Ok(settings.clone()),
-            _ => bail!("{} must hold one map of settings", path.display()),
-        }
-    }
-}
-
-/// Some configuration that the bundle accepts, for when nobody will run the result.
-pub fn any_config(bundle: &Bundle, namespace: &str) -> Map<String, Value> {
-    let modes = bundle.install_modes();
-    modes
-        .default_config(namespace)
-        .or_else(|| modes.config_to_watch("watched", namespace))
-        .unwrap_or_default()
 }

@@ -18,11 +18,9 @@ use super::entries::{EntryFlags, description};
 use super::init::{new_file, outline_of};
 use super::validate::GRAMMARS;
 use crate::atomic;
+use crate::author::bundle::annotations::{CHANNELS, DEFAULT_CHANNEL};
 use crate::registry::Registries;
 use crate::terminal::note;
-
-const CHANNELS: &str = "operators.operatorframework.io.bundle.channels.v1";
-const DEFAULT_CHANNEL: &str = "operators.operatorframework.io.bundle.channel.default.v1";
 
 #[derive(Debug, clap::Args)]
 pub struct AddBundle {
@@ -146,6 +144,12 @@ impl AddBundle {
         if skips.is_empty() {
             skips.extend(csv["spec"]["skips"].as_array().into_iter().flatten().filter_map(text));
         }
+        // A bundle that is given by its name has no CSV here, but its entry in another channel says the same.
+        let mut entries = known.channels.iter().flat_map(|channel| &channel.entries);
+        let listed = entries.find(|entry| bundle.is_none() && entry.name == blob.name);
+        if let Some(listed) = listed.filter(|_| skips.is_empty()) {
+            skips.clone_from(&listed.skips);
+        }
         let package = olm_resolve::Package::new("", known);
         let members = package.channel(channel);
         let newest = members.iter().rfind(|release| !skips.contains(&release.name));
@@ -160,6 +164,7 @@ impl AddBundle {
             replaces = Some(newest.name.clone());
         }
         let skip_range = self.skip_range.clone().or(text(&csv["metadata"]["annotations"]["olm.skipRange"]));
+        let skip_range = skip_range.or(listed.and_then(|listed| listed.skip_range.clone()));
         Ok(ChannelEntry { name: blob.name.clone(), replaces, skips, skip_range })
     }
 

@@ -8,10 +8,10 @@ use olm_fbc::{Bundle, Channel, ChannelEntry, Package, schema};
 use serde::Serialize;
 use serde_json::json;
 
+use super::Report;
 use super::source::Source;
-use super::{Report, count};
 use crate::registry::Registries;
-use crate::terminal::{self, Exit, note, out};
+use crate::terminal::{self, Exit, count, note, out};
 
 #[derive(Debug, clap::Args)]
 pub struct Diff {

@@ -60,8 +60,3 @@ impl Command {
         }
     }
 }
-
-/// Such as "1 bundle" or "2 bundles".
-fn count(amount: usize, noun: &str) -> String {
-    format!("{amount} {noun}{}", if amount == 1 { "" } else { "s" })
-}

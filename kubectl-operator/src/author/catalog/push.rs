@@ -9,9 +9,9 @@ use tokio::task::block_in_place;
 
 use super::content::{Catalog, File};
 use super::source::FOLDER_LABEL;
-use super::{count, validate};
+use super::validate;
 use crate::registry::{Built, Registries, SignFlags, progress};
-use crate::terminal::{note, out};
+use crate::terminal::{count, note, out};
 
 #[derive(Debug, clap::Args)]
 pub struct Push {

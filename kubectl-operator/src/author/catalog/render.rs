@@ -13,10 +13,10 @@ use tokio::task::block_in_place;
 use super::content::{Catalog, File};
 use super::entries::{EntryFlags, is_bundle_folder};
 use super::source::{FOLDER_LABEL, Source, unpack};
-use super::{Syntax, count, threads};
+use super::{Syntax, threads};
 use crate::atomic;
 use crate::registry::{PARALLEL_PULLS, Registries, Store, progress};
-use crate::terminal::{self, note};
+use crate::terminal::{self, count, note};
 
 /// How many blobs are formatted side by side before they are written.
 const BATCH: usize = 64;

@@ -8,11 +8,11 @@ use olm_fbc::{Grammars, Outline, Place, Violation, schema};
 use olm_resolve::{CatalogRange, Package, Providers, Release};
 use serde_json::json;
 
+use super::Report;
 use super::content::Catalog;
 use super::source::Source;
-use super::{Report, count};
 use crate::registry::{Registries, runtime_reference};
-use crate::terminal::{self, Exit, note, out};
+use crate::terminal::{self, Exit, count, note, out};
 
 pub const GRAMMARS: Grammars = Grammars {
     range: |text| text.parse::<CatalogRange>().map(drop).map_err(|error| error.to_string()),

@@ -24,7 +24,7 @@ pub use self::report::Report;
 use super::Format;
 use super::input::Input;
 use crate::cluster::Flags;
-use crate::terminal::{Exit, out, print_json, write_err};
+use crate::terminal::{Exit, count, out, print_json, write_err};
 
 /// Find the faults of a bundle
 ///
@@ -96,7 +96,7 @@ pub fn require_valid(files: &Files, input: &Input) -> Result<Bundle> {
     bundle.ok_or_else(|| {
         let report = report.only_errors();
         write_err(&report.text(input));
-        anyhow!("{input} would not install: it has {}", report::count(report.errors(), "error"))
+        anyhow!("{input} would not install: it has {}", count(report.errors(), "error"))
     })
 }
 

@@ -62,7 +62,7 @@ fn service(service: &Object, found: &mut Found) {
 /// Whether the objects fit in one revision.
 pub fn check_count(bundle: &Bundle, found: &mut Found) {
     let namespace = "operators";
-    let config = crate::author::bundle::render::any_config(bundle, namespace);
+    let config = crate::extensions::settings::any(bundle, namespace);
     let options = Options { namespace: namespace.to_owned(), config, ..Options::default() };
     if let Ok(rendered) = olm_bundle::render(bundle, &options)
         && let Err(error) = olm_bundle::phases(rendered.objects)

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::locate;
 use crate::author::bundle::input::Input;
-use crate::terminal::brief;
+use crate::terminal::{brief, count};
 
 /// A message can quote a bundle at any length.
 const LINE: usize = 1000;
@@ -131,8 +131,4 @@ impl Report {
         }
         text
     }
-}
-
-pub fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }

@@ -15,13 +15,13 @@ use olm_image::ImageRef;
 use self::destination::Destination;
 use self::selection::{Selection, Selector};
 use super::content::Catalog;
+use super::push;
 use super::source::{FOLDER_LABEL, Source, unpack};
-use super::{count, push};
 use crate::atomic;
 use crate::registry::{
     Built, Copier, PARALLEL_PULLS, Place, Registries, SignFlags, Store, progress, runtime_reference,
 };
-use crate::terminal::{note, out};
+use crate::terminal::{count, note, out};
 
 #[derive(Debug, clap::Args)]
 pub struct Mirror {

@@ -9,9 +9,8 @@ use olm_fbc::{Blob, Channel, ChannelEntry, Deprecation, Package, schema};
 use olm_resolve::{Providers, Release, SpecRange};
 use serde_json::Value;
 
-use crate::author::catalog::count;
 use crate::author::catalog::edit::member;
-use crate::terminal::note;
+use crate::terminal::{count, note};
 
 /// `NAME[/CHANNEL][@VERSIONS]`.
 #[derive(Clone, Debug)]
