@@ -119,7 +119,8 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         listener.tls(options.tls_profile.profile()?.server(identity)?).limits(options.tuning.client_limits());
 
     let keep = async {
-        let first = options.catalogs.iter().map(|(name, source)| first_load(&engine.loader, name, source));
+        let first =
+            options.catalogs.iter().map(|(name, source)| first_load(&engine.loader, name, source, directory));
         let settled = try_join_all(first).await?;
         let trust = authority.map(|path| format!(" --cacert {}", quoted(&path))).unwrap_or_default();
         let token =
@@ -156,15 +157,29 @@ fn ensure_apart(cache: &Path, catalogs: &[(String, Source)]) -> anyhow::Result<(
 }
 
 /// A catalog that has never loaded ends the program, which is what a CI job needs.
-async fn first_load(loader: &Loader, name: &str, source: &Source) -> anyhow::Result<Result<(), Failure>> {
+async fn first_load(
+    loader: &Loader,
+    name: &str,
+    source: &Source,
+    cache: &Path,
+) -> anyhow::Result<Result<(), Failure>> {
+    // The store knows an image by its digest alone, so this notes the reference that led to it.
+    let note = cache.join(format!("{name}.image"));
+    let reference = if let Source::Image(image) = source { image.to_string() } else { String::new() };
     if let Some(held) = loader.store.get(name)
-        && matches!(source, Source::Image(_))
+        && !reference.is_empty()
+        && fs::read_to_string(&note).is_ok_and(|noted| noted == reference)
         && loader.sources.still_trusts(&held.origin, &Handling::default()).await.is_ok()
     {
         // What is stored can be served at once, whatever state the registry is in.
         return Ok(Err(Failure::Transient("the registry has not been asked yet".into())));
     }
-    load(loader, name, source).await.map(Ok).map_err(|failure| anyhow!("catalog {name:?}: {failure}"))
+    fs::remove_file(&note).ok();
+    load(loader, name, source).await.map_err(|failure| anyhow!("catalog {name:?}: {failure}"))?;
+    if !reference.is_empty() {
+        write_private(&note, reference.as_bytes())?;
+    }
+    Ok(Ok(()))
 }
 
 async fn reload(

@@ -88,8 +88,12 @@ async fn assemble(
         Some(path) => Some(token::from_file(path.clone())),
         None => persist(|| token::minted(&cluster.client)).await,
     };
-    let options =
-        olm_catalog_client::Options { ca_dir: flags.catalogd_cas_dir.clone(), token, ..Default::default() };
+    let options = olm_catalog_client::Options {
+        ca_dir: flags.catalogd_cas_dir.clone(),
+        tls: service.profile.client().ok(),
+        token,
+        ..Default::default()
+    };
     let catalogd = olm_catalog_client::Client::new(options);
 
     // Starts their watches, so that no install has to.

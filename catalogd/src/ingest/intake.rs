@@ -71,6 +71,13 @@ impl<'a> Intake<'a> {
                 let raw = self.spool(content, size)?;
                 self.queue(entry, raw)
             }
+            // Its bytes came by under the other name, and were not kept.
+            EntryKind::HardLink { ref target } if inside && !is_below(target, self.directory) => {
+                let why =
+                    format!("it is a hard link to {target:?}, which is outside the catalog: copy the file");
+                let slot = Arc::new(Parsed::Broken(why).into());
+                self.apply(Entry { kind: EntryKind::File { size: 0 }, ..entry }, Some(slot))
+            }
             // A whiteout of a parent reaches the catalog too.
             _ if inside || is_root || is_below(self.directory, &entry.path) => self.apply(entry, None),
             _ => Ok(()),

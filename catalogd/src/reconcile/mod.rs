@@ -15,6 +15,7 @@ use std::{
     collections::{HashMap, HashSet},
     pin::pin,
     sync::Arc,
+    time::Duration,
 };
 
 use futures::StreamExt;
@@ -23,13 +24,18 @@ use kube::{
     runtime::{WatchStreamExt, events::Recorder, watcher},
 };
 use olm_api::ClusterCatalog;
-use olm_service::{health::Readiness, metrics::ReconcileMetrics};
+use olm_service::{
+    health::Readiness,
+    metrics::{Outcome, ReconcileMetrics},
+};
 use tokio::{sync::watch, task::JoinSet};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 pub use self::peers::{Credential, Peers};
 use self::{goal::View, worker::Worker};
 use crate::{exposure::Exposure, loader::Loader, roster::Roster};
+
+const PANIC_PAUSE: Duration = Duration::from_secs(10);
 
 pub struct Context {
     pub catalogs: Api<ClusterCatalog>,
@@ -80,7 +86,7 @@ impl Dispatcher {
                     ready = true;
                     readiness.set(true);
                 }
-                Some(_) = self.workers.join_next() => self.revive(),
+                Some(ended) = self.workers.join_next() => self.revive(ended.is_err()),
             }
         }
         self.workers.shutdown().await;
@@ -117,22 +123,29 @@ impl Dispatcher {
         let view = View { catalog, leading: *self.leader.borrow() };
         match self.views.get(&name) {
             Some(sender) => drop(sender.send_replace(view)),
-            None => self.start(name, view),
+            None => self.start(name, view, Duration::ZERO),
         }
     }
 
-    fn start(&mut self, name: String, view: View) {
+    fn start(&mut self, name: String, view: View, pause: Duration) {
         let awaited = (view.is_serving() && !self.catching_up.is_closed()).then(|| self.catching_up.token());
         let (sender, receiver) = watch::channel(view);
-        self.workers.spawn(Worker::new(self.context.clone(), name.clone(), receiver, awaited).run());
+        let worker = Worker::new(self.context.clone(), name.clone(), receiver, awaited);
+        self.workers.spawn(async move {
+            tokio::time::sleep(pause).await;
+            worker.run().await;
+        });
         self.views.insert(name, sender);
     }
 
     /// A worker ends when its catalog is gone. If one of that name has come since, it needs another.
-    fn revive(&mut self) {
+    fn revive(&mut self, panicked: bool) {
+        if panicked {
+            self.context.metrics.record("clustercatalog", Outcome::Panic, Duration::ZERO);
+        }
         let ended: Vec<_> = self.views.extract_if(|_, view| view.is_closed()).collect();
         for (name, view) in ended.into_iter().filter(|(_, view)| view.borrow().catalog.is_some()) {
-            self.start(name, view.borrow().clone());
+            self.start(name, view.borrow().clone(), if panicked { PANIC_PAUSE } else { Duration::ZERO });
         }
     }
 }

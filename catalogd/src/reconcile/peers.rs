@@ -7,17 +7,9 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::{Context as _, ensure};
 use http::{StatusCode, header};
-use k8s_openapi::api::{
-    authentication::v1::{SelfSubjectReview, TokenRequest, TokenRequestSpec},
-    core::v1::ServiceAccount,
-};
-use kube::{Api, api::PostParams};
-use olm_service::tls::{Identity, Profile};
-use rustls::{
-    CertificateError, DigitallySignedStruct, SignatureScheme,
-    client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
-    crypto::{WebPkiSupportedAlgorithms, aws_lc_rs, verify_tls12_signature, verify_tls13_signature},
-    pki_types::{CertificateDer, ServerName, UnixTime},
+use olm_service::{
+    account,
+    tls::{Identity, Profile},
 };
 use tokio::io::AsyncWriteExt;
 
@@ -31,7 +23,7 @@ use crate::{
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const STALL_TIMEOUT: Duration = Duration::from_secs(30);
 /// The shortest life that the API server grants a token.
-const TOKEN_SECONDS: i64 = 600;
+const TOKEN_LIFETIME: Duration = Duration::from_secs(600);
 
 pub struct Peers {
     pub address: String,
@@ -59,7 +51,7 @@ pub enum Miss {
 impl Peers {
     pub async fn fetch(&self, name: &str, digest: Digest, loader: &Loader) -> Result<Draft, Miss> {
         let url = format!("https://{}/catalogs/{name}/api/v1/all", self.address);
-        let mut request = self.client().await?.get(url).header(header::IF_MATCH, format!("\"{digest}\""));
+        let mut request = self.client()?.get(url).header(header::IF_MATCH, format!("\"{digest}\""));
         // Without a token it is still worth learning whether anyone is there.
         match self.credential.token().await {
             Ok(Some(token)) => request = request.bearer_auth(token),
@@ -78,15 +70,9 @@ impl Peers {
         }
     }
 
-    async fn client(&self) -> anyhow::Result<reqwest::Client> {
-        let own = self.identity.chain().into_iter().next().context("this replica has no certificate")?;
-        let verifier = SameCertificate {
-            own,
-            algorithms: aws_lc_rs::default_provider().signature_verification_algorithms,
-        };
-        let tls = self.profile.client()?.dangerous().with_custom_certificate_verifier(Arc::new(verifier));
+    fn client(&self) -> anyhow::Result<reqwest::Client> {
         let client = reqwest::Client::builder()
-            .tls_backend_preconfigured(tls.with_no_client_auth())
+            .tls_backend_preconfigured(self.profile.client_of_twin(&self.identity)?)
             .no_proxy()
             .redirect(reqwest::redirect::Policy::none())
             .connect_timeout(CONNECT_TIMEOUT)
@@ -119,65 +105,7 @@ impl Credential {
             Self::File(path) => return Ok(Some(tokio::fs::read_to_string(path).await?.trim().into())),
             Self::Minted(client, audience) => (client, audience),
         };
-        let options = PostParams::default();
-        let own = Api::all(client.clone()).create(&options, &SelfSubjectReview::default()).await?;
-        let user = own.status.and_then(|status| status.user_info?.username).unwrap_or_default();
-        let (namespace, account) =
-            (user.strip_prefix("system:serviceaccount:").and_then(|it| it.split_once(':')))
-                .with_context(|| format!("{user:?} is no ServiceAccount: set --peer-token-file"))?;
-        let spec = TokenRequestSpec {
-            audiences: vec![(*audience).into()],
-            expiration_seconds: Some(TOKEN_SECONDS),
-            bound_object_ref: None,
-        };
-        let accounts = Api::<ServiceAccount>::namespaced(client.clone(), namespace);
-        let request = TokenRequest { spec, ..Default::default() };
-        Ok(accounts
-            .create_token_request(account, &options, &request)
-            .await?
-            .status
-            .map(|status| status.token))
-    }
-}
-
-/// Accepts exactly one certificate, from a server that proves that it holds the key.
-#[derive(Debug)]
-struct SameCertificate {
-    own: CertificateDer<'static>,
-    algorithms: WebPkiSupportedAlgorithms,
-}
-
-impl ServerCertVerifier for SameCertificate {
-    fn verify_server_cert(
-        &self,
-        shown: &CertificateDer<'_>,
-        _intermediates: &[CertificateDer<'_>],
-        _name: &ServerName<'_>,
-        _ocsp: &[u8],
-        _now: UnixTime,
-    ) -> Result<ServerCertVerified, rustls::Error> {
-        (*shown == self.own).then(ServerCertVerified::assertion).ok_or(CertificateError::UnknownIssuer.into())
-    }
-
-    fn verify_tls12_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        verify_tls12_signature(message, certificate, signature, &self.algorithms)
-    }
-
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        verify_tls13_signature(message, certificate, signature, &self.algorithms)
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.algorithms.supported_schemes()
+        let own = account::own(client).await?.context("this is no ServiceAccount: set --peer-token-file")?;
+        Ok(Some(account::token(client, &own, audience, TOKEN_LIFETIME).await?))
     }
 }

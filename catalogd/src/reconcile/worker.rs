@@ -30,6 +30,9 @@ const LONGEST_RETRY: Duration = Duration::from_secs(300);
 const LONGEST_FOLLOWER_RETRY: Duration = Duration::from_secs(15);
 /// A quicker ingest is not worth a status of its own.
 const ANNOUNCE_AFTER: Duration = Duration::from_secs(2);
+/// How often a new replica finds no peer with the content before it turns ready without: 15 s of retries. One
+/// miss proves little, and being ready ends an older replica that may hold the last copy.
+const PEER_MISSES: u32 = 5;
 const WRITE_RETRY: Duration = Duration::from_secs(2);
 
 pub struct Worker {
@@ -44,6 +47,7 @@ struct Replica {
     name: String,
     /// Keeps the process from being ready.
     awaited: Option<TaskTrackerToken>,
+    peer_misses: u32,
 }
 
 /// The goal has changed.
@@ -56,7 +60,8 @@ impl Worker {
         view: watch::Receiver<View>,
         awaited: Option<TaskTrackerToken>,
     ) -> Self {
-        Self { writer: Writer::new(context.clone()), replica: Replica { context, name, awaited }, view }
+        let writer = Writer::new(context.clone());
+        Self { writer, replica: Replica { context, name, awaited, peer_misses: 0 }, view }
     }
 
     pub async fn run(mut self) {
@@ -224,8 +229,9 @@ impl Replica {
             None => Err(Miss::Nobody("the status names no digest to ask for".into())),
         };
         if let Err(Miss::Nobody(_)) = copied {
-            // Staying unready would only keep the other catalogs from being served.
-            self.awaited = None;
+            self.peer_misses += 1;
+            // Staying unready for good would only keep the other catalogs from being served.
+            self.awaited.take_if(|_| self.peer_misses >= PEER_MISSES);
         }
         let draft = copied.map_err(|miss| Failure::Transient(format!("{failure}; {miss}")))?;
         Ok(Fetched { candidate: Candidate::New(draft), origin })

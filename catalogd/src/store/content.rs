@@ -56,7 +56,7 @@ impl Draft {
     }
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 enum Form {
     #[default]
     Unmade,
@@ -95,6 +95,16 @@ impl Content {
         let all = Slices::whole(self.blobs.clone(), self.index.length());
         let intact = Digest::of_stream(all)? == self.digest;
         intact.then_some(()).ok_or_else(|| damaged("its bytes do not match its digest"))
+    }
+
+    /// Forgets each compressed form that is damaged, so that the next request has it made again. Blocks.
+    pub(super) fn verify_forms(&self) {
+        for form in &self.forms {
+            let Form::Made(made) = form.blocking_lock().clone() else { continue };
+            if Digest::of_stream(made.bytes).ok() != Some(made.digest) {
+                *form.blocking_lock() = Form::Unmade;
+            }
+        }
     }
 
     /// The SHA-256 of all the blobs.

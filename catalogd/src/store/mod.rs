@@ -217,6 +217,7 @@ impl Store {
                 tracing::error!(%error, digest = %content.digest(), "stored content is damaged, and will be rebuilt");
                 content.retire();
             }
+            content.verify_forms();
         }
         let _writing = self.writer.lock();
         self.collect(&[]);

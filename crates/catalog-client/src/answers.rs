@@ -134,6 +134,15 @@ impl Client {
         // A reply that trickles in never stalls, so the whole has a limit too.
         let fetched = tokio::time::timeout(limit * 3, self.fetch(catalog, key, old)).await;
         let fetched = fetched.unwrap_or(Err(Error::Timeout(limit * 3)));
+        if let Err(
+            Error::Lagging { .. }
+            | Error::Timeout(_)
+            | Error::Refused { status: StatusCode::SERVICE_UNAVAILABLE, .. },
+        ) = fetched
+        {
+            // Another replica may do better.
+            self.https.reconnect();
+        }
         if let Err(Error::Timeout(_)) = fetched {
             *lane.timed_out.lock() = Some(Instant::now());
         }

@@ -11,10 +11,12 @@ use futures::{StreamExt, TryStreamExt, stream};
 use http::header::{AUTHORIZATION, HeaderName, HeaderValue};
 use http::{Request, Response, StatusCode};
 use olm_api::ClusterCatalog;
+use rustls::{ClientConfig, ConfigBuilder, WantsVerifier};
 use url::Url;
 
+use crate::Error;
 use crate::answers::Answers;
-use crate::{Error, https};
+use crate::https::Https;
 
 const DIGEST: HeaderName = HeaderName::from_static("x-catalogd-digest");
 const TOKEN: HeaderName = HeaderName::from_static("x-catalogd-token");
@@ -35,6 +37,8 @@ pub type Transport =
 pub struct Options {
     /// Trust only the PEM certificates in this directory, and not the system's. Changes are picked up.
     pub ca_dir: Option<PathBuf>,
+    /// TLS versions, ciphers and curves, in place of those of rustls.
+    pub tls: Option<ConfigBuilder<ClientConfig, WantsVerifier>>,
     /// Without one, requests are anonymous.
     pub token: Option<TokenSource>,
     /// Replaces the direct connection. The token then goes in `X-Catalogd-Token`, since the API server's proxy
@@ -52,6 +56,7 @@ impl Default for Options {
     fn default() -> Self {
         Self {
             ca_dir: None,
+            tls: None,
             token: None,
             transport: None,
             timeout: Duration::from_secs(10),
@@ -66,14 +71,15 @@ impl Default for Options {
 pub struct Client {
     pub(crate) options: Arc<Options>,
     pub(crate) answers: Arc<Answers>,
-    transport: Transport,
+    pub(crate) https: Arc<Https>,
 }
 
 impl Client {
     /// Connects to nothing and reads nothing until the first request.
     pub fn new(options: Options) -> Self {
-        let transport = options.transport.clone().unwrap_or_else(|| https::transport(options.ca_dir.clone()));
-        Self { answers: Arc::new(Answers::new(options.cache_bytes)), options: options.into(), transport }
+        let options = Arc::new(options);
+        let (answers, https) = (Answers::new(options.cache_bytes).into(), Https::new(options.clone()).into());
+        Self { options, answers, https }
     }
 
     /// Passes on a success, a 304, and a 404 for something that a served catalog lacks.
@@ -81,7 +87,10 @@ impl Client {
         let limit = self.options.timeout;
         let exchange = async {
             self.authenticate(&mut request).await?;
-            (self.transport)(request).await
+            match &self.options.transport {
+                Some(transport) => transport(request).await,
+                None => self.https.send(request).await,
+            }
         };
         let response = tokio::time::timeout(limit, exchange).await.map_err(|_| Error::Timeout(limit))??;
         let response = response.map(|body| unless_stalled(body, limit));

@@ -1,25 +1,31 @@
 //! The default transport: straight to catalogd over TLS, or through the proxy that the environment names.
 
 use std::iter::successors;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 use std::{fs, io};
 
 use bytes::Bytes;
-use futures::{FutureExt, StreamExt, TryStreamExt};
+use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
-use reqwest::{Certificate, redirect};
+use reqwest::redirect;
+use rustls::crypto::aws_lc_rs;
+use rustls::pki_types::{CertificateDer, pem::PemObject};
+use rustls::{ClientConfig, RootCertStore};
+use rustls_platform_verifier::BuilderVerifierExt;
 use tokio::sync::Mutex;
 
-use crate::{Body, Error, Transport};
+use crate::{Body, Error, Options};
 
 /// A burst of requests reads the CA directory once.
 const TRUST_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
-struct Https {
-    ca_dir: Option<PathBuf>,
+pub(crate) struct Https {
+    options: Arc<Options>,
     current: Mutex<Option<Trusting>>,
+    reconnect: AtomicBool,
 }
 
 /// A connection pool, and the PEM files that it was built from.
@@ -29,13 +35,17 @@ struct Trusting {
     checked: Instant,
 }
 
-pub(crate) fn transport(ca_dir: Option<PathBuf>) -> Transport {
-    let https = Arc::new(Https { ca_dir, current: Mutex::default() });
-    Arc::new(move |request| https.clone().send(request).boxed())
-}
-
 impl Https {
-    async fn send(self: Arc<Self>, request: http::Request<Bytes>) -> Result<http::Response<Body>, Error> {
+    pub fn new(options: Arc<Options>) -> Self {
+        Self { options, current: Mutex::default(), reconnect: false.into() }
+    }
+
+    /// Gives up the open connections within a second. A Service picks a replica only for a new one.
+    pub fn reconnect(&self) {
+        self.reconnect.store(true, Relaxed);
+    }
+
+    pub async fn send(&self, request: http::Request<Bytes>) -> Result<http::Response<Body>, Error> {
         let request = request.try_into().map_err(failure)?;
         let mut reply = self.client().await?.execute(request).await.map_err(failure)?;
         let (status, headers) = (reply.status(), std::mem::take(reply.headers_mut()));
@@ -49,32 +59,46 @@ impl Https {
         if let Some(fresh) = current.as_ref().filter(|it| it.checked.elapsed() < TRUST_CHECK_INTERVAL) {
             return Ok(fresh.client.clone());
         }
-        let (ca_dir, previous) = (self.ca_dir.clone(), current.take());
-        let refreshed = tokio::task::spawn_blocking(move || refresh(ca_dir.as_deref(), previous)).await;
+        let (options, previous) =
+            (self.options.clone(), current.take().filter(|_| !self.reconnect.swap(false, Relaxed)));
+        let refreshed = tokio::task::spawn_blocking(move || refresh(&options, previous)).await;
         let refreshed = refreshed.map_err(|error| Error::Trust(error.to_string()))??;
         Ok(current.insert(refreshed).client.clone())
     }
 }
 
-fn refresh(ca_dir: Option<&Path>, previous: Option<Trusting>) -> Result<Trusting, Error> {
+fn refresh(options: &Options, previous: Option<Trusting>) -> Result<Trusting, Error> {
+    let ca_dir = options.ca_dir.as_deref();
     let unusable =
         |cause: String| Error::Trust(format!("{}: {cause}", ca_dir.unwrap_or(Path::new("")).display()));
     let files = ca_dir.map(read_files).transpose().map_err(|error| unusable(error.to_string()))?;
     if let Some(unchanged) = previous.filter(|previous| previous.files == files) {
         return Ok(Trusting { checked: Instant::now(), ..unchanged });
     }
+    let usual = || {
+        ClientConfig::builder_with_provider(aws_lc_rs::default_provider().into())
+            .with_safe_default_protocol_versions()
+    };
+    let roots = files.as_deref().map(roots).transpose().map_err(unusable)?;
+    let tls = options.tls.clone().map_or_else(usual, Ok).and_then(|tls| match roots {
+        Some(roots) => Ok(tls.with_root_certificates(roots)),
+        None => tls.with_platform_verifier(),
+    });
+    let mut tls = tls.map_err(|error| Error::Trust(error.to_string()))?.with_no_client_auth();
+    tls.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
     // A redirect could lead the token elsewhere.
-    let mut builder = reqwest::Client::builder().https_only(true).redirect(redirect::Policy::none());
-    if let Some(files) = &files {
-        let roots = files.iter().map(|pem| Certificate::from_pem_bundle(pem)).flatten_ok();
-        let roots: Vec<_> = roots.try_collect().map_err(|error| unusable(chain(&error)))?;
-        if roots.is_empty() {
-            return Err(unusable("no file there holds a PEM certificate".into()));
-        }
-        builder = builder.tls_certs_only(roots);
-    }
-    let client = builder.build().map_err(|error| Error::Trust(chain(&error)))?;
+    let builder = reqwest::Client::builder().https_only(true).redirect(redirect::Policy::none());
+    let client =
+        builder.tls_backend_preconfigured(tls).build().map_err(|error| Error::Trust(chain(&error)))?;
     Ok(Trusting { client, files, checked: Instant::now() })
+}
+
+fn roots(files: &[Vec<u8>]) -> Result<RootCertStore, String> {
+    let mut roots = RootCertStore::empty();
+    for certificate in files.iter().flat_map(|pem| CertificateDer::pem_slice_iter(pem)) {
+        roots.add(certificate.map_err(|error| error.to_string())?).map_err(|error| error.to_string())?;
+    }
+    if roots.is_empty() { Err("no file there holds a PEM certificate".into()) } else { Ok(roots) }
 }
 
 /// Follows symlinks, of which Kubernetes makes its volumes.

@@ -97,7 +97,9 @@ impl Transport {
 
     fn build(&self, trust: &Trust) -> Result<Client, Cause> {
         let roots = trust.certificates()?;
-        if let Some(directory) = self.options.ca_dir.as_ref().filter(|_| roots.is_empty()) {
+        if let Some(directory) =
+            self.options.ca_dir.as_ref().filter(|_| roots.is_empty() && trust.identity.is_none())
+        {
             return Err(unusable(directory, &"no *.crt file there holds a PEM certificate"));
         }
         let mut builder = Client::builder()

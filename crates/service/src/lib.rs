@@ -15,6 +15,7 @@
 //! # Ok(()) }
 //! ```
 
+pub mod account;
 pub mod auth;
 pub mod cluster;
 mod error;

@@ -2,11 +2,8 @@
 
 use std::path::PathBuf;
 
-use k8s_openapi::api::{
-    authentication::v1::SelfSubjectReview,
-    core::v1::{Secret, ServiceAccount},
-};
-use kube::{Api, Client, ResourceExt, api::PostParams};
+use k8s_openapi::api::core::v1::{Secret, ServiceAccount};
+use kube::{Client, ResourceExt};
 use olm_image::{Credentials, PullerOptions, SettingsFile};
 use tokio::sync::{OnceCell, watch};
 
@@ -103,14 +100,11 @@ impl PullSecrets {
     }
 
     async fn of_account(&self) -> Result<Vec<NamespacedName>, String> {
-        let identify = async || {
-            let api = Api::all(self.client.clone());
-            let review = api.create(&PostParams::default(), &SelfSubjectReview::default()).await?;
-            let user = review.status.and_then(|status| status.user_info?.username).unwrap_or_default();
-            let account = user.strip_prefix("system:serviceaccount:");
-            Ok::<_, kube::Error>(account.and_then(|account| account.replacen(':', "/", 1).parse().ok()))
-        };
-        let own = self.own_account.get_or_try_init(identify).await.map_err(|error| chain(&error))?;
+        let own = self
+            .own_account
+            .get_or_try_init(|| crate::account::own(&self.client))
+            .await
+            .map_err(|error| chain(&error))?;
         let Some(NamespacedName { namespace, name }) = own else { return Ok(Vec::new()) };
         let account = self.accounts.get(namespace, name).await?;
         let references = account.iter().flat_map(|account| account.image_pull_secrets.iter().flatten());

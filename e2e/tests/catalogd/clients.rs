@@ -80,6 +80,17 @@ fn clients_that_do_not_read_hold_little_memory_delay_nobody_and_are_dropped() {
 }
 
 #[test]
+fn a_client_that_does_not_read_over_http2_is_dropped_too() {
+    let serve = Serve::start(&[("c.json", large("a"))], &["c=c.json", "--client-timeout=2s", "-v2"]);
+    let ca = reqwest::Certificate::from_pem(&fs::read(&certificates().ca).unwrap());
+    let client = reqwest::Client::builder().tls_certs_only(ca).no_proxy().build().unwrap();
+    let reply =
+        block_on(async { client.get(serve.url("c", "all")).bearer_auth(TOKEN).send().await }).unwrap();
+    assert_eq!(reply.version(), reqwest::Version::HTTP_2);
+    serve.wait_logs("stopped reading");
+}
+
+#[test]
 fn a_request_that_never_ends_is_dropped() {
     let serve = Serve::start(&[("c.json", package("a"))], &["c=c.json", "--client-timeout=5s"]);
     let silent = TcpStream::connect(("127.0.0.1", serve.port)).unwrap();

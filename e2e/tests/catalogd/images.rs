@@ -62,13 +62,19 @@ fn links_work_inside_the_catalog_and_nothing_reaches_outside_it() {
         .hard_link("configs/2.json", "configs/data/a.json")
         .symlink("configs/3", "/configs/data")
         .symlink("configs/4.json", "../etc/b.json")
-        .hard_link("configs/5.json", "etc/b.json")
         .symlink("configs/6.json", secret.to_str().unwrap())
         .symlink("configs/7", host.path().to_str().unwrap())
         .file("configs/7/through.json", package("through"))
         .symlink("configs/loop", "loop");
     assert_eq!(served("links", [layer]), ["absolute", "a", "a", "a"]);
     assert_eq!(listing(host.path()), ["secret.json"]);
+}
+
+#[test]
+fn a_hard_link_to_outside_the_catalog_is_refused_and_not_served_as_missing() {
+    let layer = Layer::new().file("build/a.json", package("a")).hard_link("configs/a.json", "build/a.json");
+    let refusal = Serve::refusal(NO_FILES, &[&source("linked-out", &Image::catalog([layer]))]);
+    assert!(refusal.contains("a.json, it is a hard link to \"build/a.json\""), "{refusal}");
 }
 
 #[test]

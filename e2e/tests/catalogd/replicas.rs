@@ -72,6 +72,17 @@ fn with_the_registry_down_a_new_replica_copies_from_a_peer_that_it_can_trust() {
 }
 
 #[test]
+fn a_new_replica_that_finds_no_copy_turns_ready_but_not_at_the_first_miss() {
+    let world = led_world();
+    world.registry.stop();
+    world.catalogd.kill();
+    let follower = world.add_catalogd(&[]);
+    follower.wait_ready();
+    assert!(follower.log().matches("no other replica has it").count() >= 4);
+    assert_eq!(all(&world, &follower, "c").status, 503);
+}
+
+#[test]
 fn the_follower_takes_over_when_the_leader_dies() {
     let world = World::builder().without_controller().catalogd_flags(&FAST_ELECTION).start();
     world.serve("c", &image_of(&package("first")));

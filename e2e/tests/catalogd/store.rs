@@ -71,11 +71,17 @@ fn content_that_is_cut_short_while_serving_is_rebuilt() {
 #[test]
 fn damage_that_no_request_runs_into_is_found_by_the_periodic_check() {
     let world = World::builder().without_controller().catalogd_flags(&["--gc-interval=100ms"]).start();
-    world.serve("c", &image_of(&package("a")));
+    world.serve("c", &image_of(&bulky("a", 1)));
     let content = world.fetch("c", "all").send().body;
     let file = world.catalogd.cache.join("v1/content").join(Digest::of(&content).hex()).join("all.jsonl");
     fs::write(&file, content.to_ascii_uppercase()).unwrap();
     world.catalogd.wait_until("the file to be rebuilt", || fs::read(&file).is_ok_and(|now| now == content));
+
+    let compressed = || world.fetch("c", "all").header("accept-encoding", "gzip").send().body;
+    let (intact, directory) = (compressed(), file.parent().unwrap());
+    let form = listing(directory).into_iter().find(|name| name.starts_with("gzip.")).unwrap();
+    fs::write(directory.join(form), vec![0; intact.len()]).unwrap();
+    world.catalogd.wait_until("the form to be made again", || compressed() == intact);
 }
 
 #[test]
@@ -122,6 +128,27 @@ fn after_kill_9_during_an_ingest_the_old_content_is_served_without_the_registry(
     registry.heal(&layer);
     registry.start();
     serve.wait_serves(&["new"]);
+}
+
+#[test]
+fn what_is_stored_does_not_stand_in_for_another_image() {
+    let (registry, cache) = (Registry::shared(), olm_e2e::scratch_dir("cache"));
+    let first = registry.push("swapped:1", &image_of(&package("first"))).tagged;
+    let start = |image: &str| {
+        let mut command = std::process::Command::new(olm_e2e::tools::binary("catalogd"));
+        command
+            .args(["serve", &format!("c={image}"), "--listen=127.0.0.1:0"])
+            .arg("--cache-dir")
+            .arg(cache.path());
+        command.arg("--pull-cas-dir").arg(&olm_e2e::certificates().ca_dir);
+        let log = tempfile::NamedTempFile::new_in(cache.path()).unwrap().into_temp_path().keep().unwrap();
+        let process = olm_e2e::Process::spawn(command, &log);
+        olm_e2e::until_some("a verdict", || {
+            Some(process.log()).filter(|log| log.contains("curl ") || log.contains("not found"))
+        })
+    };
+    assert!(start(&first).contains("curl "));
+    assert!(!start(&first.replace("swapped:1", "swapped:typo")).contains("curl "));
 }
 
 #[cfg(target_os = "linux")]

@@ -173,3 +173,32 @@ fn both_runtimes_are_taken_over_without_a_restart_even_if_interrupted() {
     before.iter().for_each(|(name, _)| world.wait_gone(&deployment(name)));
     stays("the data", || widgets.iter().all(|widget| world.exists(widget)));
 }
+
+#[test]
+fn a_half_applied_upgrade_keeps_its_crd_and_an_extension_without_records_is_not_installed_over() {
+    let world = World::private();
+    world.controller().kill();
+    let halfway = Legacy::new(&world, "halfway").with_helm(0);
+    let field = "/spec/versions/0/schema/openAPIV3Schema/properties/novelty";
+    let addition = json!([{"op": "add", "path": field, "value": {"type": "string"}}]);
+    let patch = world.request("PATCH", &format!("{}?fieldManager=operator-controller", crd("halfway")));
+    assert!(patch.body("application/json-patch+json", addition.to_string()).succeeds());
+
+    let lost = Legacy::new(&world, "lost");
+    world.patch(&lost.extension, json!({"spec": {"source": {"catalog": {"version": null}}}}));
+    let installed = json!({"type": "Installed", "status": "True", "reason": "Succeeded", "message": "", "lastTransitionTime": "2026-01-01T00:00:00Z"});
+    let install = json!({"bundle": {"name": "lost.v1.0.0", "version": "1.0.0"}});
+    world.patch(
+        &format!("{}/status", lost.extension),
+        json!({"status": {"conditions": [installed], "install": install}}),
+    );
+    world.controller().restart();
+
+    world.reaches(&halfway.extension, "1.0.0");
+    assert!(world.get(&crd("halfway")).pointer(field).is_some());
+    let blocked = world.wait_says(&lost.extension, "Progressing", "neither a Helm release nor a revision");
+    assert_eq!(blocked["status"]["install"], install);
+    assert!(!world.exists(&revision("lost", 1)));
+    world.pin(&lost.extension, "1.0.0");
+    world.reaches(&lost.extension, "1.0.0");
+}

@@ -70,6 +70,9 @@ fn an_unknown_ca_is_given_as_the_cause() {
         olm_service::pki::issue(&["localhost".into()], lifetime, std::time::SystemTime::now()).unwrap();
     let options = PullerOptions { ca_dir: Some(stranger.path().into()), ..options() };
     assert_says(&Puller::new(options.clone()).err().unwrap(), "no *.crt file");
+    fs::write(stranger.path().join("client.cert"), &other["tls.crt"]).unwrap();
+    fs::write(stranger.path().join("client.key"), &other["tls.key"]).unwrap();
+    assert!(Puller::new(options.clone()).is_ok(), "a client certificate alone is enough");
 
     fs::write(stranger.path().join("other.crt"), &other["ca.crt"]).unwrap();
     assert_says(&pull(&Puller::new(options).unwrap(), &pushed.tagged).unwrap_err(), "UnknownIssuer");

@@ -23,6 +23,9 @@ pub struct HelmRelease {
     /// The bundle's identity, under the keys that a revision has as annotations.
     #[serde(default)]
     pub labels: BTreeMap<String, String>,
+    /// Whether a later release failed or is pending. Upstream never rolls back, so part of that may be live.
+    #[serde(skip)]
+    pub is_overtaken: bool,
 }
 
 /// The extension and the version in a Secret's name, `sh.helm.release.v1.<extension>.v<version>`.
@@ -41,12 +44,12 @@ impl HelmRelease {
     pub(super) async fn deployed(subject: &Subject<'_>) -> Result<Option<Self>, String> {
         let mut indexes = subject.context.helm_releases.group(subject.name);
         indexes.sort_by_key(|index| parse_name(index).map(|(_, version)| version));
-        for index in indexes.iter().rev() {
+        for (later, index) in indexes.iter().rev().enumerate() {
             let index = secret(subject, &index.name_any()).await?;
             if index.labels().get("status").is_some_and(|status| status == "deployed") {
                 let release = Self::assemble(subject, &index).await;
                 return release
-                    .map(Some)
+                    .map(|release| Some(Self { is_overtaken: later > 0, ..release }))
                     .map_err(|cause| format!("Helm release {}: {cause}", index.name_any()));
             }
         }

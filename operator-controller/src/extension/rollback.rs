@@ -109,6 +109,25 @@ pub async fn keep_newer_crds(subject: &Subject<'_>, draft: &mut Draft) -> Result
     Ok(())
 }
 
+/// The same for a draft that an upgrade of upstream's had begun to replace, which left no revision.
+pub async fn keep_live_crds(subject: &Subject<'_>, draft: &mut Draft) -> Result<(), Stop> {
+    for older in draft.objects.iter_mut().filter(|object| object.kind() == kinds::CRD.name) {
+        let Some(mut live) =
+            subject.context.cluster.get::<Value>(&kinds::CRD.object("", older.name())).await?
+        else {
+            continue;
+        };
+        if suits_older_operator(&live, older) || !can_return(subject, older).await? {
+            // Whoever injected this goes on renewing it.
+            let client = live.pointer_mut("/spec/conversion/webhook/clientConfig");
+            client.and_then(Value::as_object_mut).map(|client| client.remove("caBundle"));
+            older.value_mut()["spec"] = live["spec"].take();
+            draft.annotations.insert(keys::KEPT_CRDS.into(), "true".into());
+        }
+    }
+    Ok(())
+}
+
 /// The earlier operator needs the versions that it knows, and has no webhook for those that it doesn't.
 fn suits_older_operator(newer: &Value, older: &Value) -> bool {
     let (newer, older) = (Definition::new(newer), Definition::new(older));

@@ -76,6 +76,10 @@ pub fn summarise(
         // Other extensions' plans read the dependencies, so those stay.
         (status.available_upgrade, status.upgrade_path, status.passed_over) = Default::default();
     }
+    if let Err(Stop::Unreadable(_)) = outcome {
+        // It may be the last record of what runs.
+        status.install = status.install.or_else(|| subject.extension.status.as_ref()?.install.clone());
+    }
     if let Err(Stop::Forbidden(_, missing)) = outcome {
         status.missing_permissions.clone_from(missing);
         abridge(&mut status.missing_permissions);

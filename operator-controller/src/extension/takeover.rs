@@ -7,13 +7,13 @@ use kube::api::ObjectMeta;
 use kube::runtime::events::EventType;
 use olm_api::conditions::{self, PROGRESSING};
 use olm_api::{ClusterObjectSet, keys};
-use olm_resolve::Release;
+use olm_resolve::{Release, Version};
 use serde_json::{Value, json};
 
 use super::bundles::{self, Draft};
 use super::config::Config;
 use super::helm_release::HelmRelease;
-use super::{Stop, Subject, revisions};
+use super::{Stop, Subject, revisions, rollback};
 use crate::cluster::{Error, kinds};
 use crate::family::{self, Revision};
 
@@ -86,18 +86,29 @@ async fn adopt_helm_release(subject: &Subject<'_>, config: &Config) -> Result<bo
     let mut annotations = release.annotations();
     annotations.insert(keys::INPUTS.into(), presumed_inputs(subject, &release, config));
     annotations.insert(keys::OUTCOME.into(), family::SUCCEEDED.into());
-    revisions::create(subject, Draft { objects, annotations }).await.map(|()| true)
+    let mut draft = Draft { objects, annotations };
+    if helm.is_overtaken {
+        rollback::keep_live_crds(subject, &mut draft).await?;
+    }
+    revisions::create(subject, draft).await.map(|()| true)
 }
 
 /// An extension that was installed, but whose releases no longer say at which version, is not installed over.
 fn refuse_to_guess(subject: &Subject) -> Result<(), Stop> {
     let status = subject.extension.status.as_ref();
     let installed = status.and_then(|status| conditions::find(&status.conditions, conditions::INSTALLED));
-    match installed.is_some_and(|installed| installed.status != "False")
-        && !subject.context.helm_releases.group(subject.name).is_empty()
-    {
-        true => Err(unreadable("none of its Helm releases is marked as deployed")),
-        false => Ok(()),
+    if installed.is_none_or(|installed| installed.status == "False") {
+        return Ok(());
+    }
+    if !subject.context.helm_releases.group(subject.name).is_empty() {
+        return Err(unreadable("none of its Helm releases is marked as deployed"));
+    }
+    let is_pin = |range: &String| range.trim_start_matches(['=', 'v']).parse::<Version>().is_ok();
+    match &subject.extension.spec.source.catalog {
+        Some(filter) if !filter.version.as_ref().is_some_and(is_pin) => Err(unreadable(
+            "it has neither a Helm release nor a revision: set spec.source.catalog.version to the version that runs",
+        )),
+        _ => Ok(()),
     }
 }
 

@@ -99,3 +99,27 @@ fn another_transport_carries_the_token_in_its_own_header() {
     let client = Client::new(Options { transport: Some(transport), ca_dir: None, ..server.options() });
     assert!(matches!(ask(&client, &catalog, "ant"), Ok(olm_resolve::Answer::Package(_))));
 }
+
+#[test]
+fn a_replica_that_lags_is_left_for_another() {
+    let [(lagging, _), (current, _)] = ["old", "new"].map(|name| Server::start(&packages(&[name])));
+    let (client, catalog) = (current.client(), current.behind(&lagging));
+    assert!(matches!(ask(&client, &catalog, "new"), Err(Error::Lagging { .. })));
+    until("the other replica to answer", || ask(&client, &catalog, "new").is_ok());
+}
+
+#[test]
+fn the_tls_settings_are_kept_to() {
+    let (server, catalog) = Server::start(&packages(&["ant"]));
+    // The server cannot agree, since this cipher needs an RSA certificate.
+    let cipher = rustls::crypto::aws_lc_rs::cipher_suite::TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256;
+    let provider = rustls::crypto::CryptoProvider {
+        cipher_suites: vec![cipher],
+        ..rustls::crypto::aws_lc_rs::default_provider()
+    };
+    let tls = rustls::ClientConfig::builder_with_provider(provider.into())
+        .with_protocol_versions(&[&rustls::version::TLS12]);
+    let client = Client::new(Options { tls: Some(tls.unwrap()), ..server.options() });
+    let error = ask(&client, &catalog, "ant").unwrap_err();
+    assert!(error.to_string().contains("HandshakeFailure"), "{error}");
+}

@@ -1,10 +1,11 @@
 //! A catalogd with one catalog, and clients for it.
 
-use std::fs;
+use std::net::{TcpListener, TcpStream};
 use std::process::Command;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
+use std::{fs, io, thread};
 
 use futures::FutureExt;
 use olm_api::ClusterCatalog;
@@ -22,6 +23,7 @@ pub struct Server {
     pub process: Process,
     directory: TempDir,
     base: String,
+    port: u16,
     requests: Arc<AtomicUsize>,
 }
 
@@ -68,7 +70,7 @@ impl Server {
         let process = Process::spawn(command, &directory.path().join("log"));
         process.wait_until("the catalog to load", || process.log().contains("curl "));
         let base = format!("https://localhost:{port}/catalogs/c");
-        let server = Self { process, directory, base, requests: Arc::default() };
+        let server = Self { process, directory, base, port, requests: Arc::default() };
         let catalog = server.catalog();
         (server, catalog)
     }
@@ -90,6 +92,25 @@ impl Server {
         fs::write(&draft, json_lines(blobs)).expect("the directory is writable");
         fs::rename(draft, self.directory.path().join("c.json")).expect("the directory is writable");
         until_some("the new content", || Some(self.catalog()).filter(|catalog| digest(catalog) != old))
+    }
+
+    /// The catalog behind a Service that gives its first connection to `first`, and the others to this server.
+    pub fn behind(&self, first: &Self) -> ClusterCatalog {
+        let (service, ports) =
+            (TcpListener::bind("127.0.0.1:0").expect("a port is free"), [first.port, self.port]);
+        let (mut catalog, port) = (self.catalog(), service.local_addr().expect("it is bound").port());
+        let urls = catalog.status.as_mut().and_then(|status| status.urls.as_mut()).expect("it is served");
+        urls.base = format!("https://localhost:{port}/catalogs/c");
+        thread::spawn(move || {
+            for (place, client) in service.incoming().flatten().enumerate() {
+                let server = TcpStream::connect(("127.0.0.1", ports[place.min(1)])).expect("it listens");
+                let (client, server) = (Arc::new(client), Arc::new(server));
+                for (from, to) in [(client.clone(), server.clone()), (server, client)] {
+                    thread::spawn(move || io::copy(&mut &*from, &mut &*to));
+                }
+            }
+        });
+        catalog
     }
 
     pub fn options(&self) -> Options {

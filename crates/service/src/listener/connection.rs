@@ -2,7 +2,9 @@
 
 use std::{net::SocketAddr, pin::pin, sync::Arc};
 
-use axum::{BoxError, Router, extract::ConnectInfo, http::Request};
+use axum::{BoxError, Router, body::Body, extract::ConnectInfo, http::Request};
+use futures::TryFutureExt;
+use http_body_util::BodyExt;
 use hyper::{
     body::Incoming,
     server::conn::{http1, http2},
@@ -63,11 +65,16 @@ impl Server {
         shutdown: CancellationToken,
     ) -> Result<(), BoxError> {
         let router = self.router.clone();
-        let service = service_fn(move |mut request: Request<Incoming>| {
+        let answer = move |mut request: Request<Incoming>| {
             request.extensions_mut().insert(ConnectInfo(peer));
             router.clone().oneshot(request)
-        });
+        };
         if http2 {
+            let replies = Arc::downgrade(&progress.replies);
+            let service = service_fn(move |request| {
+                let replies = replies.clone();
+                answer(request).map_ok(move |reply| reply.map(|body| holding(body, replies.upgrade())))
+            });
             let connection = http2::Builder::new(TokioExecutor::new())
                 .max_concurrent_streams(STREAMS_PER_CONNECTION)
                 .max_send_buf_size(BUFFER_BYTES)
@@ -78,7 +85,7 @@ impl Server {
                 .timer(TokioTimer::new())
                 .header_read_timeout(self.limits.header_read)
                 .max_buf_size(BUFFER_BYTES)
-                .serve_connection(TokioIo::new(stream), service);
+                .serve_connection(TokioIo::new(stream), service_fn(answer));
             self.supervise(connection, progress, shutdown).await
         }
     }
@@ -99,4 +106,12 @@ impl Server {
         connection.as_mut().graceful_shutdown();
         Ok(timeout(self.limits.drain, connection).await??)
     }
+}
+
+/// The same body, which keeps `token` for as long as it lives.
+fn holding(body: Body, token: Option<Arc<()>>) -> Body {
+    Body::new(body.map_err(move |error| {
+        let _held = &token;
+        error
+    }))
 }

@@ -24,6 +24,8 @@ pub(super) struct Progress {
     wrote: AtomicBool,
     /// The last write found the socket full.
     blocked: AtomicBool,
+    /// Cloned for each HTTP/2 reply under way. A client that stops reading one fills its window, not the socket.
+    pub(super) replies: Arc<()>,
 }
 
 impl Progress {
@@ -34,7 +36,8 @@ impl Progress {
         loop {
             tokio::time::sleep(step).await;
             quiet = if self.wrote.swap(false, Relaxed) { Duration::ZERO } else { quiet + step };
-            if quiet >= limits.stalled_write && self.blocked.load(Relaxed) {
+            let is_owed_bytes = self.blocked.load(Relaxed) || Arc::strong_count(&self.replies) > 1;
+            if quiet >= limits.stalled_write && is_owed_bytes {
                 return "the client stopped reading";
             }
             if quiet >= limits.idle {

@@ -3,6 +3,7 @@
 mod identity;
 mod issuer;
 mod profile;
+mod twin;
 
 pub use identity::Identity;
 pub(crate) use identity::parse as parse_pair;
