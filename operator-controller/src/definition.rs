@@ -60,8 +60,15 @@ impl<'a> Definition<'a> {
         self.0["status"]["storedVersions"].as_array().into_iter().flatten().map(text)
     }
 
-    pub fn stored_versions_missing_from(self, next: &Definition) -> impl Iterator<Item = &'a str> {
-        self.stored_versions().filter(|version| !next.has(version))
+    /// Whether objects may be stored at a version that `next` drops, or that it would read without the
+    /// conversion that it takes.
+    pub fn must_migrate_for(self, next: &Definition) -> bool {
+        let (loses_webhook, target) = (self.loses_webhook_to(next), self.migration_target(next));
+        self.stored_versions().any(|version| !next.has(version) || loses_webhook && version != target)
+    }
+
+    fn loses_webhook_to(self, next: &Definition) -> bool {
+        self.converts_by_webhook() && !next.converts_by_webhook()
     }
 
     pub fn converts_by_webhook(self) -> bool {
@@ -99,9 +106,13 @@ impl<'a> Definition<'a> {
     }
 
     /// The version that objects are moved to before `next` can replace this definition: preferably the one
-    /// they are stored at anyway, and one that the running operator's webhook knows, if it has one.
+    /// they are stored at anyway, and one that the running operator's webhook knows, if it has one. A webhook
+    /// that is about to go takes them to their new storage version.
     pub fn migration_target<'b>(self, next: &Definition<'b>) -> &'b str {
         let names = || next.versions().iter().map(|version| text(&version["name"]));
+        if self.loses_webhook_to(next) && self.has(next.storage()) {
+            return next.storage();
+        }
         (names().find(|version| *version == self.storage()))
             .or_else(|| {
                 Some(next.storage()).filter(|version| !self.converts_by_webhook() || self.has(version))
@@ -110,7 +121,7 @@ impl<'a> Definition<'a> {
             .unwrap_or(next.storage())
     }
 
-    /// Moves all objects off the versions that `next` drops, and trims `storedVersions` accordingly.
+    /// Moves all objects to a version that suits `next`, and trims `storedVersions` accordingly.
     pub async fn migrate_for(
         self,
         next: &Definition<'_>,
@@ -138,9 +149,7 @@ impl<'a> Definition<'a> {
         if !self.converts_by_webhook() {
             return Ok(());
         }
-        if self.stored_versions().any(|version| version != self.storage()) {
-            self.store_all_at(self.storage(), reader, writer).await?;
-        }
+        self.consolidate(reader, writer).await?;
         let mut versions = self.versions().to_vec();
         versions.iter_mut().for_each(|version| version["served"] = version["storage"].clone());
         self.patch_spec(
@@ -148,6 +157,14 @@ impl<'a> Definition<'a> {
             json!({"versions": versions, "conversion": {"strategy": "None", "webhook": null}}),
         )
         .await
+    }
+
+    /// Moves all objects to the storage version, if others may hold some and a webhook is needed to read those.
+    pub async fn consolidate(self, reader: &Cluster, writer: &Cluster) -> Result<(), Error> {
+        if self.converts_by_webhook() && self.stored_versions().any(|version| version != self.storage()) {
+            self.store_all_at(self.storage(), reader, writer).await?;
+        }
+        Ok(())
     }
 
     async fn store_all_at(self, storage: &str, reader: &Cluster, writer: &Cluster) -> Result<(), Error> {

@@ -115,3 +115,39 @@ fn a_dropped_crd_stays_only_while_it_has_instances() {
         }
     }
 }
+
+#[test]
+fn older_stored_versions_are_emptied_before_a_conversion_webhook_or_its_crd_goes() {
+    let world = World::shared();
+    for package in ["unhooked", "unshipped"] {
+        let [first, second, third] =
+            olm_e2e::Bundle::chain(package, &["1.0.0", "2.0.0", "3.0.0"]).try_into().ok().unwrap();
+        let third =
+            if package == "unhooked" { with_versions(third, &["v1", "v2"]) } else { third.without_crd() };
+        // It never gets ready, so the old revision is not torn down.
+        let bundles = [first, with_conversion(with_versions(second, &["v1", "v2"])), third.never_ready()];
+        let extension = installed(world, &bundles, json!({}));
+        world.pin(&extension, "2.0.0");
+        world.reaches(&extension, "2.0.0");
+        assert_eq!(world.get(&crd(package))["status"]["storedVersions"], json!(["v1", "v2"]));
+        world.pin(&extension, "3.0.0");
+        world.wait_says(&revision(package, 3), "Available", "Deployment");
+        assert_eq!(world.get(&crd(package))["status"]["storedVersions"], json!(["v2"]));
+    }
+}
+
+#[test]
+fn a_crd_is_checked_too_when_its_owner_leaves_it_to_a_second_extension() {
+    let world = World::shared();
+    let (old, new) = pair("heir");
+    let first = installed(world, &[old, new.widget_schema(json!({"type": "object"}))], json!({}));
+    let widget = world.create_widget("heir", "precious", json!({"size": 1}));
+    let mut second = world.get(&first);
+    second["metadata"] = json!({"name": "heir-too"});
+    second["spec"]["source"]["catalog"]["version"] = "2.0.0".into();
+    let second = world.create(olm_e2e::EXTENSIONS, second);
+    world.wait_says(&second, "Progressing", "extension \"heir\"");
+    world.remove(&first);
+    world.wait_says(&second, "Progressing", "spec.size would be lost");
+    assert_eq!(world.get(&widget)["spec"]["size"], 1);
+}

@@ -25,12 +25,13 @@ pub async fn run(subject: &Subject<'_>, objects: &[Object], plan: &Plan) -> Resu
     for new in objects.iter().filter(|object| object.kind() == kinds::CRD.name) {
         let target = kinds::CRD.object("", new.name());
         let Some(seen) = context.live.get(&target) else { continue };
-        // Another extension's CRD is a collision, which the revision reports as one.
         let owner = seen.family().filter(|owner| owner != subject.name && !inherited.contains(&target));
-        if owner.is_some_and(|owner| context.sets.group(&owner).iter().any(|set| set.is_active())) {
-            continue;
-        }
+        let owner = owner.filter(|owner| context.sets.group(owner).iter().any(|set| set.is_active()));
         let objections = objections(subject, new, enforcement).await?;
+        // A revision would report the collision, but then take the CRD unchecked once its owner has gone.
+        if let Some(owner) = owner.filter(|_| !objections.is_empty()) {
+            return Err(Stop::Retry(format!("{target} exists already, and belongs to extension {owner:?}")));
+        }
         if !objections.is_empty() {
             refusals.push(format!(
                 "validating upgrade for CRD {:?}: {}",
@@ -52,6 +53,23 @@ pub async fn run(subject: &Subject<'_>, objects: &[Object], plan: &Plan) -> Resu
         "{}. {way_out} (spec.install.preflight.crdUpgradeSafety)",
         summarize(refusals, MESSAGE_BYTES)
     )))
+}
+
+/// While the installed operator's webhook still answers, readies the CRDs that `objects` drop to do without it.
+pub async fn prepare_dropped(subject: &Subject<'_>, objects: &[Object]) -> Result<(), Stop> {
+    let (reader, writer) = (&subject.context.cluster, subject.actor()?);
+    for seen in subject.context.live.of(&kinds::CRD).group(subject.name) {
+        let target = kinds::CRD.object_of(&seen.metadata);
+        let stays = objects.iter().any(|new| new.kind() == kinds::CRD.name && new.name() == target.name);
+        // An operator that is broken must not keep its successor out. The teardown tries again, and reports.
+        if !stays
+            && let Some(crd) = reader.get::<Value>(&target).await?
+            && let Err(error) = Definition::new(&crd).consolidate(reader, &writer).await
+        {
+            tracing::warn!(%target, %error, "cannot convert the objects of a CRD that is dropped");
+        }
+    }
+    Ok(())
 }
 
 /// Why `new` may not replace the CRD in the cluster. What can't be found out counts against it.

@@ -143,6 +143,7 @@ async fn roll_out(subject: &Subject<'_>, decision: &Decision) -> Result<(), Stop
     rollback::keep_newer_crds(subject, &mut draft).await?;
     rights::check(subject, &draft).await?;
     crd_check::run(subject, &draft.objects, plan).await?;
+    crd_check::prepare_dropped(subject, &draft.objects).await?;
     let _agreement = dependencies::confirm(subject, decision).await?;
     dependencies::ask_for_handovers(subject, plan, &draft.objects).await?;
     revisions::create(subject, draft).await

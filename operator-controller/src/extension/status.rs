@@ -10,6 +10,7 @@ use olm_resolve::{Deprecations, FailureKind, Release};
 
 use super::{Decision, Stop, Subject, bundles, roster};
 use crate::family::{Family, Revision};
+use crate::revision::status::AWAITING_DELETION;
 
 pub const ROLLING_OUT: &str = "RollingOut";
 pub const RETRYING: &str = "Retrying";
@@ -71,7 +72,7 @@ pub fn summarise(
         status.upgrade_path.clone_from(&plan.path);
         status.passed_over.clone_from(&plan.passed_over);
         status.dependencies.clone_from(&plan.dependencies);
-        status.warnings.clone_from(&plan.warnings);
+        status.warnings = plan.warnings.iter().cloned().chain(leftovers(&family)).collect();
     } else {
         // Other extensions' plans read the dependencies, so those stay.
         (status.available_upgrade, status.upgrade_path, status.passed_over) = Default::default();
@@ -156,6 +157,22 @@ fn observe(subject: &Subject, family: &Family) -> ClusterExtensionStatus {
     });
     abridge(&mut status.omitted);
     status
+}
+
+/// Replaced revisions whose objects can't be removed. Waiting for a deletion is no news.
+fn leftovers(family: &Family) -> impl Iterator<Item = String> {
+    family.sets.iter().filter(|set| !set.is_active()).filter_map(|set| {
+        let stuck = conditions::find(set.conditions(), PROGRESSING).filter(|it| {
+            it.reason == RETRYING
+                && it.observed_generation == set.metadata.generation
+                && !it.message.starts_with(AWAITING_DELETION)
+        })?;
+        Some(format!(
+            "revision {} can't be removed: {}",
+            set.name_any(),
+            conditions::shorten(&stuck.message, 512)
+        ))
+    })
 }
 
 fn installed_release(family: &Family) -> Option<Release> {

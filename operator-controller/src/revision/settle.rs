@@ -164,10 +164,7 @@ impl Pass<'_> {
     fn must_migrate(&self, target: &Target, found: &Found, object: &Value) -> bool {
         target.kind.is(&kinds::CRD)
             && self.set.is_generated()
-            && Definition::new(&found.object)
-                .stored_versions_missing_from(&Definition::new(object))
-                .next()
-                .is_some()
+            && Definition::new(&found.object).must_migrate_for(&Definition::new(object))
     }
 
     /// Makes room for us among an object's owners and field managers.

@@ -13,6 +13,8 @@ use crate::family::Revision;
 
 /// A reason of Available, on which the set's extension writes its Secrets again.
 pub const CONTENT_MISSING: &str = "ContentMissing";
+/// How the message of a teardown begins while objects are on their way out.
+pub const AWAITING_DELETION: &str = "waiting for the deletion of";
 const DEADLINE_EXCEEDED: &str = "ProgressDeadlineExceeded";
 
 /// The status of a set that is in force.

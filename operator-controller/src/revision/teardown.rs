@@ -10,6 +10,7 @@ use serde_json::json;
 use super::claim::{self, Marks};
 use super::outline::Outline;
 use super::settle::Found;
+use super::status::AWAITING_DELETION;
 use super::{Pass, Stop};
 use crate::cluster::{Id, Target, kinds};
 use crate::definition::Definition;
@@ -134,7 +135,7 @@ impl Pass<'_> {
         }
         match lingering.is_empty() {
             true => Ok(()),
-            false => Err(Stop::Retry(format!("waiting for the deletion of {}", lingering.join(", ")))),
+            false => Err(Stop::Retry(format!("{AWAITING_DELETION} {}", lingering.join(", ")))),
         }
     }
 

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::validation::{UNFINISHED, Validator};
 use super::{Change, converts_by_webhook, structure, version, versions};
-use crate::fields::{text, texts};
+use crate::fields::{entries, text, texts};
 
 /// A reason why an object doesn't suit a schema. It names the field, and never quotes the object's values.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -37,8 +37,8 @@ pub struct StoredData<'a> {
 impl<'a> StoredData<'a> {
     /// The checks that stored objects must pass before `new` replaces `old`, given their [`compare`](super::compare).
     ///
-    /// There is one for each version whose schema has a finding, and one for a new storage version, under
-    /// which all objects will be rewritten.
+    /// There is one for each version whose schema has a finding or begins to describe what it only preserved,
+    /// and one for a new storage version, under which all objects will be rewritten.
     pub fn plan(old: &'a Value, new: &'a Value, changes: &[Change]) -> Vec<Self> {
         let mut concerned = BTreeSet::new();
         for change in changes {
@@ -46,8 +46,13 @@ impl<'a> StoredData<'a> {
                 concerned.insert(version.as_str());
             }
         }
-        let storage = |crd| versions(crd).find(|version| version.storage).map(|version| version.name);
-        if storage(old) != storage(new) && !converts_by_webhook(new) {
+        for before in versions(old) {
+            if version(new, before.name).is_some_and(|after| describes_preserved(before.schema, after.schema))
+            {
+                concerned.insert(before.name);
+            }
+        }
+        if storage(old) != storage(new) && !new_webhook_converts(old, new) {
             concerned.extend(storage(new));
         }
         // No object is read, written or kept in a version that is neither served nor stored.
@@ -64,14 +69,17 @@ impl<'a> StoredData<'a> {
         let target = version(new, name)?;
         // Reading through another version than the stored one hides the fields that it lacks. That is
         // right for a version that stays as it is, but not for one that objects are about to move to.
-        let moves_here = target.storage && !converts_by_webhook(new);
+        // The running operator's webhook, though, shows them as they will be after the move.
+        let converted = new_webhook_converts(old, new);
+        let shown = converts_by_webhook(old) && version(old, name).is_some_and(|it| it.served);
+        let moves_here = target.storage && !converted && !shown;
         let source = versions(old)
             .max_by_key(|it| (it.served, moves_here && it.storage, it.name == name, it.storage))?;
         Some(Self {
             version: target.name,
             list_version: source.name,
             old: source.schema,
-            new: (source.name == name || !converts_by_webhook(new)).then_some(target.schema),
+            new: (source.name == name || !converted).then_some(target.schema),
             validator: Validator::default(),
         })
     }
@@ -104,6 +112,28 @@ impl<'a> StoredData<'a> {
         let message = format!("would be lost, because version {} has no such field", self.version);
         lost.into_iter().map(|field| Violation { field, message: message.clone() }).chain(invalid).collect()
     }
+}
+
+fn storage(crd: &Value) -> Option<&str> {
+    versions(crd).find(|version| version.storage).map(|version| version.name)
+}
+
+/// Whether stored objects will pass through the new CRD's webhook. If their version goes, they are moved
+/// before that webhook runs.
+fn new_webhook_converts(old: &Value, new: &Value) -> bool {
+    let stays = storage(old).is_some_and(|name| version(new, name).is_some());
+    converts_by_webhook(new) && (stays || converts_by_webhook(old))
+}
+
+/// Whether a field that could hold anything gets a schema. To `Strict`, as to upstream, that is only a new field.
+fn describes_preserved(old: &Value, new: &Value) -> bool {
+    let preserved = old["x-kubernetes-preserve-unknown-fields"] == true;
+    let field = |(name, after): (&String, &Value)| match &old["properties"][name] {
+        Value::Null => preserved,
+        before => describes_preserved(before, after),
+    };
+    entries(&new["properties"]).any(field)
+        || old["items"].is_object() && describes_preserved(&old["items"], &new["items"])
 }
 
 /// What the API server would make of `object`: the fields that it prunes, and the faults in the rest.

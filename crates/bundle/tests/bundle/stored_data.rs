@@ -66,6 +66,36 @@ fn a_new_storage_version_must_hold_all_that_is_stored() {
 }
 
 #[test]
+fn a_field_that_was_only_preserved_is_checked_once_it_gets_a_schema() {
+    let old = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
+    let mut new = old.clone();
+    new["properties"] = json!({"limits": with_size(json!({"type": "integer"}))});
+    let (old, new) = (crd(old), crd(new));
+    assert_eq!(compare(&old, &new), []);
+    assert!(upgrade(&old, &new, json!({"limits": {"size": 1}, "other": 1})).is_empty());
+    assert_eq!(
+        upgrade(&old, &new, json!({"limits": {"weight": 1}})),
+        ["spec.limits.weight would be lost, because version v1 has no such field"]
+    );
+}
+
+#[test]
+fn objects_whose_version_goes_are_converted_by_the_old_webhook_and_never_by_the_new() {
+    let (full, bare) = (with_size(json!({"type": "integer"})), json!({"type": "object"}));
+    let webhook = json!({"strategy": "Webhook"});
+    let (old, mut new) = (crd_of(&[("v1", full.clone())]), crd_of(&[("v2", bare.clone())]));
+    new["spec"]["conversion"] = webhook.clone();
+    assert_eq!(
+        upgrade(&old, &new, json!({"size": 1})),
+        ["spec.size would be lost, because version v2 has no such field"]
+    );
+
+    let (mut old, new) = (crd_of(&[("v1", full), ("v2", bare.clone())]), crd_of(&[("v2", bare)]));
+    old["spec"]["conversion"] = webhook;
+    assert_eq!(StoredData::plan(&old, &new, &compare(&old, &new))[0].list_version(), "v2");
+}
+
+#[test]
 fn a_version_that_only_the_new_webhook_can_show_is_refused() {
     let mut old = crd_of(&[("v1", json!({})), ("v2", json!({}))]);
     old["spec"]["versions"][1]["served"] = json!(false);
