@@ -127,6 +127,23 @@ fn an_object_whose_immutable_field_changes_is_recreated() {
 }
 
 #[test]
+fn a_secret_that_has_gained_keys_is_not_recreated() {
+    let world = World::shared();
+    let secret =
+        |type_| json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "keys"}, "type": type_});
+    let (old, new) = pair("retyped");
+    let extension =
+        installed(world, &[old.object(secret("Opaque")), new.object(secret("example.com/keys"))], json!({}));
+    let path = core("retyped", "secrets", "keys");
+    world.patch(&path, json!({"stringData": {"generated": "the only copy"}}));
+    world.pin(&extension, "2.0.0");
+    world.wait_says(&extension, "Progressing", "Secret retyped/keys");
+    assert!(world.get(&path)["data"]["generated"].is_string());
+    world.patch(&path, json!({"data": null}));
+    world.reaches(&extension, "2.0.0");
+}
+
+#[test]
 fn an_invalid_replacement_leaves_the_running_object_alone() {
     let world = World::shared();
     let (old, new) = pair("mismatch");

@@ -6,6 +6,7 @@ use kube::ResourceExt;
 use kube::api::ObjectMeta;
 use olm_api::keys;
 use olm_api::object_set::CollisionProtection;
+use olm_bundle::fields::entries;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
@@ -19,6 +20,17 @@ use crate::family::Revision;
 
 /// How often a write is retried at once when someone else changed the object in between.
 const ATTEMPTS: usize = 4;
+
+/// The groups under `k8s.io` that the API server itself defines, and whose objects are only settings.
+const REPLACEABLE_GROUPS: [&str; 7] = [
+    "admissionregistration",
+    "apiregistration",
+    "networking",
+    "node",
+    "rbac.authorization",
+    "scheduling",
+    "storage",
+];
 
 /// An object as it was just read.
 pub struct Found {
@@ -116,7 +128,10 @@ impl Pass<'_> {
             },
         };
         match self.actor.rehearsal().apply::<IgnoredAny>(target, &mut object, precondition).await {
-            Err(error) if !error.is_conflict() && !is_replaceable(target, &error) => {
+            Err(error)
+                if !error.is_conflict()
+                    && !found.is_some_and(|found| is_replaceable(target, &error, &found.object, &object)) =>
+            {
                 Err(self.refusal(target, error))
             }
             _ => Ok(()),
@@ -156,7 +171,9 @@ impl Pass<'_> {
         }
         match self.actor.apply::<Found>(target, object, Precondition::Unchanged(found.version())).await {
             Ok(applied) if is_new_to_us => self.monopolise(target, applied).await,
-            Err(error) if is_replaceable(target, &error) => self.replace(target, object, &found).await,
+            Err(error) if is_replaceable(target, &error, &found.object, object) => {
+                self.replace(target, object, &found).await
+            }
             applied => Ok(applied?.seen),
         }
     }
@@ -231,6 +248,14 @@ impl Pass<'_> {
     }
 }
 
-fn is_replaceable(target: &Target, error: &Error) -> bool {
-    error.changes_immutable_field() && !target.kind.holds_data()
+/// Whether an immutable field is in the way, and deleting the object loses nothing. What a custom resource
+/// stands for is unknown, and a Secret or a ConfigMap may have gained keys.
+fn is_replaceable(target: &Target, error: &Error, found: &Value, wanted: &Value) -> bool {
+    let (kind, group) = (&target.kind, target.kind.group.as_str());
+    let is_built_in = !group.contains('.')
+        || group.strip_suffix(".k8s.io").is_some_and(|name| REPLACEABLE_GROUPS.contains(&name));
+    let is_wanted =
+        |key: &String| ["data", "binaryData", "stringData"].iter().any(|map| wanted[map].get(key).is_some());
+    let mut keys = entries(&found["data"]).chain(entries(&found["binaryData"])).map(|(key, _)| key);
+    error.changes_immutable_field() && is_built_in && !kind.holds_data() && keys.all(is_wanted)
 }
