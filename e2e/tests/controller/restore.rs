@@ -96,3 +96,26 @@ fn a_restore_in_any_order_keeps_versions_and_pod_templates() {
         assert!(!target.exists(&deployment(package)));
     }
 }
+
+#[test]
+fn an_extension_without_its_revisions_returns_to_its_version_and_crd_whatever_it_asks_for() {
+    let world = World::shared();
+    let (old, new) = pair("returning");
+    let colour =
+        json!({"type": "object", "properties": {"size": {"type": "integer"}, "colour": {"type": "string"}}});
+    let new = new.widget_schema(colour);
+    let mut newer_crd = new.crd.clone();
+    newer_crd["metadata"]["labels"] = json!({OWNER: "returning"});
+    newer_crd["metadata"]["annotations"] = json!({"olm.operatorframework.io/package-name": "returning"});
+    let extension = installed(world, &[old, new], json!({"upgrade": {"approval": "Manual"}}));
+    world.pin(&extension, "2.0.0");
+    let backup = save(world, &[EXTENSIONS], "returning");
+    world.remove(&extension);
+    world.wait_gone(&crd("returning"));
+
+    world.create(CRDS, newer_crd);
+    load(world, &backup);
+    let status = &world.wait_says(&extension, "Ready", "waiting for approval")["status"];
+    assert_eq!(status["install"]["bundle"]["version"], "1.0.0");
+    assert!(world.get(&crd("returning"))["spec"].to_string().contains("colour"));
+}

@@ -11,11 +11,13 @@ use kube::runtime::events::EventType;
 use olm_api::conditions::{self, AVAILABLE, PROGRESSING};
 use olm_api::extension::{CrdEnforcement, UpgradeConstraintPolicy};
 use olm_api::{ClusterObjectSet, keys};
+use olm_bundle::crd;
 use olm_resolve::{Release, request_digest};
 use serde_json::{Value, json};
+use tokio::task::block_in_place;
 
 use super::bundles::{self, Draft};
-use super::{Stop, Subject, crd_check};
+use super::{Stop, Subject, crd_check, roster};
 use crate::cluster::kinds;
 use crate::definition::Definition;
 use crate::family::{self, Revision};
@@ -70,6 +72,9 @@ pub async fn judge(subject: &Subject<'_>) -> Result<(), Stop> {
 /// When the draft returns to an earlier version, puts in the newer CRDs, since objects may already use them.
 pub async fn keep_newer_crds(subject: &Subject<'_>, draft: &mut Draft) -> Result<(), Stop> {
     let family = subject.family();
+    if roster::restored_version(&family).is_some() {
+        return keep_live_crds(subject, draft).await;
+    }
     let version = |annotations| Release::from_annotations(annotations).map(|release| release.version);
     let filter = subject.extension.spec.source.catalog.as_ref();
     let by_path = filter.is_some_and(|f| f.upgrade_constraint_policy == UpgradeConstraintPolicy::CatalogPath);
@@ -109,7 +114,7 @@ pub async fn keep_newer_crds(subject: &Subject<'_>, draft: &mut Draft) -> Result
     Ok(())
 }
 
-/// The same for a draft that an upgrade of upstream's had begun to replace, which left no revision.
+/// The same where no revision tells which CRDs are newer: after a restore, or an upgrade that upstream began.
 pub async fn keep_live_crds(subject: &Subject<'_>, draft: &mut Draft) -> Result<(), Stop> {
     for older in draft.objects.iter_mut().filter(|object| object.kind() == kinds::CRD.name) {
         let Some(mut live) =
@@ -117,7 +122,8 @@ pub async fn keep_live_crds(subject: &Subject<'_>, draft: &mut Draft) -> Result<
         else {
             continue;
         };
-        if suits_older_operator(&live, older) || !can_return(subject, older).await? {
+        let differs = !block_in_place(|| crd::compare(&live, older)).is_empty();
+        if differs && (suits_older_operator(&live, older) || !can_return(subject, older).await?) {
             // Whoever injected this goes on renewing it.
             let client = live.pointer_mut("/spec/conversion/webhook/clientConfig");
             client.and_then(Value::as_object_mut).map(|client| client.remove("caBundle"));

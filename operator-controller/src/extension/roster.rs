@@ -51,7 +51,7 @@ impl Roster {
         if let Some(version) = restored_version(family)
             && let Some(filter) = &mut Arc::make_mut(&mut extension).spec.source.catalog
         {
-            filter.version = Some(version.to_string());
+            (filter.version, filter.channels) = (Some(version.to_string()), Vec::new());
         }
         let mut member = Member::new(extension, family.sets.iter().map(|set| &**set));
         member.not_upgradeable = self.refusals.lock().get(&family.name).cloned();
@@ -67,11 +67,10 @@ pub fn admits(extension: &ClusterExtension, version: &Version) -> bool {
 }
 
 /// The version that ran before a restore from backup, until a revision runs again. Without it, an extension
-/// that is restored before its revisions would take the newest version, past all edges and approvals.
-fn restored_version(family: &Family) -> Option<Version> {
+/// that is restored before its revisions would take what it asks for, past all edges and approvals.
+pub fn restored_version(family: &Family) -> Option<Version> {
     let extension = family.extension.as_ref().filter(|_| family.installed().is_none())?;
-    let version = extension.annotations().get(keys::INSTALLED_VERSION)?.parse().ok()?;
-    admits(extension, &version).then_some(version)
+    extension.annotations().get(keys::INSTALLED_VERSION)?.parse().ok()
 }
 
 /// A failure to resolve, with the way out if a restore is the cause.
