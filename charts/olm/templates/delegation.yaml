@@ -1,5 +1,7 @@
 {{- if .Values.delegationPolicy }}
 {{- $administer := "authorizer.group('olm.operatorframework.io').resource('clusterextensions').check('administer').allowed()" }}
+{{- $dependents := "metadata.?annotations[?'olm.operatorframework.io/required-by'].orValue('')" }}
+{{- $claims := printf "object.%[1]s != '' && (oldObject == null || object.%[1]s != oldObject.%[1]s)" $dependents }}
 # Whoever writes an extension must have the rights that it is installed with.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -12,7 +14,7 @@ spec:
       - {apiGroups: [olm.operatorframework.io], apiVersions: ["*"], resources: [clusterextensions], operations: [CREATE, UPDATE]}
   matchConditions:
     - name: spec-changes
-      expression: oldObject == null || object.spec != oldObject.spec
+      expression: oldObject == null || object.spec != oldObject.spec || {{ $claims }}
   variables:
     - name: account
       expression: object.spec.?actAs.?serviceAccount.orValue('')
@@ -34,6 +36,11 @@ spec:
           ? {{ $administer }}
           : variables.accounts.name(variables.former).check('impersonate').allowed())
       message: changing spec.actAs needs the rights that the extension has now, too
+      reason: Forbidden
+    # A dependency follows its dependent to another account.
+    - expression: >-
+        !({{ $claims }}) || {{ $administer }}
+      message: naming an extension's dependents needs the verb "administer" on clusterextensions
       reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1

@@ -55,6 +55,55 @@ fn every_write_uses_the_accounts_rights_and_what_it_lacks_is_listed_first() {
 }
 
 #[test]
+fn certificates_migrations_and_deleting_data_are_among_what_an_account_may_lack() {
+    let world = World::shared();
+    let (old, new) = pair("thorough");
+    let extension = installed(world, &[old, with_validation(with_versions(new, &["v2"]))], json!({}));
+    world.account("thorough", "installer", &[]);
+    let spec = json!({"actAs": {"serviceAccount": "installer"}, "uninstall": {"data": "Delete"}, "source": {"catalog": {"version": "2.0.0"}}});
+    world.patch(&extension, json!({"spec": spec}));
+    let status = &world.wait_says(&extension, "Progressing", "thorough/installer lacks")["status"];
+    let missing = status["missingPermissions"].to_string();
+    for right in ["thorough-service-cert", "customresourcedefinitions/status", "delete, patch widgets"] {
+        assert!(missing.contains(right), "{right}: {missing}");
+    }
+}
+
+#[test]
+fn an_extension_cannot_claim_a_neighbours_account_by_calling_itself_its_dependency() {
+    let world = World::shared();
+    world.account("strong", "installer", &[rule("*", &["*"], &["*"])]);
+    let neighbour = installed(
+        world,
+        &[Bundle::new("strong", "1.0.0")],
+        json!({"actAs": {"serviceAccount": "installer"}}),
+    );
+    let mut claim = world.get(&neighbour);
+    claim["metadata"] = json!({
+        "name": "pretender",
+        "labels": {"olm.operatorframework.io/automatic": "true"},
+        "annotations": {"olm.operatorframework.io/required-by": "strong"},
+    });
+    claim["spec"]["paused"] = true.into();
+    claim["spec"]["actAs"]["serviceAccount"] = "weak".into();
+    claim["spec"]["source"]["catalog"]["packageName"] = "pretender".into();
+    let pretender = world.create(EXTENSIONS, claim);
+    assert_eq!(world.wait_for(&pretender, "Ready", "False")["spec"]["actAs"]["serviceAccount"], "weak");
+}
+
+#[test]
+fn a_grant_waits_for_its_namespace_and_holds_nothing_else_up() {
+    let world = World::shared();
+    let grant =
+        json!({"role": "View", "subjects": [{"kind": "User", "name": "guest"}], "namespaces": ["latecomer"]});
+    let extension =
+        installed(world, &[Bundle::new("hospitable", "1.0.0")], json!({"access": {"grants": [grant]}}));
+    assert!(world.get(&extension)["status"]["omitted"].to_string().contains("latecomer"));
+    world.namespace("latecomer");
+    world.wait_exists(&format!("{RBAC}/namespaces/latecomer/rolebindings/olm:hospitable:view"));
+}
+
+#[test]
 fn a_dependency_acts_as_its_dependent_does() {
     let world = World::shared();
     world.account("tenant-app", "installer", &[rule("*", &["*"], &["*"])]);

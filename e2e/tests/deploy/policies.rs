@@ -62,6 +62,8 @@ fn an_extension_gets_no_rights_that_its_writer_lacks() {
     let pause = || json!({"spec": {"paused": true}});
     assert_eq!(patch(&tenant, &own, pause()).status, 200);
     assert_refused(&patch(&tenant, &own, json!({"spec": {"actAs": null}})), "administer");
+    let claim = json!({"metadata": {"annotations": {"olm.operatorframework.io/required-by": "others"}}});
+    assert_refused(&patch(&tenant, &own, claim), "dependents");
     for path in [&others, &admins] {
         assert_eq!(patch(&tenant, path, pause()).status, 403);
         assert_refused(

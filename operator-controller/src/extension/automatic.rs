@@ -3,6 +3,7 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ManagedFieldsEntry;
 use kube::ResourceExt;
 use kube::runtime::events::EventType;
+use olm_api::extension::Approval;
 use olm_api::{ClusterExtension, keys};
 use olm_resolve::Removal;
 use serde_json::{Value, json};
@@ -68,7 +69,12 @@ async fn follow_account(context: &Context, extension: &ClusterExtension) -> Resu
     let dependents =
         extension.annotations().get(keys::REQUIRED_BY).into_iter().flat_map(|names| names.split(','));
     let dependent = dependents.filter_map(|name| context.extensions.get("", name)).next();
-    let neighbour = dependent.filter(|dependent| dependent.spec.namespace == extension.spec.namespace);
+    // Whoever writes the annotation must not gain an account by it, so the dependent has to agree.
+    let neighbour = dependent.filter(|dependent| {
+        let mut needed = dependent.status.iter().flat_map(|status| &status.dependencies);
+        dependent.spec.namespace == extension.spec.namespace
+            && needed.any(|it| it.name == extension.name_any())
+    });
     match neighbour.and_then(|dependent| dependent.spec.act_as.clone()) {
         Some(account) if extension.spec.act_as.as_ref() != Some(&account) => {
             amend(context, extension, json!({"spec": {"actAs": account}})).await
@@ -83,7 +89,7 @@ async fn amend(context: &Context, extension: &ClusterExtension, patch: Value) ->
     Ok(())
 }
 
-/// Whether someone has applied a manifest for the extension, or chosen its version or channels. A tool that
+/// Whether someone has applied a manifest for the extension, or chosen its version, channels or gates. A tool that
 /// merely copied it, as a restore does, wrote the automatic label as well.
 fn is_declared(extension: &ClusterExtension) -> bool {
     let declares = |entry: &ManagedFieldsEntry| {
@@ -94,7 +100,10 @@ fn is_declared(extension: &ClusterExtension) -> bool {
         let metadata = &fields.0["f:metadata"];
         let applies =
             !metadata["f:annotations"]["f:kubectl.kubernetes.io/last-applied-configuration"].is_null();
-        (applies || !fields.0["f:spec"]["f:source"].is_null())
+        let (spec, upgrade) = (&fields.0["f:spec"], extension.spec.upgrade.clone().unwrap_or_default());
+        let sets_gates = !spec["f:upgrade"]["f:window"].is_null()
+            || !spec["f:upgrade"]["f:approval"].is_null() && upgrade.approval != Approval::Automatic;
+        (applies || sets_gates || !spec["f:source"].is_null())
             && metadata["f:labels"][format!("f:{}", keys::AUTOMATIC)].is_null()
     };
     extension.managed_fields().iter().any(declares)

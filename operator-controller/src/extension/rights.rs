@@ -6,6 +6,7 @@ use std::sync::Arc;
 use k8s_openapi::api::authorization::v1::SelfSubjectRulesReview;
 use kube::Api;
 use kube::api::PostParams;
+use olm_api::extension::DataPolicy;
 use olm_bundle::permissions::{Needs, Rule};
 use olm_bundle::summarize;
 use serde_json::{Value, json};
@@ -13,6 +14,7 @@ use serde_json::{Value, json};
 use super::bundles::{self, Draft};
 use super::{Stop, Subject};
 use crate::cluster::{Cluster, Error, Kind, kinds};
+use crate::definition::Definition;
 
 /// A review covers one namespace. One that can't exist has no bindings, which leaves the cluster-wide rules.
 const NO_NAMESPACE: &str = "_";
@@ -34,7 +36,16 @@ pub async fn check(subject: &Subject<'_>, draft: &Draft) -> Result<(), Stop> {
             .any(|new| (new.kind(), new.namespace(), new.name()) == (old.kind(), old.namespace(), old.name()))
     });
     let objects = draft.objects.iter().chain(&dropped).map(|object| &**object);
-    let needs = Needs::of(objects, |group, name| kind(group, name).map(|kind| kind.plural.clone()));
+    let mut needs = Needs::of(objects, |group, name| kind(group, name).map(|kind| kind.plural.clone()));
+    for crd in draft.objects.iter().filter(|object| object.kind() == kinds::CRD.name) {
+        let live: Option<Value> = context.cluster.get(&kinds::CRD.object("", crd.name())).await?;
+        if live.is_some_and(|live| Definition::new(&live).must_migrate_for(&Definition::new(crd))) {
+            needs.add_migration(crd);
+        }
+        if subject.extension.spec.data_policy() == DataPolicy::Delete {
+            needs.add_instances(crd, "delete");
+        }
+    }
 
     let mut held = BTreeMap::new();
     for namespace in needs.namespaces().map(Some).chain([None]) {

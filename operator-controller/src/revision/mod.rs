@@ -34,6 +34,7 @@ use crate::family::{self, Family, Revision};
 use crate::queue::{Next, Reconciler};
 
 const RETRY: Next = Next::Retry(Duration::from_secs(10));
+const NAMESPACE_POLL: Next = Next::After(Duration::from_secs(20));
 /// Most waits of a new revision, as for a CRD to be established, end sooner and aren't worth a status write.
 const QUIET_TIME: Duration = Duration::from_secs(3);
 
@@ -131,7 +132,9 @@ async fn drive(pass: &mut Pass<'_>, taken: &mut HashSet<Id>) -> Result<Next, Err
         status::time_to_deadline(&set).filter(|left| !left.is_zero()).map_or(Next::OnChange, Next::After);
     // No watch covers a hand-written set's Secrets, or every field that its probes can read.
     let unwatched = !set.is_generated() && !complete;
-    Ok(deadline.or(if outcome.is_err() || unwatched { RETRY } else { Next::OnChange }))
+    let grants =
+        if outcome.as_ref().is_ok_and(|it| it.awaits_namespace) { NAMESPACE_POLL } else { Next::OnChange };
+    Ok(deadline.or(grants).or(if outcome.is_err() || unwatched { RETRY } else { Next::OnChange }))
 }
 
 /// All that a paused revision does.

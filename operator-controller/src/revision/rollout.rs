@@ -15,8 +15,10 @@ use crate::family::Revision;
 pub struct Progress {
     /// Why the current phase is not ready. Empty once all phases are.
     pub waiting_for: Vec<String>,
-    /// Objects whose kind the cluster doesn't serve.
+    /// Objects whose kind the cluster doesn't serve, and grants without their namespace.
     pub omitted: Vec<String>,
+    /// Whether one of them waits for a namespace, which no watch tells of.
+    pub awaits_namespace: bool,
 }
 
 impl Pass<'_> {
@@ -26,7 +28,12 @@ impl Pass<'_> {
         let result = self.apply_phases(&outline, taken).await;
         match &result {
             Ok(progress) if progress.waiting_for.is_empty() => self.memory.published = true,
-            Err(Stop::NoNamespace(_)) => self.withdraw_interceptors(&outline).await?,
+            Err(Stop::NoNamespace(_)) => {
+                self.withdraw_interceptors(&outline).await?;
+                if self.set.has_succeeded() {
+                    self.publish_authorities(&outline).await?;
+                }
+            }
             _ if self.set.has_succeeded() => self.publish_authorities(&outline).await?,
             _ => {}
         }
@@ -50,7 +57,13 @@ impl Pass<'_> {
                 let unserved = || {
                     Stop::Retry(format!("the cluster doesn't serve {} in {}", entry.kind, entry.api_version))
                 };
-                objects.push((entry, entry.target(&self.apis).ok_or_else(unserved)?));
+                let target = entry.target(&self.apis).ok_or_else(unserved)?;
+                if self.is_homeless_grant(&target).await? {
+                    progress.omitted.push(format!("{target}: left out until its namespace exists"));
+                    progress.awaits_namespace = true;
+                } else {
+                    objects.push((entry, target));
+                }
             }
             progress.waiting_for =
                 self.apply_phase(&objects, taken).await.map_err(|stop| stop.in_phase(&phase.name))?;
@@ -70,6 +83,18 @@ impl Pass<'_> {
         };
         let issues_certificates = entry.api_version.starts_with("cert-manager.io/");
         self.set.is_generated() && entry.target(&self.apis).is_none() && !issues_certificates && !brings_api()
+    }
+
+    /// A tenant's namespace may come and go, and the operator doesn't depend on it.
+    async fn is_homeless_grant(&self, target: &Target) -> Result<bool, Stop> {
+        let is_grant =
+            self.set.is_generated() && target.kind.name == "RoleBinding" && target.name.starts_with("olm:");
+        if !is_grant || self.context.live.get(target).is_some() {
+            return Ok(false);
+        }
+        let home: Option<Sighting> =
+            self.context.cluster.get(&kinds::NAMESPACE.object("", &target.namespace)).await?;
+        Ok(home.is_none_or(|home| home.metadata.deletion_timestamp.is_some()))
     }
 
     async fn apply_phase(

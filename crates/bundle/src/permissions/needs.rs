@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use olm_api::keys::INJECT_CA_FROM;
 use serde_json::Value;
 
 use super::Rule;
@@ -51,6 +52,12 @@ impl Needs {
             if let Some(resource) = plural(group(object), text(&object["kind"])) {
                 names.entry((namespace(object), group(object), resource)).or_default().insert(name(object));
             }
+            // The controller writes the certificate that this asks for.
+            if let Some((scope, secret)) =
+                text(&object["metadata"]["annotations"][INJECT_CA_FROM]).split_once('/')
+            {
+                names.entry((Some(scope), "", "secrets".into())).or_default().insert(secret);
+            }
         }
         let mut needs = Self::default();
         for ((scope, group, resource), names) in names {
@@ -77,6 +84,22 @@ impl Needs {
             needs.guards.push(Guard { scope, role, verb, grants });
         }
         needs
+    }
+
+    /// Adds what it takes to rewrite a CRD's objects at another version.
+    pub fn add_migration(&mut self, crd: &Value) {
+        self.add_instances(crd, "patch");
+        let status = Rule::new(&["patch"], "apiextensions.k8s.io", &["customresourcedefinitions/status"]);
+        self.writes
+            .entry(None)
+            .or_default()
+            .push(Rule { resource_names: vec![name(crd).to_owned()], ..status });
+    }
+
+    /// Adds a verb on all of a CRD's objects.
+    pub fn add_instances(&mut self, crd: &Value, verb: &str) {
+        let rule = Rule::new(&[verb], text(&crd["spec"]["group"]), &[text(&crd["spec"]["names"]["plural"])]);
+        self.writes.entry(None).or_default().push(rule);
     }
 
     /// The namespaces in which rights are needed.
