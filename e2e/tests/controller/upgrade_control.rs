@@ -57,8 +57,11 @@ fn a_paused_extension_is_neither_repaired_nor_upgraded_but_can_be_deleted() {
     );
     world.kubectl(&["set", "image", "-n", "frozen", "deployment/frozen", "manager=hotfix"]);
     stays("the hotfix", || container(&world.get(&deployment("frozen")))["image"] == "hotfix");
+    world.delete(&deployment("frozen"));
+    world.wait_says(&extension, "Available", "Deployment frozen/frozen is missing");
+    assert_eq!(condition(&world.get(&extension), "Ready")["status"], "False");
     world.remove(&extension);
-    assert!(!world.exists(&deployment("frozen")));
+    assert!(!world.exists(&core("frozen", "serviceaccounts", "frozen")));
 }
 
 #[test]
@@ -116,6 +119,24 @@ fn a_rollback_keeps_newer_crds_and_outlasts_restarts_and_reapplies() {
     world.pin(&extension, "2.0.0");
     world.wait_exists(&revision("risky", 5));
     assert_eq!(condition(&world.wait_for(&extension, "Stalled", "True"), "Ready")["reason"], "RolledBack");
+}
+
+#[test]
+fn an_upgrade_whose_time_ran_out_during_a_pause_gets_a_moment_before_it_is_rolled_back() {
+    let world = World::shared();
+    let (old, new) = pair("napping");
+    let extension = installed(world, &[old, new.never_ready()], json!({}));
+    world.pin(&extension, "2.0.0");
+    world.wait_says(&revision("napping", 2), "Available", "Deployment");
+    world.patch(
+        &extension,
+        json!({"spec": {"paused": true, "upgrade": {"onFailure": "Rollback", "timeout": "8s"}}}),
+    );
+    world.wait_says(&extension, "Progressing", "spec.paused");
+    std::thread::sleep(std::time::Duration::from_secs(9));
+    world.patch(&extension, json!({"spec": {"paused": null}}));
+    stays("the upgrade", || !world.exists(&revision("napping", 3)));
+    world.wait_exists(&revision("napping", 3));
 }
 
 #[test]

@@ -46,6 +46,7 @@ pub struct Memory {
     config: config::Sources,
     offer: offer::Memory,
     operator_condition: operator_condition::Memory,
+    rollback: rollback::Memory,
     first_seen: Option<Instant>,
 }
 
@@ -104,12 +105,15 @@ async fn reconcile(subject: &Subject<'_>, memory: &mut Memory) -> Result<Next, E
     }
     report::publish(subject, status).await?;
     let retry = outcome.err().map_or(Next::OnChange, |stop| stop.next());
-    Ok(retry.or(decision.map_or(Next::OnChange, |d| d.recheck)).or(removal).or(rollback::timer(subject)))
+    Ok(retry
+        .or(decision.map_or(Next::OnChange, |d| d.recheck))
+        .or(removal)
+        .or(rollback::timer(subject, &memory.rollback)))
 }
 
 async fn decide(subject: &Subject<'_>, memory: &mut Memory) -> Result<Decision, Stop> {
     revisions::refuse_foreign(subject)?;
-    rollback::judge(subject).await?;
+    rollback::judge(subject, &mut memory.rollback).await?;
     operator_condition::observe(subject, &mut memory.operator_condition).await?;
     let config = memory.config.read(subject).await?;
     takeover::adopt(subject, &config).await?;

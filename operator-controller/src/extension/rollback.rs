@@ -4,7 +4,7 @@
 //! one returns as a new revision, like any other change.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use kube::ResourceExt;
 use kube::runtime::events::EventType;
@@ -24,8 +24,15 @@ use crate::family::{self, Revision};
 use crate::queue::Next;
 use crate::revision::status::age;
 
+/// After a pause or a change of leader, an overdue upgrade gets this long to show that it has become ready.
+const GRACE: Duration = Duration::from_secs(30);
+
+/// Since when this process has followed the extension without a pause.
+#[derive(Default)]
+pub struct Memory(Option<Instant>);
+
 /// The upgrade under way, and how long it has left, if it is to be rolled back.
-fn pending(subject: &Subject) -> Option<(Arc<ClusterObjectSet>, Duration)> {
+fn pending(subject: &Subject, memory: &Memory) -> Option<(Arc<ClusterObjectSet>, Duration)> {
     let spec = &subject.extension.spec;
     let timeout = spec.upgrade.as_ref().filter(|_| !spec.paused)?.rollback_after()?;
     let family = subject.family();
@@ -33,15 +40,18 @@ fn pending(subject: &Subject) -> Option<(Arc<ClusterObjectSet>, Duration)> {
     let is_upgrade = installed.note(keys::BUNDLE_NAME) != rolling.note(keys::BUNDLE_NAME);
     // A creation time is rounded down to the second.
     let left = (timeout + Duration::from_secs(1)).saturating_sub(age(rolling));
+    let left = left.max(GRACE.min(timeout).saturating_sub(memory.0?.elapsed()));
     (is_upgrade && rolling.note(keys::OUTCOME).is_none()).then(|| (rolling.clone(), left))
 }
 
-pub fn timer(subject: &Subject) -> Next {
-    pending(subject).map_or(Next::OnChange, |(_, left)| Next::After(left.max(Duration::from_millis(100))))
+pub fn timer(subject: &Subject, memory: &Memory) -> Next {
+    pending(subject, memory)
+        .map_or(Next::OnChange, |(_, left)| Next::After(left.max(Duration::from_millis(100))))
 }
 
 /// Marks an overdue upgrade as failed, and pardons failed versions that have been asked for anew.
-pub async fn judge(subject: &Subject<'_>) -> Result<(), Stop> {
+pub async fn judge(subject: &Subject<'_>, memory: &mut Memory) -> Result<(), Stop> {
+    memory.0 = (!subject.extension.spec.paused).then(|| memory.0.unwrap_or_else(Instant::now));
     let (context, request) = (subject.context, request_digest(&subject.extension.spec));
     let family = subject.family();
     for set in family
@@ -52,7 +62,7 @@ pub async fn judge(subject: &Subject<'_>) -> Result<(), Stop> {
         let patch = json!({"metadata": {"annotations": {keys::FAILED_REQUEST: null}}});
         context.sets.record(context.cluster.patch(&set.target(), &patch).await?);
     }
-    let Some((set, Duration::ZERO)) = pending(subject) else { return Ok(()) };
+    let Some((set, Duration::ZERO)) = pending(subject, memory) else { return Ok(()) };
     let last_word =
         [AVAILABLE, PROGRESSING].into_iter().find_map(|type_| conditions::find(set.conditions(), type_));
     let failure = format!(

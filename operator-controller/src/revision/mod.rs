@@ -77,7 +77,7 @@ async fn converge(context: &Context, family: &Family, memories: &mut Memories) -
         let memory = memories.entry(set.uid().unwrap_or_default()).or_default();
         let mut pass = Pass::new(context, family, set, memory)?;
         next = next.or(if family.is_paused() {
-            renew(&mut pass).await
+            stand_by(&mut pass).await
         } else {
             drive(&mut pass, &mut taken).await?
         });
@@ -137,15 +137,19 @@ async fn drive(pass: &mut Pass<'_>, taken: &mut HashSet<Id>) -> Result<Next, Err
     Ok(deadline.or(grants).or(if outcome.is_err() || unwatched { RETRY } else { Next::OnChange }))
 }
 
-/// All that a paused revision does.
-async fn renew(pass: &mut Pass<'_>) -> Next {
-    let renewed = async {
+/// All that a paused revision does: it renews certificates, and tells whether its probes still pass.
+async fn stand_by(pass: &mut Pass<'_>) -> Next {
+    let done = async {
         let outline = pass.outline().await?;
         pass.memory.content = None;
+        if pass.set.has_succeeded() {
+            let status = status::active(pass.set, &Ok(pass.inspect(&outline).await?));
+            report(pass.context, pass.set, status).await?;
+        }
         pass.issue_certificates(&outline).await?;
         pass.publish_authorities(&outline).await
     };
-    renewed.await.map_or(RETRY, |()| Next::OnChange)
+    done.await.map_or(RETRY, |()| Next::OnChange)
 }
 
 /// Tears down a revision that is archived or being deleted, and tells whether that is done.

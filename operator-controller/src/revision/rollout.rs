@@ -40,6 +40,27 @@ impl Pass<'_> {
         result
     }
 
+    /// Runs the probes, and writes nothing. What was left out stays so.
+    pub async fn inspect(&self, outline: &Outline) -> Result<Progress, Stop> {
+        let omitted = self.set.status.iter().flat_map(|status| status.omitted.clone()).collect();
+        let mut progress = Progress { omitted, ..Progress::default() };
+        // An empty object fails whatever probe is meant for it.
+        let is_probed = |target: &Target| {
+            probes::failure(&self.set.spec.progression_probes, target, &Value::Null).is_some()
+        };
+        for target in outline.entries().filter_map(|entry| entry.target(&self.apis)).filter(is_probed) {
+            let seen = match self.context.live.get(&target) {
+                None => self.context.cluster.get(&target).await?.map(Arc::new),
+                seen => seen,
+            };
+            progress.waiting_for.extend(match seen {
+                Some(seen) => self.probe(&target, &seen).await?,
+                None => Some(format!("{target} is missing")),
+            });
+        }
+        Ok(progress)
+    }
+
     async fn apply_phases(&mut self, outline: &Outline, taken: &mut HashSet<Id>) -> Result<Progress, Stop> {
         let mut progress = Progress::default();
         for entry in outline.entries().filter(|entry| self.is_optional(entry, outline)) {
