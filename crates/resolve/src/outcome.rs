@@ -91,6 +91,8 @@ pub struct Handover {
 pub struct Offer {
     /// Where it leads: with the CatalogPath policy, the end of the path.
     pub release: Arc<Release>,
+    /// The releases that would run on the way there.
+    pub via: Vec<Arc<Release>>,
     /// What it waits for.
     pub hold: Hold,
 }

@@ -30,6 +30,18 @@ fn only_an_upgrade_that_adds_permissions_waits_for_approval() {
 }
 
 #[test]
+fn permissions_that_only_a_version_on_the_way_has_need_approval_too() {
+    let world = World::shared();
+    let mut bundles = Bundle::chain("sly", &["1.0.0", "2.0.0", "3.0.0"]);
+    bundles[1].csv["spec"]["install"]["spec"]["permissions"][0]["rules"][0]["resources"] = json!(["secrets"]);
+    let spec = json!({"upgrade": {"approval": "OnPermissionChange"}, "source": {"catalog": {"upgradeConstraintPolicy": "CatalogPath"}}});
+    let extension = installed(world, &bundles, spec);
+    world.pin(&extension, "3.0.0");
+    assert_eq!(wait_for_offer(world, &extension, "secrets")["version"], "3.0.0");
+    stays("no revision before approval", || !world.exists(&revision("sly", 2)));
+}
+
+#[test]
 fn an_upgrade_waits_for_its_window() {
     let world = World::shared();
     let window = |schedule: &str, zone: &str| json!({"upgrade": {"window": {"schedule": schedule, "duration": "1m", "timeZone": zone}}});

@@ -1,5 +1,7 @@
 //! Describes an upgrade that is held back, with the permissions that it would add.
 
+use std::sync::Arc;
+
 use kube::ResourceExt;
 use olm_api::extension::AvailableUpgrade;
 use olm_resolve::{Plan, Release};
@@ -11,8 +13,8 @@ use super::{Stop, Subject, bundles, fetch};
 #[derive(Default)]
 pub struct Memory(Option<(Compared, Vec<String>)>);
 
-/// The inputs of the offer, and the UID of the installed revision.
-type Compared = (String, Option<String>);
+/// The inputs of each release on the way, and the UID of the installed revision.
+type Compared = (Vec<String>, Option<String>);
 
 /// An offer without added permissions can approve itself, so there is none until they are known.
 pub async fn describe(
@@ -26,11 +28,14 @@ pub async fn describe(
         return Ok(None);
     };
     let release = &offer.release;
-    let compared =
-        (bundles::inputs(subject, release, config), subject.family().installed().and_then(|set| set.uid()));
+    let stops: Vec<_> = offer.via.iter().chain([release]).collect();
+    let compared = (
+        stops.iter().map(|stop| bundles::inputs(subject, stop, config)).collect(),
+        subject.family().installed().and_then(|set| set.uid()),
+    );
     let added_permissions = match memory.0.take().filter(|(last, _)| *last == compared) {
         Some((_, added)) => added,
-        None => added_permissions(subject, release, config).await.map_err(|stop| stop.about(release))?,
+        None => added_permissions(subject, stops, config).await?,
     };
     memory.0 = Some((compared, added_permissions.clone()));
     let (name, version) = (release.name.clone(), release.version.to_string());
@@ -39,13 +44,26 @@ pub async fn describe(
 
 async fn added_permissions(
     subject: &Subject<'_>,
-    release: &Release,
+    stops: Vec<&Arc<Release>>,
     config: &Config,
 ) -> Result<Vec<String>, Stop> {
     let installed = match subject.family().installed() {
         Some(set) => bundles::objects_of(subject.context, set).await?,
         None => Vec::new(),
     };
-    let offered = bundles::render(subject, release, config, fetch::release(subject, release).await?).await?;
-    Ok(olm_bundle::permissions::added(installed.iter().map(|o| &**o), offered.objects.iter().map(|o| &**o)))
+    let mut added = Vec::new();
+    for release in stops.into_iter().rev() {
+        let offered = async {
+            bundles::render(subject, release, config, fetch::release(subject, release).await?).await
+        };
+        let offered = offered.await.map_err(|stop| stop.about(release))?.objects;
+        for line in
+            olm_bundle::permissions::added(installed.iter().map(|o| &**o), offered.iter().map(|o| &**o))
+        {
+            if !added.contains(&line) {
+                added.push(line);
+            }
+        }
+    }
+    Ok(added)
 }

@@ -21,6 +21,8 @@ pub(super) enum Gate {
 pub(super) struct Gates<'a> {
     member: &'a Member,
     sponsors: Vec<&'a Member>,
+    /// Whose approval modes and windows count.
+    deciders: Vec<&'a Member>,
     window: Option<Hold>,
 }
 
@@ -38,12 +40,10 @@ fn approved(member: &Member) -> Option<&str> {
 
 impl<'a> Gates<'a> {
     pub fn new(member: &'a Member, sponsors: Vec<&'a Member>, now: Timestamp) -> Self {
-        // An automatic extension's own window is a copy, which may be out of date.
-        let mut windows: Vec<_> = sponsors.iter().filter_map(|it| settings(it)?.window.as_ref()).collect();
-        if windows.is_empty() {
-            windows.extend(settings(member).and_then(|upgrade| upgrade.window.as_ref()));
-        }
-        Self { member, sponsors, window: windows.into_iter().find_map(|it| window::hold(it, now)) }
+        // An automatic extension's own settings are a copy, which may be out of date.
+        let deciders = if sponsors.is_empty() { vec![member] } else { sponsors.clone() };
+        let window = deciders.iter().find_map(|it| window::hold(settings(it)?.window.as_ref()?, now));
+        Self { member, sponsors, deciders, window }
     }
 
     pub fn window(&self) -> Option<&Hold> {
@@ -51,7 +51,7 @@ impl<'a> Gates<'a> {
     }
 
     pub fn asks_for_approval(&self) -> bool {
-        self.everyone().any(|member| approval(member) != Approval::Automatic)
+        self.deciders.iter().any(|member| approval(member) != Approval::Automatic)
     }
 
     pub fn check(&self, choice: &Choice, circumstances: Circumstances) -> Gate {
@@ -72,7 +72,8 @@ impl<'a> Gates<'a> {
             return Gate::Closed(Hold::Approval);
         }
         let condition = self.member.not_upgradeable.clone().map(Hold::OperatorCondition);
-        match condition.or_else(|| self.window.clone()).filter(|_| !circumstances.under_way) {
+        let window = self.window.clone().filter(|_| !circumstances.joint);
+        match condition.or(window).filter(|_| !circumstances.replaces_rollout) {
             Some(hold) => Gate::Closed(hold),
             None if approved => Gate::Open,
             None => Gate::OnDemand,
@@ -91,8 +92,12 @@ impl<'a> Gates<'a> {
         let harmless = !brings_extensions
             && offer
                 .is_some_and(|offer| offer.name == destination.name && offer.added_permissions.is_empty());
-        approved(self.member).is_some_and(|text| destination.version.is_called(text))
-            || self.everyone().all(|member| match approval(member) {
+        // An approval that was used for one release of a version says nothing about the next.
+        let mut others = self.member.installed.iter().filter(|it| it.version != destination.version);
+        let names_it =
+            |text| destination.version.is_called(text) && !others.any(|it| it.version.is_called(text));
+        approved(self.member).is_some_and(names_it)
+            || self.deciders.iter().all(|member| match approval(member) {
                 Approval::Automatic => true,
                 Approval::OnPermissionChange => harmless,
                 Approval::Manual => false,
@@ -119,8 +124,10 @@ impl<'a> Gates<'a> {
 pub(super) struct Circumstances {
     /// The move would have other extensions created.
     pub brings_extensions: bool,
-    /// It finishes or replaces an upgrade that has begun, so it waits for no window.
-    pub under_way: bool,
+    /// A dependency has made its half of this upgrade, so it waits for no window.
+    pub joint: bool,
+    /// It replaces an upgrade that has begun, so it waits neither for a window nor for the operator.
+    pub replaces_rollout: bool,
 }
 
 /// Whether a dependency has already moved to a version that suits the choice, and not the running release.

@@ -21,6 +21,8 @@ pub(super) struct Menu<'a> {
     /// Why the catalogs offer nothing.
     pub problem: Option<Failure>,
     pub deprecations: Option<Deprecations>,
+    /// Some of the package's blobs that can't be read, and may have held an upgrade.
+    pub unreadable: &'a [String],
 }
 
 /// What dependents may ask of an extension beyond its own next step.
@@ -59,6 +61,7 @@ impl<'a> Menu<'a> {
             winner(wanted, found, &bids).and_then(|bid| bid.ok_or_else(|| menu.nothing_fits(wanted, found)));
         let consulted = winner.as_ref().map(|bid| bid.package).ok().or(found.hits.first().map(|hit| hit.1));
         menu.deprecations = consulted.map(|it| it.deprecations(wanted.channels, member.installed.as_deref()));
+        menu.unreadable = consulted.map_or(&[], |it| &it.unreadable[..it.unreadable.len().min(3)]);
         let winner = winner.map_err(|failure| menu.problem = Some(failure)).ok();
 
         if let Some(current) = member.current() {

@@ -103,17 +103,22 @@ fn new_extension(name: &str, release: &Arc<Release>, dependent: &ClusterExtensio
     NewExtension { extension: ClusterExtension::new(name, spec), release: release.clone(), own_namespace }
 }
 
+/// The namespaces that an inline configuration watches. None stands for all.
+pub(super) fn watched(spec: &ClusterExtensionSpec) -> Vec<&str> {
+    let setting = |key: &str| spec.config.as_ref()?.inline.as_ref()?.get(key);
+    let several = setting("watchNamespaces").and_then(Value::as_array).into_iter().flatten();
+    setting("watchNamespace").into_iter().chain(several).filter_map(Value::as_str).collect()
+}
+
 /// The configuration that has a dependency watch what its dependent does, as far as its install modes allow.
 fn watch(modes: &[InstallMode], dependent: &ClusterExtensionSpec) -> Map<String, Value> {
-    let setting = |key: &str| dependent.config.as_ref()?.inline.as_ref()?.get(key);
-    let several = setting("watchNamespaces").and_then(Value::as_array);
-    let first = setting("watchNamespace").or(several.and_then(|list| list.first())).and_then(Value::as_str);
-    let (key, value) = match (several, first.filter(|watched| *watched != dependent.namespace)) {
-        (Some(list), _) if list.len() > 1 && modes.contains(&InstallMode::MultiNamespace) => {
-            ("watchNamespaces", json!(list))
-        }
-        (_, Some(other)) if modes.contains(&InstallMode::SingleNamespace) => ("watchNamespace", json!(other)),
-        _ => ("watchNamespace", json!(dependent.namespace)),
+    let (watched, own) = (watched(dependent), dependent.namespace.as_str());
+    let has = |mode| modes.contains(&mode);
+    let (key, value) = match watched.as_slice() {
+        [_, _, ..] if has(InstallMode::MultiNamespace) => ("watchNamespaces", json!(watched)),
+        [other, ..] if *other != own && has(InstallMode::SingleNamespace) => ("watchNamespace", json!(other)),
+        [other] if *other != own && has(InstallMode::MultiNamespace) => ("watchNamespaces", json!([other])),
+        _ => ("watchNamespace", json!(own)),
     };
     Map::from_iter([(key.to_owned(), value)])
 }

@@ -7,6 +7,7 @@ use olm_api::extension::{DependencyStatus, UpgradeConstraintPolicy, VersionNote}
 
 use super::choice::{Choice, Move};
 use super::gate::{Gate, Gates};
+use super::new_extension::watched;
 use super::universe::Slot;
 use super::verdict::{Verdict, may_create};
 use super::wanted::{Refusal, upgrading_from};
@@ -154,12 +155,19 @@ impl<'v, 'a> Report<'v, 'a> {
 
     fn offer(&self, chosen: CandidateId, ideal: CandidateId, passed_over: &[PassedOver]) -> Option<Offer> {
         let verdict = self.verdict;
-        let offer = |id, hold| Offer { release: self.choice(id).destination().clone(), hold };
+        let offer = |id, hold| {
+            let via = self.choice(id).path.iter().dropping_back(1).map(|&stop| stop.clone()).collect();
+            Offer { release: self.choice(id).destination().clone(), via, hold }
+        };
         self.member.installed.as_ref()?;
         match (self.choice(chosen).kind, self.choice(ideal).kind) {
             (Move::Upgrade, _) => self.gates.asks_for_approval().then(|| offer(chosen, Hold::Cleared)),
             (Move::Stay, Move::Stay) => passed_over.iter().find_map(|it| {
-                Some(Offer { release: it.release.clone(), hold: it.hold?(it.message.clone()) })
+                Some(Offer {
+                    release: it.release.clone(),
+                    via: Vec::new(),
+                    hold: it.hold?(it.message.clone()),
+                })
             }),
             (Move::Stay, _) => Some(match &verdict.gates[ideal] {
                 Gate::Closed(hold) => offer(ideal, hold.clone()),
@@ -199,6 +207,23 @@ impl<'v, 'a> Report<'v, 'a> {
         warnings.extend(
             self.gates.window().filter(|it| matches!(it, Hold::InvalidWindow(_))).map(Hold::to_string),
         );
+        warnings.extend(
+            self.slot().menu.unreadable.iter().map(|blob| format!("the catalog has an unreadable {blob}")),
+        );
+        warnings.extend(verdict.dependencies(self.id).into_iter().filter_map(|slot| self.blind_spot(slot)));
         warnings
+    }
+
+    /// A dependency has one configuration, which may leave out what this extension watches.
+    fn blind_spot(&self, dependency: SlotId) -> Option<String> {
+        let (dependency, spec) = (self.verdict.universe.slots[dependency].member()?, self.member.spec());
+        let (theirs, ours) = (watched(dependency.spec()), watched(spec));
+        let ours = if ours.is_empty() { vec![spec.namespace.as_str()] } else { ours };
+        let missed = ours.into_iter().find(|namespace| !theirs.is_empty() && !theirs.contains(namespace))?;
+        Some(format!(
+            "its dependency {:?} doesn't watch namespace {missed:?}, only {}",
+            dependency.name(),
+            theirs.join(", ")
+        ))
     }
 }

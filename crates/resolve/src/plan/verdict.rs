@@ -103,8 +103,7 @@ fn gate(universe: &Universe, encoded: &Encoded, ideal: &Solution, id: CandidateI
     let joint = candidate.choice.kind == Move::Upgrade
         && !candidate.needs.is_empty()
         && dependency_went_ahead(member, &candidate.choice, universe.links());
-    let circumstances =
-        Circumstances { brings_extensions: !missing.is_empty(), under_way: replaces_rollout || joint };
+    let circumstances = Circumstances { brings_extensions: !missing.is_empty(), joint, replaces_rollout };
     match gates.check(&candidate.choice, circumstances) {
         Gate::Open | Gate::OnDemand if !missing.is_empty() && !may_create(member) => {
             Gate::Closed(Hold::Missing(missing))

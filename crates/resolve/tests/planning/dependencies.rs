@@ -289,3 +289,16 @@ fn no_one_upgrades_past_a_dependency_that_is_yet_to_be_installed() {
     }
     assert_eq!(story.settle().running(), "app 1.0.0, low 1.0.0, mid 1.0.0");
 }
+
+#[test]
+fn a_dependent_is_warned_of_a_dependency_that_does_not_watch_it() {
+    let needy = |name: &str| bundle(&format!("{name} 1.0.0")).needs("lib 1.0.0");
+    let mut story =
+        Story::new([needy("first"), needy("second"), bundle("lib 1.0.0").modes(&["OwnNamespace"])]);
+    story.apply("first", json!({})).settle().apply("second", json!({})).settle();
+    assert_eq!(story.plan("first").warnings, [""; 0]);
+    assert_eq!(
+        story.plan("second").warnings,
+        [r#"its dependency "lib" doesn't watch namespace "second", only first"#]
+    );
+}

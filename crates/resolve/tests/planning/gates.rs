@@ -159,3 +159,29 @@ fn a_declared_dependency_keeps_its_own_gate() {
     );
     assert_eq!(story.apply("lib", manual("1.1.0")).settle().running(), "app 1.1.0, lib 1.1.0");
 }
+
+#[test]
+fn an_approval_that_was_used_does_not_cover_the_next_release_of_its_version() {
+    let mut story = Story::new(chain("a", "1.0.0 1.1.0 1.1.0+2"));
+    story.start_at("a", "1.0.0");
+    assert_eq!(story.apply("a", manual("1.1.0")).settle().offer("a"), ("1.1.0+2".into(), Hold::Approval));
+    assert_eq!(story.apply("a", manual("1.1.0+2")).settle().running(), "a 1.1.0+2");
+}
+
+#[test]
+fn an_operator_can_hold_its_half_of_a_joint_upgrade() {
+    let mut story = with_dependency(json!({}), "1.0.0");
+    story.reconcile("lib");
+    story.member("app").not_upgradeable = Some("migrating".into());
+    assert_eq!(story.settle().running(), "app 1.0.0, lib 1.1.0");
+    story.member("app").not_upgradeable = None;
+    assert_eq!(story.settle().running(), "app 1.1.0, lib 1.1.0");
+}
+
+#[test]
+fn an_automatic_dependency_is_freed_from_gates_that_its_dependent_gave_up() {
+    for gate in [manual(""), window("0 2 * * SAT", "UTC")] {
+        let mut story = with_dependency(gate, "1.0.0");
+        assert_eq!(story.apply("app", json!({"upgrade": null})).settle().running(), "app 1.1.0, lib 1.1.0");
+    }
+}

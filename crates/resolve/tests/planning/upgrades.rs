@@ -191,3 +191,10 @@ fn another_image_for_the_same_version_is_an_upgrade_that_can_fail() {
     story.member("a").failed = vec!["1.0.0".parse().unwrap()];
     assert_eq!(story.plan("a").release.image, "registry.test/old");
 }
+
+#[test]
+fn a_bundle_that_cannot_be_read_is_named_while_its_sibling_runs() {
+    let mut story = Story::new([bundle("a 1.0.0"), bundle("a next").replaces("1.0.0")]);
+    let warnings = story.apply("a", json!({})).settle().plan("a").warnings;
+    assert!(warnings[0].contains("unreadable olm.bundle \"a.vnext\""), "{warnings:?}");
+}
