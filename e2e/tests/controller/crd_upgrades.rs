@@ -139,14 +139,14 @@ fn older_stored_versions_are_emptied_before_a_conversion_webhook_or_its_crd_goes
 #[test]
 fn a_crd_is_checked_too_when_its_owner_leaves_it_to_a_second_extension() {
     let world = World::shared();
-    let (old, new) = pair("heir");
+    let (old, new) = pair("scion");
     let first = installed(world, &[old, new.widget_schema(json!({"type": "object"}))], json!({}));
-    let widget = world.create_widget("heir", "precious", json!({"size": 1}));
+    let widget = world.create_widget("scion", "precious", json!({"size": 1}));
     let mut second = world.get(&first);
-    second["metadata"] = json!({"name": "heir-too"});
+    second["metadata"] = json!({"name": "scion-too"});
     second["spec"]["source"]["catalog"]["version"] = "2.0.0".into();
     let second = world.create(olm_e2e::EXTENSIONS, second);
-    world.wait_says(&second, "Progressing", "extension \"heir\"");
+    world.wait_says(&second, "Progressing", "extension \"scion\"");
     world.remove(&first);
     world.wait_says(&second, "Progressing", "spec.size would be lost");
     assert_eq!(world.get(&widget)["spec"]["size"], 1);

@@ -64,7 +64,7 @@ fn certificates_migrations_and_deleting_data_are_among_what_an_account_may_lack(
     world.patch(&extension, json!({"spec": spec}));
     let status = &world.wait_says(&extension, "Progressing", "thorough/installer lacks")["status"];
     let missing = status["missingPermissions"].to_string();
-    for right in ["thorough-service-cert", "customresourcedefinitions/status", "delete, patch widgets"] {
+    for right in ["thorough-service-cert", "apiextensions.k8s.io/status", "delete, patch widgets"] {
         assert!(missing.contains(right), "{right}: {missing}");
     }
 }

@@ -74,18 +74,19 @@ fn adopt_takes_over_what_exists_already() {
 
 #[test]
 fn data_that_cannot_be_counted_is_never_deleted_and_does_not_keep_the_operator() {
-    let (world, plugin) = offering(&[Bundle::new("vault", "1.0.0")]);
-    plugin.ok(&words("install vault"));
-    let widget = world.create_widget("vault", "gold", json!({}));
-    world.patch(&extension("vault"), json!({"spec": {"uninstall": {"data": "Delete"}}}));
+    let (world, plugin) = offering(&[Bundle::new("crypt", "1.0.0")]);
+    plugin.ok(&words("install crypt"));
+    let widget = world.create_widget("crypt", "gold", json!({}));
+    world.patch(&extension("crypt"), json!({"spec": {"uninstall": {"data": "Delete"}}}));
     let rule = json!({"apiGroups": ["olm.operatorframework.io"], "resources": ["*"], "verbs": ["*"]});
+    let crds = json!({"apiGroups": ["apiextensions.k8s.io"], "resources": ["*"], "verbs": ["list"]});
     let roles = "/apis/rbac.authorization.k8s.io/v1/clusterroles";
-    world.create(roles, json!({"metadata": {"name": "janitor"}, "rules": [rule]}));
+    world.create(roles, json!({"metadata": {"name": "janitor"}, "rules": [rule, crds]}));
     world.kubectl(&words("create clusterrolebinding janitor --clusterrole janitor --user janitor"));
     olm_e2e::until("the role to apply", || plugin.run(&words("list --as janitor")).code == Some(0));
-    says(&plugin.fails(&words("uninstall vault --yes --as janitor")), &["--keep-data"]);
-    says(&plugin.exits(0, &words("uninstall vault --keep-data --as janitor")).stderr, &["Its data stays"]);
-    assert!(!world.exists(&extension("vault")) && world.exists(&widget));
+    says(&plugin.fails(&words("uninstall crypt --yes --as janitor")), &["--keep-data"]);
+    says(&plugin.exits(0, &words("uninstall crypt --keep-data --as janitor")).stderr, &["Its data stays"]);
+    assert!(!world.exists(&extension("crypt")) && world.exists(&widget));
 }
 
 #[test]

@@ -44,7 +44,7 @@ pub fn watching(
         (many, _) => {
             ensure!(
                 modes.is_none_or(|modes| modes.multi),
-                "{operator} cannot watch a list of namespaces: it lacks the install mode MultiNamespace"
+                "{operator} cannot watch a list of namespaces: it lacks MultiNamespace"
             );
             settings.insert("watchNamespaces".into(), json!(many));
         }
