@@ -64,6 +64,27 @@ fn a_bundle_that_this_machine_cannot_pull_can_be_installed_without_a_preview() {
 }
 
 #[test]
+fn an_upgrade_that_waits_is_no_failure_and_its_harmless_crd_findings_are_folded_away() {
+    let (world, console) = shared();
+    let size = json!({"type": "object", "properties": {"size": {"type": "integer", "maximum": 9}}});
+    world.publish(
+        "sieve",
+        &[Bundle::new("sieve", "1.0.0"), Bundle::new("sieve", "1.1.0").replaces("1.0.0").widget_schema(size)],
+    );
+    let spec = json!({"upgrade": {"approval": "Manual"}, "source": {"catalog": {"version": "1.0.0"}}});
+    let extension = world.install("sieve", "sieve", spec);
+    world.reaches(&extension, "1.0.0");
+    world.pin(&extension, "1.1.0");
+    world.wait_says(&extension, "Ready", "waiting for approval");
+    assert_says(&console.get("extension?name=sieve").send(), 200, r#"badge warn">Upgrade held"#);
+    assert_says(
+        &console.get("review-upgrade?name=sieve&kind=approve").send(),
+        200,
+        "<summary>1 allowed</summary>",
+    );
+}
+
+#[test]
 fn a_change_of_settings_leaves_a_range_as_it_is() {
     let ((world, console), extension) = (shared(), installed("ladle"));
     world.pin(&extension, "1.0.x");

@@ -35,6 +35,7 @@ impl Extension {
         let tone = match self.state.status.as_str() {
             "Running" => "good",
             "Paused" => "plain",
+            "UpgradeHeld" => "warn",
             "Pending" | "RollingOut" | "Uninstalling" => "busy",
             _ => "bad",
         };

@@ -10,7 +10,7 @@ use serde_json::{Map, Value, json};
 
 use super::page::{Badge, Choice, choices, link};
 use crate::cluster::{Cluster, explain, text};
-use crate::extensions::{Action, ObjectChange, Plan, World, settings};
+use crate::extensions::{Action, CrdFinding, ObjectChange, Plan, World, settings};
 use crate::packages::Description;
 
 const APPROVALS: [(&str, &str); 3] = [
@@ -108,6 +108,11 @@ impl Review {
 pub fn fields(form: &impl Serialize) -> Vec<(String, String)> {
     let values = json!(form).as_object().cloned().unwrap_or_default();
     values.into_iter().map(|(name, value)| (name, text(&value).to_owned())).collect()
+}
+
+/// The CRD findings that stop the change, and the others, of which a real upgrade can have hundreds.
+fn verdicts(plan: &Plan) -> (Vec<&CrdFinding>, Vec<&CrdFinding>) {
+    plan.crd_findings.iter().partition(|finding| finding.blocks)
 }
 
 fn fate(change: &ObjectChange) -> Badge {

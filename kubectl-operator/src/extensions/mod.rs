@@ -25,6 +25,7 @@ use olm_api::{ClusterExtension, ClusterObjectSet, keys};
 use olm_resolve::{Member, Members};
 
 pub use self::compatibility::Incompatibility;
+pub use self::crd_check::CrdFinding;
 pub use self::diff::{Action, ObjectChange, changes};
 pub use self::install::{InstallRequest, is_channel_name};
 pub use self::operands::Operand;
