@@ -16,8 +16,8 @@ use super::{Cluster, Error, Kind, kinds};
 
 /// Discovery trails a CRD's status a little, and changes come in bursts.
 const SETTLE_TIME: Duration = Duration::from_secs(1);
-/// A survey costs the API server more, the more APIs it has.
-const COOL_DOWN: Duration = Duration::from_secs(2);
+/// Between surveys while changes keep coming. Each costs the API server more, the more APIs it has.
+const LONGEST_WAIT: Duration = Duration::from_secs(3);
 /// A rolling upgrade of the API servers can pass without any watch failing.
 const RECHECK: Duration = Duration::from_secs(30 * 60);
 
@@ -51,13 +51,16 @@ impl Apis {
     ) {
         loop {
             let _ = tokio::time::timeout(RECHECK, hints.notified()).await;
-            tokio::time::sleep(SETTLE_TIME).await;
+            let settled =
+                async { while tokio::time::timeout(SETTLE_TIME, hints.notified()).await.is_ok() {} };
+            if tokio::time::timeout(LONGEST_WAIT, settled).await.is_err() {
+                hints.notify_one();
+            }
             let old = self.current();
             match Survey::take(cluster, live, Some(&old)).await {
                 Ok(new) => {
                     *self.0.write() = new.into();
                     observer(&old, &self.current());
-                    tokio::time::sleep(COOL_DOWN).await;
                 }
                 Err(error) => {
                     tracing::warn!(%error, "discovery failed, and will be repeated");
