@@ -32,10 +32,11 @@ fn main() -> Outcome<()> {
     report("a chain of 1,000 packages", &time(&chain, &declared(&["p0"])?, "p0")?)?;
 
     let unrelated = generated(1000, false)?;
-    let mut members = declared(&unrelated.0.keys().map(String::as_str).collect_vec())?;
-    for (name, member) in &mut members {
-        let release = time(&unrelated, &declared(&[name])?, name)?.resolution.result?.release;
-        Arc::make_mut(member).installed = Some(release);
+    let mut members = Members::default();
+    for name in unrelated.0.keys() {
+        let alone = declared(&[name])?;
+        let installed = Some(time(&unrelated, &alone, name)?.resolution.result?.release);
+        members.insert(Member { installed, ..Member::clone(&alone[name]) });
     }
     report("one of 1,000 unrelated extensions", &time(&unrelated, &members, "p0")?)?;
 
@@ -127,7 +128,7 @@ fn declared(packages: &[&str]) -> Outcome<Members> {
     let member = |name: &&str| {
         let spec = json!({"namespace": "operators", "source": {"sourceType": "Catalog", "catalog": {"packageName": name}}});
         let extension = ClusterExtension::new(name, serde_json::from_value(spec)?);
-        Ok((name.to_string(), Member::new(extension.into(), []).into()))
+        Ok(Member::new(extension.into(), []))
     };
     packages.iter().map(member).collect()
 }

@@ -23,6 +23,7 @@ mod direct;
 mod fetched;
 mod links;
 mod member;
+mod members;
 mod outcome;
 mod package;
 mod plan;
@@ -39,7 +40,8 @@ pub use audit::{Need, Providers};
 pub use cluster::{Api, Cluster, Origin};
 pub use fetched::{Answer, Fetched, Query, Request, Trait};
 pub use links::linked;
-pub use member::{Member, Members, request_digest};
+pub use member::{Member, request_digest};
+pub use members::Members;
 pub use outcome::{
     Deprecations, Failure, FailureKind, Handover, Hold, NewExtension, Offer, Plan, Resolution, Step,
 };

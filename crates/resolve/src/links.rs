@@ -25,10 +25,13 @@ pub(crate) fn is_alone(member: &Member, members: &Members) -> bool {
             || other.published_dependencies().iter().any(|dependency| dependency.name == name)
             || tests(other).any(|test| concerns(test, member, &Meter::new()))
     };
-    tests(member).next().is_none()
-        && member.published_dependencies().is_empty()
-        && member.required_by().next().is_none()
-        && !members.values().any(|other| refers(other))
+    !refers_to_others(member) && !members.referring().any(refers)
+}
+
+pub(crate) fn refers_to_others(member: &Member) -> bool {
+    tests(member).next().is_some()
+        || !member.published_dependencies().is_empty()
+        || member.required_by().next().is_some()
 }
 
 /// What the member's live releases require.
@@ -74,7 +77,7 @@ impl<'a> Links<'a> {
         }
         let (dependents, dependencies) = Default::default();
         let mut links = Self { members, by_package, by_kind: OnceCell::new(), dependents, dependencies };
-        for (name, member) in members {
+        for (name, member) in members.iter() {
             let meter = Meter::new();
             for test in tests(member) {
                 for other in links.prospects(test).into_iter().filter(|other| concerns(test, other, &meter)) {

@@ -1,6 +1,5 @@
 //! An extension together with what its revisions say about it.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use olm_api::extension::{CatalogFilter, ClusterExtensionSpec, DependencyStatus};
@@ -9,9 +8,6 @@ use olm_api::{ClusterExtension, ClusterObjectSet, conditions, keys};
 use sha2::{Digest, Sha256};
 
 use crate::{Package, Release, Version};
-
-/// Every extension of the cluster, by name.
-pub type Members = BTreeMap<String, Arc<Member>>;
 
 /// An extension, as resolution sees it.
 #[derive(Clone, Debug)]

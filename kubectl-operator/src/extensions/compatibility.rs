@@ -51,7 +51,7 @@ impl Cluster {
             !is_gone(format!("{group}/{version}").trim_start_matches('/'), kind, target)
         });
         let mut findings = Vec::new();
-        for (name, member) in &world.members {
+        for (name, member) in world.members.iter() {
             let Some(release) = &member.installed else { continue };
             let problems = problems(release, &self.installed_objects(name).await?, &future);
             if !problems.is_empty() {

@@ -101,7 +101,7 @@ impl Cluster {
             None => Member::new(extension, []),
         };
         let mut members = world.members.clone();
-        members.insert(name.clone(), Arc::new(member));
+        members.insert(member);
         let trial =
             olm_resolve::World { members: &members, catalogs: &world.catalogs, cluster: &world.facts };
         let choice = self.catalogd.resolve(&name, &trial).await.result?;

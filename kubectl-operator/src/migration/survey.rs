@@ -168,7 +168,7 @@ impl Cluster {
         loop {
             let mut world = self.world().await?;
             for extension in survey.conversion.migrants.iter().map(|it| it.extension.clone()) {
-                world.members.insert(extension.name_any(), Arc::new(Member::new(Arc::new(extension), [])));
+                world.members.insert(Member::new(Arc::new(extension), []));
             }
             let before = survey.conversion.migrants.len();
             for place in (0..before).rev() {

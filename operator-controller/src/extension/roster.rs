@@ -35,7 +35,7 @@ impl Roster {
         let mut members = self.members.lock();
         let mut linked: BTreeSet<_> = olm_resolve::linked(&name, &members).into_iter().collect();
         match self.member(&context.family(family)) {
-            Some(member) => drop(Arc::make_mut(&mut members).insert(name.clone(), member.into())),
+            Some(member) => Arc::make_mut(&mut members).insert(member),
             None => {
                 self.refusals.lock().remove(family);
                 self.identified.lock().remove(family);

@@ -162,9 +162,15 @@ impl Story {
             }
         }
         let extension = ClusterExtension::new(name, serde_json::from_value(spec).expect("a spec"));
-        self.members.entry(name.into()).or_insert_with(|| Member::new(extension.clone().into(), []).into());
+        self.admit(extension.clone());
         self.extension(name).spec = extension.spec;
         self
+    }
+
+    fn admit(&mut self, extension: ClusterExtension) {
+        if !self.members.contains_key(extension.metadata.name.as_ref().expect("a name")) {
+            self.members.insert(Member::new(extension.into(), []));
+        }
     }
 
     /// Installs the version, and then lifts the pin.
@@ -175,7 +181,7 @@ impl Story {
     }
 
     pub fn member(&mut self, name: &str) -> &mut Member {
-        Arc::make_mut(self.members.get_mut(name).expect("a known extension"))
+        self.members.get_mut(name).expect("a known extension")
     }
 
     pub fn extension(&mut self, name: &str) -> &mut ClusterExtension {
@@ -202,7 +208,9 @@ impl Story {
     }
 
     pub fn resolve(&self, name: &str) -> Resolution {
-        let world = World { members: &self.members, catalogs: &self.catalogs, cluster: &self.cluster };
+        // Anew, as the controller has them: changing a member in place loosens the index.
+        let members = self.members.values().map(|member| Member::clone(member)).collect();
+        let world = World { members: &members, catalogs: &self.catalogs, cluster: &self.cluster };
         let mut fetched = Fetched::new();
         loop {
             match plan(name, &world, &fetched) {
@@ -254,10 +262,7 @@ impl Story {
         }
         let Ok(plan) = self.resolve(name).result else { return false };
         let before = (self.members.len(), self.status(name).clone());
-        for new in plan.create {
-            let name = new.extension.metadata.name.clone().expect("a name");
-            self.members.entry(name).or_insert_with(|| Member::new(new.extension.into(), []).into());
-        }
+        plan.create.into_iter().for_each(|new| self.admit(new.extension));
         let status = self.status(name);
         status.dependencies = plan.dependencies;
         status.available_upgrade = plan.offer.map(|Offer { release, .. }| AvailableUpgrade {
