@@ -11,7 +11,7 @@ use crate::links::refers_to_others;
 #[derive(Clone, Debug, Default)]
 pub struct Members {
     all: BTreeMap<String, Arc<Member>>,
-    /// At least those that refer to others, which most don't.
+    /// Those that refer to others, which most don't.
     referring: BTreeSet<String>,
 }
 
@@ -31,13 +31,6 @@ impl Members {
     pub fn remove(&mut self, name: &str) {
         self.referring.remove(name);
         self.all.remove(name);
-    }
-
-    /// The member of this name, to change anything but its name.
-    pub fn get_mut(&mut self, name: &str) -> Option<&mut Member> {
-        let member = self.all.get_mut(name)?;
-        self.referring.insert(name.to_owned());
-        Some(Arc::make_mut(member))
     }
 
     pub(crate) fn referring(&self) -> impl Iterator<Item = &Member> {

@@ -21,8 +21,6 @@ pub(super) enum Gate {
 pub(super) struct Gates<'a> {
     member: &'a Member,
     sponsors: Vec<&'a Member>,
-    /// Whose approval modes and windows count.
-    deciders: Vec<&'a Member>,
     window: Option<Hold>,
 }
 
@@ -40,10 +38,9 @@ fn approved(member: &Member) -> Option<&str> {
 
 impl<'a> Gates<'a> {
     pub fn new(member: &'a Member, sponsors: Vec<&'a Member>, now: Timestamp) -> Self {
-        // An automatic extension's own settings are a copy, which may be out of date.
-        let deciders = if sponsors.is_empty() { vec![member] } else { sponsors.clone() };
-        let window = deciders.iter().find_map(|it| window::hold(settings(it)?.window.as_ref()?, now));
-        Self { member, sponsors, deciders, window }
+        let gates = Self { member, sponsors, window: None };
+        let window = gates.deciders().iter().find_map(|it| window::hold(settings(it)?.window.as_ref()?, now));
+        Self { window, ..gates }
     }
 
     pub fn window(&self) -> Option<&Hold> {
@@ -51,7 +48,7 @@ impl<'a> Gates<'a> {
     }
 
     pub fn asks_for_approval(&self) -> bool {
-        self.deciders.iter().any(|member| approval(member) != Approval::Automatic)
+        self.deciders().iter().any(|member| approval(member) != Approval::Automatic)
     }
 
     pub fn check(&self, choice: &Choice, circumstances: Circumstances) -> Gate {
@@ -80,6 +77,11 @@ impl<'a> Gates<'a> {
         }
     }
 
+    /// Whose approval modes and windows count. An automatic extension's own are a copy, which may be out of date.
+    fn deciders(&self) -> &[&'a Member] {
+        if self.sponsors.is_empty() { std::slice::from_ref(&self.member) } else { &self.sponsors }
+    }
+
     fn everyone(&self) -> impl Iterator<Item = &'a Member> {
         [self.member].into_iter().chain(self.sponsors.iter().copied())
     }
@@ -97,7 +99,7 @@ impl<'a> Gates<'a> {
         let names_it =
             |text| destination.version.is_called(text) && !others.any(|it| it.version.is_called(text));
         approved(self.member).is_some_and(names_it)
-            || self.deciders.iter().all(|member| match approval(member) {
+            || self.deciders().iter().all(|member| match approval(member) {
                 Approval::Automatic => true,
                 Approval::OnPermissionChange => harmless,
                 Approval::Manual => false,

@@ -25,7 +25,7 @@ fn dependencies_are_ready_before_their_dependents_start() {
     assert_eq!(plan.wait_for, ["queue", "store"]);
     assert_eq!(plan.create.len(), 3);
     assert_eq!(story.settle().history, ["queue 1.4.0", "zone 1.0.0", "store 3.0.0", "app 1.0.0"]);
-    assert_eq!(olm_resolve::linked("zone", &story.members), story.resolve("zone").group);
+    assert_eq!(olm_resolve::linked("zone", &story.roster()), story.resolve("zone").group);
 }
 
 #[test]

@@ -17,11 +17,11 @@ fn farm() -> Story {
 
 impl Story {
     fn needed_by(&self, name: &str) -> Vec<String> {
-        olm_resolve::needed_by(name, &self.members, &self.cluster)
+        olm_resolve::needed_by(name, &self.roster(), &self.cluster)
     }
 
     fn removal(&self, name: &str) -> Removal {
-        olm_resolve::removal(name, &self.members, &self.cluster)
+        olm_resolve::removal(name, &self.roster(), &self.cluster)
     }
 
     fn created_now(&mut self, name: &str) {

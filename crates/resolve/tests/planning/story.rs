@@ -102,7 +102,7 @@ impl Bundle {
 }
 
 pub struct Story {
-    pub members: Members,
+    pub members: BTreeMap<String, Member>,
     pub catalogs: Vec<Arc<ClusterCatalog>>,
     pub cluster: Cluster,
     /// Catalogs that don't answer.
@@ -168,9 +168,13 @@ impl Story {
     }
 
     fn admit(&mut self, extension: ClusterExtension) {
-        if !self.members.contains_key(extension.metadata.name.as_ref().expect("a name")) {
-            self.members.insert(Member::new(extension.into(), []));
-        }
+        let name = extension.metadata.name.clone().expect("a name");
+        self.members.entry(name).or_insert_with(|| Member::new(extension.into(), []));
+    }
+
+    /// The members as the controller has them.
+    pub fn roster(&self) -> Members {
+        self.members.values().cloned().collect()
     }
 
     /// Installs the version, and then lifts the pin.
@@ -208,9 +212,7 @@ impl Story {
     }
 
     pub fn resolve(&self, name: &str) -> Resolution {
-        // Anew, as the controller has them: changing a member in place loosens the index.
-        let members = self.members.values().map(|member| Member::clone(member)).collect();
-        let world = World { members: &members, catalogs: &self.catalogs, cluster: &self.cluster };
+        let world = World { members: &self.roster(), catalogs: &self.catalogs, cluster: &self.cluster };
         let mut fetched = Fetched::new();
         loop {
             match plan(name, &world, &fetched) {
