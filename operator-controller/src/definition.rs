@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use kube::api::ObjectMeta;
-use olm_bundle::fields::text;
+use olm_bundle::fields::{items, name, text, texts};
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
@@ -26,11 +26,11 @@ impl<'a> Definition<'a> {
     }
 
     pub fn target(self) -> Target {
-        kinds::CRD.object("", text(&self.0["metadata"]["name"]))
+        kinds::CRD.object("", name(self.0))
     }
 
     fn versions(self) -> &'a [Value] {
-        self.0["spec"]["versions"].as_array().map_or(&[], Vec::as_slice)
+        items(&self.0["spec"]["versions"])
     }
 
     fn version(self, name: &str) -> Option<&'a Value> {
@@ -57,7 +57,7 @@ impl<'a> Definition<'a> {
 
     /// The versions that objects may be stored at.
     pub fn stored_versions(self) -> impl Iterator<Item = &'a str> {
-        self.0["status"]["storedVersions"].as_array().into_iter().flatten().map(text)
+        texts(&self.0["status"]["storedVersions"])
     }
 
     /// Whether objects may be stored at a version that `next` drops, or that it would read without the

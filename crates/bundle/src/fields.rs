@@ -8,6 +8,11 @@ pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
+/// An object's name.
+pub fn name(object: &Value) -> &str {
+    text(&object["metadata"]["name"])
+}
+
 /// The items of a list, or none for anything else.
 pub fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)

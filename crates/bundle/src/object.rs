@@ -9,7 +9,7 @@ use std::sync::Arc;
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 
-use crate::fields::{entries, map_at, text};
+use crate::fields::{entries, map_at, name, text};
 use crate::{Finding, Origin};
 
 /// A Kubernetes object as JSON, to which it dereferences.
@@ -118,10 +118,6 @@ pub(crate) fn group(object: &Value) -> &str {
 
 pub(crate) fn namespace(object: &Value) -> Option<&str> {
     object["metadata"]["namespace"].as_str().filter(|namespace| !namespace.is_empty())
-}
-
-pub(crate) fn name(object: &Value) -> &str {
-    text(&object["metadata"]["name"])
 }
 
 /// Keeps one of each object: the last, with the labels and annotations of all.

@@ -6,9 +6,9 @@ use olm_api::extension::PLAIN_MANIFESTS;
 use olm_fbc::{Limits, Property};
 use serde_json::{Value, json};
 
-use crate::fields::{is_empty, items, map_at, set, take, text};
+use crate::fields::{is_empty, items, map_at, name, set, take, text};
 use crate::load::documents;
-use crate::object::{merge_duplicates, name};
+use crate::object::merge_duplicates;
 use crate::{Findings, InvalidBundle, Object, Origin, Rendered};
 
 const DIRECTORY: &str = "manifests/";

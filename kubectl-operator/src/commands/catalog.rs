@@ -203,8 +203,8 @@ impl Settings {
         };
         match self.wait.during(&format!("catalog {name:?}"), loading).await? {
             Some(catalog) if is_serving(&catalog) => {
-                let count = catalog.status.and_then(|it| it.packages).unwrap_or(0);
-                out!("catalog {name} serves {count} package{}", if count == 1 { "" } else { "s" });
+                let packages = catalog.status.and_then(|it| it.packages?.try_into().ok()).unwrap_or(0);
+                out!("catalog {name} serves {}", terminal::count(packages, "package"));
             }
             Some(_) => out!("catalog {name} is unavailable, as asked"),
             None => out!("catalog {name} is saved"),

@@ -7,6 +7,7 @@ use itertools::Itertools;
 use kube::ResourceExt;
 use olm_api::extension::Approval;
 use olm_api::{ClusterCatalog, ClusterExtension};
+use olm_bundle::fields::name;
 use serde_json::{Map, Value, json};
 
 use crate::cluster::{CatalogChange, items, text, title};
@@ -61,10 +62,6 @@ impl Migrant {
     pub fn follows_default_channel(&self) -> bool {
         self.extension.spec.source.catalog.as_ref().is_some_and(|filter| filter.channels.is_empty())
     }
-}
-
-fn name(object: &Value) -> &str {
-    text(&object["metadata"]["name"])
 }
 
 fn namespace(object: &Value) -> &str {

@@ -186,11 +186,10 @@ impl Cluster {
     }
 
     async fn name_channel(&self, migrant: &mut Migrant) -> Result<()> {
-        let (scope, unnamed) = (
-            Scope { catalog: Some(migrant.catalog.clone()), ..Scope::default() },
-            migrant.follows_default_channel(),
-        );
-        if let Some(filter) = migrant.extension.spec.source.catalog.as_mut().filter(|_| unnamed) {
+        if migrant.follows_default_channel()
+            && let Some(filter) = &mut migrant.extension.spec.source.catalog
+        {
+            let scope = Scope { catalog: Some(migrant.catalog.clone()), ..Scope::default() };
             let channel = self.find_package(&filter.package_name, &scope).await?.remove(0).1.default_channel;
             ensure!(
                 !channel.is_empty() && is_channel_name(&channel),

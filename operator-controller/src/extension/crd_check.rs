@@ -28,17 +28,18 @@ pub async fn run(subject: &Subject<'_>, objects: &[Object], plan: &Plan) -> Resu
         let owner = seen.family().filter(|owner| owner != subject.name && !inherited.contains(&target));
         let owner = owner.filter(|owner| context.sets.group(owner).iter().any(|set| set.is_active()));
         let objections = objections(subject, new, enforcement).await?;
+        if objections.is_empty() {
+            continue;
+        }
         // A revision would report the collision, but then take the CRD unchecked once its owner has gone.
-        if let Some(owner) = owner.filter(|_| !objections.is_empty()) {
+        if let Some(owner) = owner {
             return Err(Stop::Retry(format!("{target} exists already, and belongs to extension {owner:?}")));
         }
-        if !objections.is_empty() {
-            refusals.push(format!(
-                "validating upgrade for CRD {:?}: {}",
-                new.name(),
-                summarize(objections, MESSAGE_BYTES / 3)
-            ));
-        }
+        refusals.push(format!(
+            "validating upgrade for CRD {:?}: {}",
+            new.name(),
+            summarize(objections, MESSAGE_BYTES / 3)
+        ));
     }
     if refusals.is_empty() {
         return Ok(());

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use itertools::Itertools;
 use kube::ResourceExt;
 use olm_api::extension::AvailableUpgrade;
 use olm_resolve::{Plan, Release};
@@ -57,13 +58,10 @@ async fn added_permissions(
             bundles::render(subject, release, config, fetch::release(subject, release).await?).await
         };
         let offered = offered.await.map_err(|stop| stop.about(release))?.objects;
-        for line in
-            olm_bundle::permissions::added(installed.iter().map(|o| &**o), offered.iter().map(|o| &**o))
-        {
-            if !added.contains(&line) {
-                added.push(line);
-            }
-        }
+        added.extend(olm_bundle::permissions::added(
+            installed.iter().map(|o| &**o),
+            offered.iter().map(|o| &**o),
+        ));
     }
-    Ok(added)
+    Ok(added.into_iter().unique().collect())
 }

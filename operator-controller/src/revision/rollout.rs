@@ -26,16 +26,13 @@ impl Pass<'_> {
     pub async fn roll_out(&mut self, taken: &mut HashSet<Id>) -> Result<Progress, Stop> {
         let outline = self.outline().await?;
         let result = self.apply_phases(&outline, taken).await;
-        match &result {
-            Ok(progress) if progress.waiting_for.is_empty() => self.memory.published = true,
-            Err(Stop::NoNamespace(_)) => {
-                self.withdraw_interceptors(&outline).await?;
-                if self.set.has_succeeded() {
-                    self.publish_authorities(&outline).await?;
-                }
-            }
-            _ if self.set.has_succeeded() => self.publish_authorities(&outline).await?,
-            _ => {}
+        if let Err(Stop::NoNamespace(_)) = result {
+            self.withdraw_interceptors(&outline).await?;
+        }
+        if result.as_ref().is_ok_and(|progress| progress.waiting_for.is_empty()) {
+            self.memory.published = true;
+        } else if self.set.has_succeeded() {
+            self.publish_authorities(&outline).await?;
         }
         result
     }

@@ -7,8 +7,7 @@ use serde_json::Value;
 use super::kinds::Kind;
 use super::{EXTENSIONS, documents, report};
 use crate::conform::Fit;
-use crate::fields::{is_empty, map_at, set, take, text};
-use crate::object::name;
+use crate::fields::{is_empty, map_at, name, set, take, text};
 use crate::{Findings, Object, Origin, crd};
 
 const MOVE_OUT: &str = "move it out of manifests/";

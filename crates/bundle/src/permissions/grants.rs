@@ -7,8 +7,8 @@ use serde_json::Value;
 use super::roles::{RoleRef, is_aggregated, roles, rules};
 use super::wording::{lines, place};
 use super::{GROUP, Rule};
-use crate::fields::{entries, items, text};
-use crate::object::{group, name, namespace};
+use crate::fields::{entries, items, name, text};
+use crate::object::{group, namespace};
 
 /// All that `objects` grant, as short lines.
 pub fn granted<'a>(objects: impl IntoIterator<Item = &'a Value>) -> Vec<String> {

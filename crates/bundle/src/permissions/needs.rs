@@ -8,8 +8,8 @@ use serde_json::Value;
 use super::Rule;
 use super::roles::{RoleRef, is_aggregated, roles, rules};
 use super::wording::lines;
-use crate::fields::text;
-use crate::object::{group, name, namespace};
+use crate::fields::{name, text};
+use crate::object::{group, namespace};
 
 /// Rules by namespace; those under `None` hold cluster-wide.
 type Scoped = BTreeMap<Option<String>, Vec<Rule>>;

@@ -7,8 +7,8 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{GROUP, Rule};
-use crate::fields::{is_empty, items, text};
-use crate::object::{group, name, namespace};
+use crate::fields::{is_empty, items, name, text};
+use crate::object::{group, namespace};
 
 /// A Role, or without a namespace a ClusterRole.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

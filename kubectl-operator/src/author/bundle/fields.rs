@@ -1,12 +1,7 @@
 //! What the author tools do to JSON of unknown shape, beyond what installing a bundle does.
 
-pub use olm_bundle::fields::{entries, items, items_mut, map_at, set, text, texts};
+pub use olm_bundle::fields::{entries, items, items_mut, map_at, name, set, text, texts};
 use serde_json::Value;
-
-/// An object's name.
-pub fn name(object: &Value) -> &str {
-    text(&object["metadata"]["name"])
-}
 
 /// Removes `key` from the map at a JSON pointer, if there is one.
 pub fn remove(value: &mut Value, pointer: &str, key: &str) -> Option<Value> {
