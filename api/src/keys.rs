@@ -11,6 +11,8 @@ macro_rules! keys {
 keys! {
     /// Label on a catalog: its own name, so that selectors can pick it.
     METADATA_NAME = "metadata.name";
+    /// Label on a catalog: `true` if only extensions whose selector gives its name may use it.
+    OPT_IN = "opt-in";
     /// Label on revisions and managed objects: the kind of their owner.
     OWNER_KIND = "owner-kind";
     /// Label on revisions, their Secrets and managed objects: the name of their extension.
@@ -54,6 +56,10 @@ keys! {
     INSTALLED_VERSION = "installed-version";
     /// Annotation on an extension: the number of the installed revision, for the same purpose.
     INSTALLED_REVISION = "installed-revision";
+    /// Annotation on an extension: the catalog of the installed bundle, for the same purpose.
+    INSTALLED_CATALOG = "installed-catalog";
+    /// Annotation on an APIService: the plural names of the resources that it serves, joined by commas.
+    SERVED_RESOURCES = "served-resources";
     /// Annotation on a revision that returned to an earlier bundle but kept CRDs of a later one.
     KEPT_CRDS = "kept-crds";
     /// Annotation on a failed revision: what it was waiting for when its time ran out.

@@ -91,6 +91,8 @@ pub struct Named {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ApiService {
+    /// The resource's plural, which some authors follow with the group.
+    pub name: String,
     pub group: String,
     pub version: String,
     pub deployment_name: String,

@@ -3,16 +3,20 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use olm_api::extension::{Access, AccessRole, Subject, SubjectKind};
+use olm_api::keys::SERVED_RESOURCES;
 use serde_json::{Value, json};
 
 use super::{GROUP, Rule};
 use crate::Object;
 use crate::fields::text;
+use crate::names::is_label;
 use crate::object::group;
 use crate::render::{binding, role};
 
 /// The ClusterRoles `olm:<extension>:view`, `:edit` and `:admin` for the CRDs and APIServices among
 /// `objects`, and the bindings that `access` asks for, each named after its role.
+///
+/// An APIService's resources are those in its annotation [`SERVED_RESOURCES`].
 pub fn tenant_roles<'a>(
     extension: &str,
     objects: impl IntoIterator<Item = &'a Value>,
@@ -20,13 +24,17 @@ pub fn tenant_roles<'a>(
 ) -> Vec<Object> {
     let mut apis: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();
     for object in objects {
-        let resource = match (group(object), text(&object["kind"])) {
+        let resources = match (group(object), text(&object["kind"])) {
             ("apiextensions.k8s.io", "CustomResourceDefinition") => text(&object["spec"]["names"]["plural"]),
-            // Only its server knows its resources.
-            ("apiregistration.k8s.io", "APIService") => "*",
+            ("apiregistration.k8s.io", "APIService") => {
+                text(&object["metadata"]["annotations"][SERVED_RESOURCES])
+            }
             _ => continue,
         };
-        apis.entry(text(&object["spec"]["group"])).or_default().insert(resource);
+        // Never `*`: it would cover every subresource, and the group's resources that others serve.
+        for resource in resources.split(',').map(str::trim).filter(|name| is_label(name)) {
+            apis.entry(text(&object["spec"]["group"])).or_default().insert(resource);
+        }
     }
     let name = |level| format!("olm:{extension}:{}", word(level));
 
@@ -73,10 +81,9 @@ fn rules(level: AccessRole, group: &str, resources: &BTreeSet<&str>) -> Vec<Rule
     const READ: &[&str] = &["get", "list", "watch"];
     const WRITE: &[&str] = &["create", "update", "patch", "delete", "deletecollection"];
     let rule = |verbs: &[&str], suffixes: &[&str]| {
-        let names = resources.iter().flat_map(|resource| {
-            let suffixes = suffixes.iter().filter(move |suffix| *resource != "*" || suffix.is_empty());
-            suffixes.map(move |suffix| format!("{resource}{suffix}"))
-        });
+        let names = resources
+            .iter()
+            .flat_map(|resource| suffixes.iter().map(move |suffix| format!("{resource}{suffix}")));
         Rule { resources: names.collect(), ..Rule::new(verbs, group, &[]) }
     };
     let read = rule(READ, &["", "/status", "/scale"]);

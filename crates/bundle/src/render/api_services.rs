@@ -22,6 +22,10 @@ pub(super) fn generate(install: &Install) -> Vec<Object> {
         let name = format!("{}.{}", api.version, api.group);
         let mut api_service =
             object("apiregistration.k8s.io/v1", "APIService", None, &name, json!({"spec": spec}));
+        let owned = install.csv.spec.apiservicedefinitions.owned.iter();
+        let served = owned.filter(|it| (&it.group, &it.version) == (&api.group, &api.version));
+        let plurals: Vec<_> = served.filter_map(|it| it.name.split('.').next()).collect();
+        api_service.annotate(olm_api::keys::SERVED_RESOURCES, &plurals.join(","));
         install.options.certificates.inject(&mut api_service, install.namespace, server);
 
         let subjects = vec![service_account(install, server.deployment.service_account())];

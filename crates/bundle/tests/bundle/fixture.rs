@@ -70,9 +70,11 @@ impl Widgets {
             webhook("MutatingAdmissionWebhook", mutating),
             webhook("ConversionWebhook", conversion),
         ]);
-        let api = |kind| json!({"group": "stats.example.com", "version": "v1", "kind": kind, "containerPort": 6443});
-        self.spec("webhookdefinitions", webhooks)
-            .spec("apiservicedefinitions", json!({"owned": [api("A"), api("B")]}))
+        let api = |kind, name| json!({"name": name, "group": "stats.example.com", "version": "v1", "kind": kind, "containerPort": 6443});
+        self.spec("webhookdefinitions", webhooks).spec(
+            "apiservicedefinitions",
+            json!({"owned": [api("A", "loads"), api("B", "peaks.stats.example.com")]}),
+        )
     }
 
     pub fn try_load(&self) -> Result<Bundle, olm_bundle::InvalidBundle> {

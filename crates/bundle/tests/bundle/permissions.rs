@@ -174,3 +174,13 @@ fn tenants_get_roles_for_the_extensions_apis() {
         tenant_roles("widgets", objects.iter().map(|it| &**it), &serde_json::from_value(access).unwrap());
     insta::assert_snapshot!(roles.iter().map(|role| json!(role).to_string()).collect::<Vec<_>>().join("\n"));
 }
+
+#[test]
+fn an_api_service_that_names_no_resource_grants_tenants_nothing() {
+    for annotations in [json!({}), json!({"olm.operatorframework.io/served-resources": "*,,*/scale"})] {
+        let service = json!({"apiVersion": "apiregistration.k8s.io/v1", "kind": "APIService",
+            "metadata": {"name": "v1.apps", "annotations": annotations}, "spec": {"group": "apps"}});
+        let roles = tenant_roles("widgets", [&service], &Default::default());
+        assert!(roles.len() == 3 && roles.iter().all(|role| role["rules"][0].is_null()), "{roles:?}");
+    }
+}

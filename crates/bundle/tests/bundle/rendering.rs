@@ -56,8 +56,9 @@ fn cert_manager_gets_an_issuer_and_a_certificate() {
     assert_eq!(one(&objects, "Issuer")["metadata"]["name"], "widgets-service-cert-selfsigned-issuer");
     assert_eq!(one(&objects, "Certificate")["spec"]["dnsNames"][1], "widgets-service.ops.svc");
     for kind in ["MutatingWebhookConfiguration", "CustomResourceDefinition", "APIService"] {
-        let wanted = json!({"cert-manager.io/inject-ca-from": "ops/widgets-service-cert"});
-        assert_eq!(one(&objects, kind)["metadata"]["annotations"], wanted);
+        let annotations = &one(&objects, kind)["metadata"]["annotations"];
+        assert_eq!(annotations["cert-manager.io/inject-ca-from"], "ops/widgets-service-cert");
+        assert!(annotations[olm_api::keys::INJECT_CA_FROM].is_null());
     }
 }
 
