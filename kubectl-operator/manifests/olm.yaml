@@ -982,8 +982,7 @@ spec:
                         description: Only bundles and upgrade edges of these channels
                           are used. Without it, all of the package's are.
                         items:
-                          maxLength: 253
-                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                          minLength: 1
                           type: string
                         maxItems: 256
                         type: array
@@ -1000,7 +999,8 @@ spec:
                       selector:
                         description: |-
                           Only ClusterCatalogs with these labels are searched. Each catalog has its own name in the label
-                          olm.operatorframework.io/metadata.name.
+                          olm.operatorframework.io/metadata.name. Once installed, an extension stays with its catalog until this
+                          is changed to leave that catalog out, or spec.upgrade.approvedCatalog names another.
                         properties:
                           matchExpressions:
                             description: matchExpressions is a list of label selector
@@ -1243,6 +1243,12 @@ spec:
                     - Manual
                     - OnPermissionChange
                     type: string
+                  approvedCatalog:
+                    description: |-
+                      Approves the move to this ClusterCatalog, away from the one that the installed bundle came from. It must
+                      be among the selected ones. Its versions are then approved like any others.
+                    maxLength: 253
+                    type: string
                   approvedVersion:
                     description: Approves the upgrade to this one version.
                     maxLength: 128
@@ -1384,6 +1390,11 @@ spec:
                     items:
                       type: string
                     type: array
+                  catalog:
+                    description: |-
+                      Its ClusterCatalog, if that is not the installed bundle's. Put it in spec.upgrade.approvedCatalog to
+                      approve the move.
+                    type: string
                   message:
                     description: What it is waiting for.
                     type: string

@@ -133,10 +133,11 @@ pub struct CatalogFilter {
     pub version: Option<String>,
     /// Only bundles and upgrade edges of these channels are used. Without it, all of the package's are.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    #[schemars(length(max = 256), inner(length(max = 253), pattern(DNS_SUBDOMAIN)))]
+    #[schemars(length(max = 256), inner(length(min = 1)))]
     pub channels: Vec<String>,
     /// Only ClusterCatalogs with these labels are searched. Each catalog has its own name in the label
-    /// olm.operatorframework.io/metadata.name.
+    /// olm.operatorframework.io/metadata.name. Once installed, an extension stays with its catalog until this
+    /// is changed to leave that catalog out, or spec.upgrade.approvedCatalog names another.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub selector: Option<LabelSelector>,
     /// CatalogProvided follows the catalog's upgrade edges, one at a time, within the version range.

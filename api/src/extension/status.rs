@@ -96,6 +96,10 @@ pub struct AvailableUpgrade {
     pub name: String,
     /// Its version. Put it in spec.upgrade.approvedVersion to approve it.
     pub version: String,
+    /// Its ClusterCatalog, if that is not the installed bundle's. Put it in spec.upgrade.approvedCatalog to
+    /// approve the move.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub catalog: Option<String>,
     /// What it would be allowed to do that the installed bundle is not.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub added_permissions: Vec<String>,

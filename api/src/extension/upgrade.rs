@@ -22,6 +22,11 @@ pub struct Upgrade {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 128))]
     pub approved_version: Option<String>,
+    /// Approves the move to this ClusterCatalog, away from the one that the installed bundle came from. It must
+    /// be among the selected ones. Its versions are then approved like any others.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 253))]
+    pub approved_catalog: Option<String>,
     /// What happens when an upgrade hasn't rolled out within the timeout. Stay keeps trying. Rollback
     /// returns to the previous version, and doesn't try the failed one again until it is asked for anew.
     #[serde(default)]

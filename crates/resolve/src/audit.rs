@@ -1,11 +1,12 @@
 //! Questions about a whole catalog, without a cluster: what leads nowhere, and what nothing provides.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use itertools::Itertools;
 
 use crate::cel_rule::Meter;
 use crate::package::Listing;
+use crate::ranking::Ranking;
 use crate::requirement::Test;
 use crate::{Package, Query, Release, Trait};
 
@@ -15,18 +16,21 @@ impl Package {
         self.ascending(&[channel.to_owned()]).into_iter().map(|listing| &*listing.release).collect()
     }
 
-    /// Those of `installed` that can neither upgrade within the channel, nor are its newest bundle.
-    ///
-    /// An edge to an older version doesn't count, since planning never takes one.
+    /// Those of `installed` that can neither upgrade within the channel, nor are its latest bundle.
     pub fn dead_ends<'a>(&self, channel: &str, mut installed: Vec<&'a Release>) -> Vec<&'a Release> {
         let channels = [channel.to_owned()];
-        let listings = self.ascending(&channels);
+        let (ranking, mut listings) = (Ranking::new(self, &channels), self.ascending(&channels));
+        listings.sort_by_key(|listing| ranking.position(&listing.release));
+        let replaced: HashSet<_> = listings.iter().flat_map(|listing| listing.replaces(&channels)).collect();
+        let listed: HashSet<_> = listings.iter().map(|listing| &listing.release.name).collect();
         installed.retain(|from| {
-            let (rest, newer) =
-                listings.split_at(listings.partition_point(|it| it.release.version <= from.version));
-            let is_newest =
-                newer.is_empty() && rest.last().is_some_and(|it| it.release.version == from.version);
-            !is_newest && !newer.iter().any(|listing| listing.follows(from, &channels))
+            let is_passed = |it: &&Listing| ranking.position(&it.release) <= ranking.position(from);
+            let (rest, later) = listings.split_at(listings.partition_point(is_passed));
+            let is_latest =
+                later.is_empty() && rest.last().is_some_and(|it| it.release.version == from.version);
+            // A bundle that has left the channel gives way to its replacement, whatever the version.
+            let is_replaced = !listed.contains(&from.name) && replaced.contains(&*from.name);
+            !is_latest && !is_replaced && !later.iter().any(|listing| listing.follows(from, &channels))
         });
         installed
     }

@@ -24,10 +24,12 @@ mod fetched;
 mod links;
 mod member;
 mod members;
+mod new_extension;
 mod outcome;
 mod package;
 mod plan;
 mod range;
+mod ranking;
 mod release;
 mod removal;
 mod requirement;
@@ -42,9 +44,8 @@ pub use fetched::{Answer, Fetched, Query, Request, Trait};
 pub use links::linked;
 pub use member::{Member, request_digest};
 pub use members::Members;
-pub use outcome::{
-    Deprecations, Failure, FailureKind, Handover, Hold, NewExtension, Offer, Plan, Resolution, Step,
-};
+pub use new_extension::NewExtension;
+pub use outcome::{Deprecations, Failure, FailureKind, Handover, Hold, Offer, Plan, Resolution, Step};
 pub use package::Package;
 pub use plan::{World, plan};
 pub use range::{CatalogRange, RangeError, SpecRange};

@@ -112,6 +112,12 @@ impl Member {
         self.spec().source.catalog.as_ref()
     }
 
+    /// The release's catalog, if it is not the installed bundle's.
+    pub(crate) fn other_catalog<'a>(&self, release: &'a Release) -> Option<&'a String> {
+        let installed = self.installed.as_ref().and_then(|installed| installed.catalog.as_ref());
+        release.catalog.as_ref().filter(|catalog| Some(*catalog) != installed)
+    }
+
     pub(crate) fn is_deleting(&self) -> bool {
         self.extension.metadata.deletion_timestamp.is_some()
     }

@@ -5,10 +5,9 @@ use std::fmt;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use olm_api::ClusterExtension;
 use olm_api::extension::{DependencyStatus, VersionNote};
 
-use crate::{Release, Request};
+use crate::{NewExtension, Release, Request};
 
 /// The result of one call to [`plan`](crate::plan).
 #[derive(Debug)]
@@ -61,17 +60,6 @@ pub struct Plan {
     pub deprecations: Option<Deprecations>,
 }
 
-/// A dependency to create.
-#[derive(Clone, Debug)]
-pub struct NewExtension {
-    /// The complete object.
-    pub extension: ClusterExtension,
-    /// The release that it is expected to install.
-    pub release: Arc<Release>,
-    /// Whether its namespace is made for it, and not shared with its dependent.
-    pub own_namespace: bool,
-}
-
 /// A CRD that changes hands.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Handover {
@@ -93,6 +81,8 @@ pub struct Offer {
     pub release: Arc<Release>,
     /// The releases that would run on the way there.
     pub via: Vec<Arc<Release>>,
+    /// The catalog of `release`, if it is not the installed bundle's.
+    pub catalog: Option<String>,
     /// What it waits for.
     pub hold: Hold,
 }
@@ -106,6 +96,8 @@ pub enum Hold {
     Paused(String),
     /// It needs `spec.upgrade.approvedVersion`.
     Approval,
+    /// It comes from this other catalog, and so needs `spec.upgrade.approvedCatalog` or a new selector.
+    Catalog(String),
     /// The maintenance window is closed.
     Window {
         /// When it opens next.
@@ -131,6 +123,11 @@ impl fmt::Display for Hold {
             Self::Approval => {
                 write!(f, "waiting for approval: set spec.upgrade.approvedVersion to this version")
             }
+            Self::Catalog(name) => write!(
+                f,
+                "waiting for approval of the move to catalog {name:?}: set spec.upgrade.approvedCatalog to it, \
+                 or change the selector"
+            ),
             Self::Window { opens } => write!(f, "waiting for the maintenance window, which opens at {opens}"),
             Self::InvalidWindow(cause) => write!(f, "the maintenance window is invalid: {cause}"),
             Self::OperatorCondition(message) => {

@@ -17,6 +17,8 @@ pub struct Package {
     pub(crate) listings: Vec<Listing>,
     /// What is wrong with the blobs that were left out.
     pub(crate) unreadable: Vec<String>,
+    /// Whether some bundle replaces one of a higher version.
+    pub(crate) replaces_downwards: bool,
     deprecations: Vec<Deprecation>,
 }
 
@@ -33,7 +35,8 @@ pub(crate) struct Listing {
 #[derive(Debug)]
 struct Entry {
     channel: Arc<str>,
-    supersedes: Vec<String>,
+    replaces: Option<String>,
+    skips: Vec<String>,
     skip_range: Option<CatalogRange>,
 }
 
@@ -46,7 +49,8 @@ impl Package {
             for entry in &channel.entries {
                 entries.entry(&entry.name).or_default().push(Entry {
                     channel: name.clone(),
-                    supersedes: entry.replaces.iter().chain(&entry.skips).cloned().collect(),
+                    replaces: entry.replaces.clone(),
+                    skips: entry.skips.clone(),
                     // As upstream, which ignores a skipRange that doesn't parse.
                     skip_range: entry.skip_range.as_ref().and_then(|range| range.parse().ok()),
                 });
@@ -71,7 +75,14 @@ impl Package {
             }
         }
         listings.sort_by(|a, b| a.rank().cmp(&b.rank()));
-        Self { listings, unreadable, deprecations: source.deprecations.clone() }
+        let versions: HashMap<_, _> =
+            listings.iter().map(|it| (&*it.release.name, &it.release.version)).collect();
+        let replaces_downwards = listings.iter().any(|listing| {
+            listing
+                .replaces(&[])
+                .any(|old| versions.get(old).is_some_and(|old| **old > listing.release.version))
+        });
+        Self { listings, unreadable, replaces_downwards, deprecations: source.deprecations.clone() }
     }
 
     /// Its bundles, best first: not deprecated, then newest.
@@ -82,7 +93,12 @@ impl Package {
     /// A package with no channel, edge or deprecation.
     pub(crate) fn of_one(release: Arc<Release>) -> Self {
         let listing = Listing { release, deprecated: false, in_default_channel: true, entries: Vec::new() };
-        Self { listings: vec![listing], unreadable: Vec::new(), deprecations: Vec::new() }
+        Self {
+            listings: vec![listing],
+            unreadable: Vec::new(),
+            replaces_downwards: false,
+            deprecations: Vec::new(),
+        }
     }
 
     /// The packages that its best bundle requires by name. Planning is likely to ask for them next.
@@ -125,12 +141,28 @@ impl Listing {
         self.entries.iter().any(|mine| other.entries.iter().any(|theirs| mine.channel == theirs.channel))
     }
 
-    /// Whether an edge in these channels leads here.
+    /// The names of the bundles that it replaces in these channels.
+    pub fn replaces(&self, channels: &[String]) -> impl Iterator<Item = &str> {
+        self.entries_in(channels).filter_map(|entry| entry.replaces.as_deref())
+    }
+
+    /// The names of the bundles that it replaces or skips in these channels.
+    pub fn supersedes(&self, channels: &[String]) -> impl Iterator<Item = &str> {
+        self.entries_in(channels)
+            .flat_map(|entry| entry.replaces.iter().chain(&entry.skips))
+            .map(String::as_str)
+    }
+
+    pub fn skip_ranges(&self, channels: &[String]) -> impl Iterator<Item = &CatalogRange> {
+        self.entries_in(channels).filter_map(|entry| entry.skip_range.as_ref())
+    }
+
+    /// Whether an edge in these channels leads here. A `skipRange` only leads up: authors write `<2.0.0` on
+    /// 1.1.0 without meaning it as the successor of 1.2.0.
     pub fn follows(&self, from: &Release, channels: &[String]) -> bool {
-        self.entries_in(channels).any(|entry| {
-            entry.supersedes.contains(&from.name)
-                || entry.skip_range.as_ref().is_some_and(|range| range.contains(from.version.number()))
-        })
+        self.supersedes(channels).any(|name| name == from.name)
+            || self.release.version > from.version
+                && self.skip_ranges(channels).any(|range| range.contains(from.version.number()))
     }
 
     fn entries_in(&self, channels: &[String]) -> impl Iterator<Item = &Entry> {

@@ -34,6 +34,9 @@ pub struct Release {
     /// The ClusterCatalog that listed it. Revisions that upstream made don't say.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub catalog: Option<String>,
+    /// A digest of the catalog selector that the extension had while it took bundles from that catalog.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) selector: Option<String>,
     /// Without a catalog: a digest of the `spec.source` that named it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) source: Option<String>,
@@ -71,6 +74,12 @@ pub(crate) enum InstallMode {
     MultiNamespace,
 }
 
+impl InstallMode {
+    pub fn named(name: &str) -> Option<Self> {
+        Self::deserialize(json!(name)).ok()
+    }
+}
+
 impl Release {
     /// Fails only if the bundle has no usable version.
     pub(crate) fn new(catalog: &str, bundle: &olm_fbc::Bundle) -> Result<Self, Box<dyn std::error::Error>> {
@@ -81,6 +90,7 @@ impl Release {
             version: Version::new(&written.version, written.release.as_deref())?,
             image: bundle.image.clone(),
             catalog: Some(catalog.to_owned()),
+            selector: None,
             source: None,
             properties: Properties::default(),
         };
@@ -97,7 +107,7 @@ impl Release {
         self.properties = Properties {
             provides: bundle.provided_apis()?.iter().map(Api::from).collect(),
             labels: bundle.labels()?,
-            install_modes: modes.filter_map(|mode| InstallMode::deserialize(json!(mode.kind)).ok()).collect(),
+            install_modes: modes.filter_map(|mode| InstallMode::named(&mode.kind)).collect(),
             platform: Platform {
                 min_kube_version: prerequisites.min_kube_version,
                 max_kube_version: bundle.max_kube_version().unwrap_or_default(),
@@ -131,6 +141,7 @@ impl Release {
                 version: Version::new(get(keys::BUNDLE_VERSION)?, get(keys::BUNDLE_RELEASE)).ok()?,
                 image: get(keys::BUNDLE_REFERENCE).unwrap_or_default().to_owned(),
                 catalog: None,
+                selector: None,
                 source: None,
                 properties: Properties::default(),
             })

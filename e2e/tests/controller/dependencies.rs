@@ -188,3 +188,36 @@ fn a_version_that_the_cluster_cannot_run_is_passed_over_until_it_can() {
     world.create(CRDS, Bundle::new("native", "1.0.0").crd);
     world.reaches(&path, "2.0.0");
 }
+
+#[test]
+fn a_dependency_avoids_a_namespace_that_others_made_and_returns_to_its_own() {
+    let world = World::shared();
+    let disguise = json!({"app.kubernetes.io/managed-by": "olm.operatorframework.io"});
+    world.create("/api/v1/namespaces", json!({"metadata": {"name": "olm-ledger", "labels": disguise}}));
+    let bundles = [Bundle::new("clerk", "1.0.0").requires("ledger", "1.0.0"), Bundle::new("ledger", "1.0.0")];
+    let clerk = installed(world, &bundles, json!({}));
+    let namespace = world.get(&extension("ledger"))["spec"]["namespace"].clone();
+    assert!(text(&namespace).starts_with("olm-ledger-"), "{namespace}");
+    assert!(!world.exists(&automatic_deployment("ledger")));
+
+    world.remove(&clerk);
+    world.wait_gone(&extension("ledger"));
+    world.reaches(&world.install("clerk", "clerk", json!({})), "1.0.0");
+    assert_eq!(world.get(&extension("ledger"))["spec"]["namespace"], namespace);
+}
+
+#[test]
+fn install_modes_that_the_catalog_leaves_out_are_read_from_the_bundle() {
+    let world = World::shared();
+    let bundles = [
+        Bundle::new("baker", "1.0.0").requires("oven", "1.0.0"),
+        Bundle::new("oven", "1.0.0").modes(&["OwnNamespace"]),
+    ];
+    let mut blobs = olm_e2e::catalog_blobs(&world.registry, &bundles);
+    for properties in blobs.iter_mut().filter_map(|blob| blob.get_mut("properties")?.as_array_mut()) {
+        properties.retain(|property| property["type"] != "olm.csv.metadata");
+    }
+    world.serve("baker", &olm_e2e::Image::of_blobs(&blobs));
+    world.reaches(&world.install("baker", "baker", json!({})), "1.0.0");
+    assert_eq!(world.get(&extension("oven"))["spec"]["config"]["inline"], json!({"watchNamespace": "baker"}));
+}

@@ -146,3 +146,48 @@ fn watch_prints_a_row_for_each_change() {
     watcher.kill().and_then(|()| watcher.wait()).expect("it ends");
     assert!(running && paused);
 }
+
+#[test]
+fn a_channel_is_followed_whatever_its_name() {
+    let (world, plugin) = offering(&[
+        Bundle::new("ferry", "1.0.0").channels(&["Stable_1.x (LTS)"]),
+        Bundle::new("ferry", "2.0.0").channels(&["alpha"]),
+    ]);
+    assert_eq!(plugin.ok(&words("install ferry")), "ferry 1.0.0 is ready\n");
+    assert_eq!(
+        world.get(&extension("ferry"))["spec"]["source"]["catalog"]["channels"],
+        json!(["Stable_1.x (LTS)"])
+    );
+}
+
+#[test]
+fn another_catalogs_build_is_offered_and_runs_once_it_is_approved() {
+    let (world, plugin) = offering(&[Bundle::new("mint", "1.0.0")]);
+    plugin.ok(&words("install mint"));
+    world.publish("mint-rival", &[Bundle::new("mint", "1.1.0").replaces("1.0.0")]);
+    world.patch(&format!("{}/mint-rival", olm_e2e::CATALOGS), json!({"spec": {"priority": 9}}));
+    let offered = world.wait_until(&extension("mint"), "the offer", |it| {
+        it["status"]["availableUpgrade"]["catalog"] == "mint-rival"
+    });
+    assert_eq!(offered["status"]["install"]["catalog"], "mint");
+    assert_eq!(plugin.ok(&words("upgrade mint")), "mint is up to date at 1.0.0\n");
+    says(&plugin.ok(&words("approve mint --dry-run")), &["mint 1.0.0 to 1.1.0"]);
+    assert_eq!(plugin.ok(&words("approve mint")), "mint 1.1.0 is ready\n");
+    assert_eq!(world.get(&extension("mint"))["status"]["install"]["catalog"], "mint-rival");
+}
+
+#[test]
+fn manifests_leave_out_namespaces_that_exist_and_protect_the_others_from_pruning() {
+    let (world, plugin) =
+        offering(&[Bundle::new("lodger", "1.0.0").requires("stove", "1.0.0"), Bundle::new("stove", "1.0.0")]);
+    world.namespace("lodger");
+    world.namespace("olm-stove");
+    let list = plugin.json(&words("install lodger -o json"));
+    let [namespace, stove, lodger] = &list["items"].as_array().expect("a list")[..] else { panic!("{list}") };
+    assert_eq!(namespace["metadata"]["name"], stove["spec"]["namespace"]);
+    assert_ne!(stove["spec"]["namespace"], "olm-stove");
+    assert_eq!(lodger["spec"]["namespace"], "lodger");
+    let marks = &namespace["metadata"]["annotations"];
+    assert_eq!(marks["kustomize.toolkit.fluxcd.io/prune"], "disabled");
+    assert_eq!(marks["argocd.argoproj.io/sync-options"], "Prune=false,Delete=false");
+}

@@ -110,11 +110,7 @@ impl Install {
         cluster.install(&extension).await?;
         note!("Installing {} into namespace {}", choice.release, extension.spec.namespace);
         for new in &choice.create {
-            note!(
-                "Installing its dependency {} into namespace {}",
-                new.release,
-                new.extension.spec.namespace
-            );
+            note!("Installing its dependency {}", new.release);
         }
         choice
             .deprecations

@@ -83,6 +83,8 @@ impl Approve {
                 .flat_map(|offer| &offer.added_permissions)
                 .for_each(|line| note!("Added permission: {line}"));
         }
+        let catalog = current.status.as_ref().and_then(|it| it.available_upgrade.as_ref()?.catalog.as_ref());
+        catalog.inspect(|catalog| note!("It comes from another catalog, {catalog}"));
         self.change.make(cluster, &current, &step).await
     }
 }

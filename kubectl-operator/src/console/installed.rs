@@ -49,9 +49,10 @@ impl Extension {
 
     /// Where to approve that upgrade, if it lacks an approval.
     fn approval(&self) -> Option<String> {
-        let (offer, policy) = (self.offer()?, self.state.resource.spec.upgrade.as_ref()?);
+        let (offer, policy) = (self.offer()?, self.state.resource.spec.upgrade.clone().unwrap_or_default());
         let lacks = policy.approval != Approval::Automatic
-            && policy.approved_version.as_ref() != Some(&offer.version);
+            && policy.approved_version.as_ref() != Some(&offer.version)
+            || offer.catalog.is_some() && offer.catalog != policy.approved_catalog;
         let parameters = [("name", &*self.state.name), ("kind", "approve"), ("version", &offer.version)];
         lacks.then(|| link("review-upgrade", &parameters))
     }

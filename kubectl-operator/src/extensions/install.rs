@@ -72,6 +72,10 @@ impl InstallRequest {
 
     /// The channels to follow: those asked for or, to keep clear of previews, the default one.
     fn channels_in(&self, package: &Package, range: Option<&SpecRange>) -> Result<Vec<String>> {
+        // The command line splits at commas, which a channel's name may contain.
+        if let Some(whole) = package.channel(&self.channels.join(",")) {
+            return Ok(vec![whole.name.clone()]);
+        }
         if let Some(unknown) = self.channels.iter().find(|name| package.channel(name).is_none()) {
             let known = package.channels.iter().map(|it| it.name.clone()).collect_vec();
             let (all, near) = (known.join(", "), suggestion(unknown, known));
@@ -81,19 +85,13 @@ impl InstallRequest {
             let parsed = olm_resolve::Package::new("", package);
             let mut fitting =
                 parsed.releases().filter(|it| range.is_none_or(|range| range.contains(it.version.number())));
-            is_channel_name(&channel.name)
-                && fitting.any(|release| channel.entries.iter().any(|entry| entry.name == release.name))
+            fitting.any(|release| channel.entries.iter().any(|entry| entry.name == release.name))
         });
         Ok(match default {
             Some(channel) if self.channels.is_empty() => vec![channel.name.clone()],
             _ => self.channels.clone(),
         })
     }
-}
-
-/// `spec.source.catalog.channels` takes only DNS names, which a catalog's channels need not be.
-pub fn is_channel_name(name: &str) -> bool {
-    name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.'))
 }
 
 fn inline(settings: Map<String, Value>) -> Option<Config> {

@@ -27,7 +27,7 @@ use olm_resolve::{Member, Members};
 pub use self::compatibility::Incompatibility;
 pub use self::crd_check::CrdFinding;
 pub use self::diff::{Action, ObjectChange, changes};
-pub use self::install::{InstallRequest, is_channel_name};
+pub use self::install::InstallRequest;
 pub use self::operands::Operand;
 pub use self::plan::{Plan, World};
 pub use self::progress::{Outcome, Progress, Tracker};

@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use k8s_openapi::api::core::v1::Namespace;
 use kube::ResourceExt;
-use olm_api::extension::{DependencyStatus, VersionNote};
+use olm_api::extension::{DependencyStatus, Upgrade, VersionNote};
 use olm_api::{ClusterCatalog, ClusterExtension};
 use olm_bundle::permissions;
-use olm_resolve::{Member, Members};
+use olm_resolve::{Member, Members, NewExtension};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -94,7 +95,10 @@ impl Cluster {
     /// What the controller would choose for this extension, once its approval, window and pause allow.
     pub async fn choose(&self, desired: &ClusterExtension, world: &World) -> Result<olm_resolve::Plan> {
         let (name, mut extension) = (desired.name_any(), desired.clone());
-        (extension.spec.upgrade, extension.spec.paused) = (None, false);
+        let approved_catalog = extension.spec.upgrade.take().and_then(|upgrade| upgrade.approved_catalog);
+        extension.spec.upgrade =
+            approved_catalog.map(|it| Upgrade { approved_catalog: Some(it), ..Upgrade::default() });
+        extension.spec.paused = false;
         let extension = Arc::new(extension);
         let member = match world.members.get(&name) {
             Some(known) => Member { extension, failed: Vec::new(), ..Member::clone(known) },
@@ -142,7 +146,8 @@ impl Cluster {
 
     /// The resources to keep in Git: namespaces, every dependency pinned to its version, and the extension.
     pub async fn manifests(&self, desired: &ClusterExtension, world: &World) -> Result<Vec<Value>> {
-        let choice = self.choose(desired, world).await?;
+        let mut choice = self.choose(desired, world).await?;
+        self.place(desired, &mut choice.create).await;
         let mut dependencies = world.dependencies(&choice);
         // Automatic extensions are in nobody's Git, and neither are those that only they need.
         let mut next = 0;
@@ -170,10 +175,50 @@ impl Cluster {
             desired.metadata.labels.clone().filter(|labels| !labels.contains_key(olm_api::keys::AUTOMATIC));
         let mut documents = Vec::new();
         for extension in pinned.chain([own]) {
-            let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": extension.spec.namespace}});
-            documents.extend((!documents.contains(&namespace)).then_some(namespace));
+            let namespace = unprunable_namespace(&extension.spec.namespace);
+            // One that was there before the extension is someone else's. But that of an installed extension may
+            // be in Git already, and would be pruned if it were left out now.
+            let is_foreign = !world.members.contains_key(&extension.name_any())
+                && self.namespace_uid(&extension.spec.namespace).await.is_some();
+            documents.extend((!is_foreign && !documents.contains(&namespace)).then_some(namespace));
             documents.push(json!(extension));
         }
         Ok(documents)
     }
+
+    /// Gives new dependencies the install modes of their bundles, and namespaces that nobody has yet.
+    async fn place(&self, desired: &ClusterExtension, dependencies: &mut [NewExtension]) {
+        let mut specs = std::collections::HashMap::new();
+        for new in dependencies {
+            // The cluster may reach a registry that this machine can't, so that is no reason to stop.
+            if new.lacks_install_modes()
+                && let Ok(bundle) = self.bundle(&new.release.image).await
+            {
+                new.set_install_modes(&bundle.install_modes().names());
+            }
+            new.place(specs.get(&new.dependent).unwrap_or(&desired.spec));
+            let wanted = new.extension.spec.namespace.clone();
+            while new.own_namespace
+                && let Some(uid) = self.namespace_uid(&new.extension.spec.namespace).await
+            {
+                new.extension.spec.namespace = format!("{wanted:.54}-{uid:.8}");
+            }
+            specs.insert(new.extension.name_any(), new.extension.spec.clone());
+        }
+    }
+
+    /// `None` if the namespace doesn't exist, or the user may not see it.
+    async fn namespace_uid(&self, name: &str) -> Option<String> {
+        self.api::<Namespace>().get_metadata_opt(name).await.ok()??.metadata.uid
+    }
+}
+
+/// Deleting a namespace deletes all that is in it, so Flux, Argo CD and Helm are told never to.
+fn unprunable_namespace(name: &str) -> Value {
+    let annotations = json!({
+        "kustomize.toolkit.fluxcd.io/prune": "disabled",
+        "argocd.argoproj.io/sync-options": "Prune=false,Delete=false",
+        "helm.sh/resource-policy": "keep",
+    });
+    json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "annotations": annotations}})
 }

@@ -64,7 +64,8 @@ impl Cluster {
         let choice = self.choose(&trial, world).await?;
         let installed = world.members.get(&current.name_any()).and_then(|it| it.installed.as_ref());
         let stays = installed.is_some_and(|installed| installed.version == choice.release.version);
-        if let Some(offer) = choice.offer.as_ref().filter(|offer| stays && offer.hold != Hold::Cleared) {
+        let is_held = |hold: &Hold| stays && !matches!(hold, Hold::Cleared | Hold::Catalog(_));
+        if let Some(offer) = choice.offer.as_ref().filter(|offer| is_held(&offer.hold)) {
             bail!("{} is held back: {}", offer.release, offer.hold);
         }
         let target = choice.path.last().cloned().unwrap_or_else(|| choice.release.version.to_string());
@@ -98,7 +99,11 @@ impl Cluster {
             );
         }
         let mut extension = current.clone();
-        extension.spec.upgrade.get_or_insert_default().approved_version = Some(offered.clone());
+        let upgrade = extension.spec.upgrade.get_or_insert_default();
+        upgrade.approved_version = Some(offered.clone());
+        if let Some(catalog) = offer.and_then(|offer| offer.catalog.clone()) {
+            upgrade.approved_catalog = Some(catalog);
+        }
         Ok(Move { extension, version: offered })
     }
 

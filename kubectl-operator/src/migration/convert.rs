@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 use kube::ResourceExt;
 use olm_api::extension::Approval;
@@ -158,9 +158,6 @@ fn migrant(
         twins.join(" and ")
     );
     let channel = spec["channel"].as_str().filter(|channel| !channel.is_empty());
-    if let Some(channel) = channel.filter(|it| !crate::extensions::is_channel_name(it)) {
-        bail!("a ClusterExtension cannot name its channel {channel:?}, which is no DNS name");
-    }
     let source = spec["source"].as_str().context("it names no CatalogSource")?;
     let catalog = match sources.get(&(spec["sourceNamespace"].as_str().unwrap_or(home), source)) {
         Some(known) => known.clone().with_context(|| format!("its CatalogSource {source} is skipped"))?,

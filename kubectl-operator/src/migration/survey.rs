@@ -13,7 +13,7 @@ use super::convert::of_kind;
 use super::handover::MIGRATING;
 use super::{Conversion, Migrant, Selection, Skipped, convert};
 use crate::cluster::{Apis, Cluster, explain, items, list, text};
-use crate::extensions::{World, is_channel_name};
+use crate::extensions::World;
 use crate::packages::{Scope, suggestion};
 
 pub(super) const GROUP: &str = "operators.coreos.com";
@@ -191,10 +191,7 @@ impl Cluster {
         {
             let scope = Scope { catalog: Some(migrant.catalog.clone()), ..Scope::default() };
             let channel = self.find_package(&filter.package_name, &scope).await?.remove(0).1.default_channel;
-            ensure!(
-                !channel.is_empty() && is_channel_name(&channel),
-                "a ClusterExtension cannot name its default channel {channel:?}, which is no DNS name"
-            );
+            ensure!(!channel.is_empty(), "it names no channel, and its package has no default one");
             filter.channels.push(channel);
         }
         Ok(())

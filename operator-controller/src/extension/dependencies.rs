@@ -1,16 +1,20 @@
 //! Acts on what a plan says about other extensions.
 
-use kube::ResourceExt;
+use std::collections::HashMap;
+
+use k8s_openapi::api::core::v1::{ConfigMap, Namespace};
 use kube::runtime::events::EventType;
+use kube::{Resource, ResourceExt};
 use olm_api::keys;
-use olm_bundle::Object;
-use olm_resolve::{NewExtension, Plan};
+use olm_bundle::{Bundle, Object};
+use olm_resolve::{NewExtension, Plan, Release};
 use serde::de::IgnoredAny;
 use serde_json::json;
 use tokio::sync::MutexGuard;
 
-use super::{Decision, Stop, Subject, bundles, crd_check};
-use crate::cluster::{Error, MANAGER, Target, kinds};
+use super::{Decision, Stop, Subject, bundles, crd_check, fetch};
+use crate::cluster::{Error, MANAGER, Precondition, Target, kinds};
+use crate::context::Context;
 
 /// Creates the extensions that are missing. The plan is made again under the lock, so that two dependents
 /// can't each install a provider of their own.
@@ -18,19 +22,25 @@ pub async fn create_missing(subject: &Subject<'_>, plan: &Plan) -> Result<(), St
     if plan.create.is_empty() {
         return Ok(());
     }
-    let context = subject.context;
+    let (context, mut modes) = (subject.context, HashMap::new());
+    for NewExtension { release, .. } in plan.create.iter().filter(|new| new.lacks_install_modes()) {
+        let read = install_modes(subject, release).await.map_err(|stop| stop.about(release))?;
+        modes.insert(release.image.clone(), read);
+    }
     let _agreement = context.roster.agreement.lock().await;
-    for NewExtension { extension, own_namespace, .. } in
-        subject.resolve().await.result.map_err(Stop::Unresolved)?.create
-    {
-        let (name, namespace) = (extension.name_any(), &extension.spec.namespace);
-        if own_namespace {
-            let object =
-                json!({"metadata": {"name": namespace, "labels": {"app.kubernetes.io/managed-by": MANAGER}}});
-            unless_exists(
-                context.cluster.create::<IgnoredAny>(&kinds::NAMESPACE.object("", namespace), &object).await,
-            )?;
+    let mut specs = HashMap::new();
+    for mut new in subject.resolve().await.result.map_err(Stop::Unresolved)?.create {
+        if new.lacks_install_modes() {
+            let changed = || Stop::Retry("the choice of dependencies changed meanwhile".into());
+            new.set_install_modes(modes.get(&new.release.image).ok_or_else(changed)?);
         }
+        new.place(specs.get(&new.dependent).unwrap_or(&subject.extension.spec));
+        let NewExtension { mut extension, own_namespace, .. } = new;
+        if own_namespace {
+            extension.spec.namespace = namespace_for(context, &extension.spec.namespace).await?;
+        }
+        let (name, namespace) = (extension.name_any(), &extension.spec.namespace);
+        specs.insert(name.clone(), extension.spec.clone());
         let Some(created) =
             unless_exists(context.cluster.create(&kinds::EXTENSION.object("", &name), &extension).await)?
         else {
@@ -42,6 +52,46 @@ pub async fn create_missing(subject: &Subject<'_>, plan: &Plan) -> Result<(), St
         context.announce(&subject.extension, EventType::Normal, "DependencyCreated", &message).await;
     }
     Ok(())
+}
+
+async fn install_modes(subject: &Subject<'_>, release: &Release) -> Result<Vec<&'static str>, Stop> {
+    let (files, limits) =
+        (fetch::release(subject, release).await?.files, subject.context.settings.document_limits);
+    let read = move || Bundle::load_within(files, limits).map(|bundle| bundle.install_modes().names());
+    let read = tokio::task::spawn_blocking(read).await.map_err(|error| Stop::Retry(error.to_string()))?;
+    read.map_err(|error| Stop::Retry(error.to_string()))
+}
+
+/// A namespace that the controller made for a dependency: `wanted`, with a random suffix if someone else has that.
+///
+/// Whoever administers a namespace can use its ServiceAccounts, and whoever creates one can give it any label.
+/// So the proof that it is ours is kept where tenants can't write: a ConfigMap in the system namespace, which
+/// names it as its owner, by UID, and goes with it.
+async fn namespace_for(context: &Context, wanted: &str) -> Result<String, Stop> {
+    let (cluster, target) = (&context.cluster, kinds::NAMESPACE.object("", wanted));
+    let record = kinds::CONFIG_MAP.object(&context.namespace, &format!("namespace-{wanted}"));
+    let recorded = cluster.get::<ConfigMap>(&record).await?;
+    if let Some(owner) = recorded.as_ref().and_then(|record| record.owner_references().first())
+        && let Some(made) = cluster.get::<Namespace>(&kinds::NAMESPACE.object("", &owner.name)).await?
+        && made.metadata.uid.as_ref() == Some(&owner.uid)
+    {
+        return match made.metadata.deletion_timestamp {
+            None => Ok(owner.name.clone()),
+            Some(_) => Err(Stop::Retry(format!("namespace {} is being deleted", owner.name))),
+        };
+    }
+    let namespace = |key: &str, name: String| json!({"metadata": {key: name, "labels": {"app.kubernetes.io/managed-by": MANAGER}}});
+    let made: Namespace =
+        match unless_exists(cluster.create(&target, &namespace("name", wanted.into())).await)? {
+            Some(made) => made,
+            None => cluster.create(&target, &namespace("generateName", format!("{wanted:.56}-"))).await?,
+        };
+    let metadata = json!({"name": record.name, "ownerReferences": [made.owner_ref(&())]});
+    let mut object = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata});
+    let version = recorded.and_then(|stale| stale.metadata.resource_version);
+    let precondition = version.as_deref().map_or(Precondition::Absent, Precondition::Unchanged);
+    cluster.apply::<IgnoredAny>(&record, &mut object, precondition).await?;
+    Ok(made.name_any())
 }
 
 fn unless_exists<T>(created: Result<T, Error>) -> Result<Option<T>, Error> {

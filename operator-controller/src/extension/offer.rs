@@ -40,7 +40,8 @@ pub async fn describe(
     };
     memory.0 = Some((compared, added_permissions.clone()));
     let (name, version) = (release.name.clone(), release.version.to_string());
-    Ok(Some(AvailableUpgrade { name, version, added_permissions, message: offer.hold.to_string() }))
+    let (catalog, message) = (offer.catalog.clone(), offer.hold.to_string());
+    Ok(Some(AvailableUpgrade { name, version, catalog, added_permissions, message }))
 }
 
 async fn added_permissions(

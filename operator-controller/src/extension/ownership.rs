@@ -65,10 +65,11 @@ pub async fn record_installed(subject: &Subject<'_>) -> Result<(), Error> {
     let family = subject.family();
     let Some(set) = family.installed() else { return Ok(()) };
     let Some(release) = Release::from_annotations(set.annotations()) else { return Ok(()) };
-    let notes = [
+    let mut notes = vec![
         (keys::INSTALLED_VERSION, release.version.to_string()),
         (keys::INSTALLED_REVISION, set.spec.revision.to_string()),
     ];
+    notes.extend(release.catalog.map(|catalog| (keys::INSTALLED_CATALOG, catalog)));
     let extension = subject.latest();
     if notes.iter().any(|(key, value)| extension.annotations().get(*key) != Some(value)) {
         let annotations: serde_json::Map<_, _> =

@@ -54,6 +54,17 @@ impl InstallModes {
         }
     }
 
+    /// The names of the modes that are supported.
+    pub fn names(self) -> Vec<&'static str> {
+        let modes = [
+            ("AllNamespaces", self.all),
+            ("OwnNamespace", self.own),
+            ("SingleNamespace", self.single),
+            ("MultiNamespace", self.multi),
+        ];
+        modes.into_iter().filter_map(|(name, supported)| supported.then_some(name)).collect()
+    }
+
     /// Configuration that is valid for an install into `namespace`: none if the operator can watch all
     /// namespaces, else its own. `None` if it can only watch others, which someone must choose.
     pub fn default_config(self, namespace: &str) -> Option<Map<String, Value>> {

@@ -7,9 +7,9 @@ use std::fmt;
 use std::sync::Arc;
 
 use kube::ResourceExt;
-use kube::core::{Selector, SelectorExt};
+use kube::core::{Expression, Selector, SelectorExt};
 use olm_api::catalog::AvailabilityMode;
-use olm_api::{ClusterCatalog, conditions};
+use olm_api::{ClusterCatalog, conditions, keys};
 
 use crate::{Answer, Failure, FailureKind, Fetched, Member, Package, Query, Request, Trait};
 
@@ -57,6 +57,16 @@ impl<'a, T> Found<'a, T> {
     }
 }
 
+/// Whether the selector matches the catalog, and names it if the catalog asks for that.
+fn selects(selector: &Selector, catalog: &ClusterCatalog) -> bool {
+    let is_by_name = |term: Expression| match term {
+        Expression::Equal(key, _) | Expression::In(key, _) => key == keys::METADATA_NAME,
+        _ => false,
+    };
+    let is_opt_in = catalog.labels().get(keys::OPT_IN).is_some_and(|value| value == "true");
+    selector.matches(catalog.labels()) && (!is_opt_in || selector.clone().into_iter().any(is_by_name))
+}
+
 pub(super) struct Catalogs<'a> {
     all: &'a [Arc<ClusterCatalog>],
     fetched: &'a Fetched,
@@ -77,7 +87,7 @@ impl<'a> Catalogs<'a> {
         let selected = self.all.iter().filter(|catalog| {
             catalog.spec.availability_mode == AvailabilityMode::Available
                 && catalog.metadata.deletion_timestamp.is_none()
-                && selector.matches(catalog.labels())
+                && selects(&selector, catalog)
         });
         let source = |catalog: &'a Arc<ClusterCatalog>| Source {
             name: catalog.metadata.name.as_deref().unwrap_or_default(),

@@ -92,8 +92,11 @@ impl<'a> Gates<'a> {
             self.member.extension.status.as_ref().and_then(|status| status.available_upgrade.as_ref());
         // Another operator has permissions of its own, which the offer doesn't list.
         let harmless = !brings_extensions
-            && offer
-                .is_some_and(|offer| offer.name == destination.name && offer.added_permissions.is_empty());
+            && offer.is_some_and(|offer| {
+                offer.name == destination.name
+                    && offer.catalog.as_ref() == self.member.other_catalog(destination)
+                    && offer.added_permissions.is_empty()
+            });
         // An approval that was used for one release of a version says nothing about the next.
         let mut others = self.member.installed.iter().filter(|it| it.version != destination.version);
         let names_it =

@@ -1,5 +1,6 @@
 //! The choices of one extension, best first, before other extensions and gates are considered.
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 
 use itertools::Itertools;
@@ -10,7 +11,7 @@ use super::choice::{Choice, Move};
 use super::wanted::{Refusal, Wanted, upgrading_from};
 use crate::package::Listing;
 use crate::upgrade_graph::Path;
-use crate::{Deprecations, Failure, FailureKind, Member, Package, Release};
+use crate::{Deprecations, Failure, FailureKind, Hold, Member, Package, Release};
 
 #[derive(Default)]
 pub(super) struct Menu<'a> {
@@ -20,6 +21,8 @@ pub(super) struct Menu<'a> {
     pub refused: Vec<(&'a Arc<Release>, Refusal)>,
     /// Why the catalogs offer nothing.
     pub problem: Option<Failure>,
+    /// What another catalog offers, which would be chosen if the extension didn't stay with its own.
+    pub elsewhere: Option<Choice<'a>>,
     pub deprecations: Option<Deprecations>,
     /// Some of the package's blobs that can't be read, and may have held an upgrade.
     pub unreadable: &'a [String],
@@ -51,15 +54,21 @@ impl<'a> Menu<'a> {
         Self { choices: stay.into_iter().collect(), problem: Some(problem), ..Self::default() }
     }
 
-    pub fn new(wanted: &Wanted<'a>, found: &Shelves<'a>, latitude: Latitude) -> Self {
+    pub fn new(wanted: &Wanted<'a>, found: &Shelves<'a>, home: Option<&str>, latitude: Latitude) -> Self {
         let member = wanted.member;
         let mut menu = Self::default();
         let mut bids =
             found.hits.iter().map(|&(source, package)| menu.bid(wanted, source, package)).collect_vec();
         bids.retain(|bid| !bid.paths.is_empty());
-        let winner =
-            winner(wanted, found, &bids).and_then(|bid| bid.ok_or_else(|| menu.nothing_fits(wanted, found)));
-        let consulted = winner.as_ref().map(|bid| bid.package).ok().or(found.hits.first().map(|hit| hit.1));
+        if let Some(home) = home {
+            menu.elsewhere = elsewhere(member, home, &bids);
+            menu.refused.retain(|(release, _)| release.catalog.as_deref() == Some(home));
+            bids.retain(|bid| bid.source.name == home);
+        }
+        let winner = winner(wanted, found, home, &bids)
+            .and_then(|bid| bid.ok_or_else(|| menu.nothing_fits(wanted, found, home)));
+        let listed = found.hits.iter().find(|(source, _)| home.is_none_or(|home| source.name == home));
+        let consulted = winner.as_ref().map(|bid| bid.package).ok().or(listed.map(|hit| hit.1));
         menu.deprecations = consulted.map(|it| it.deprecations(wanted.channels, member.installed.as_deref()));
         menu.unreadable = consulted.map_or(&[], |it| &it.unreadable[..it.unreadable.len().min(3)]);
         let winner = winner.map_err(|failure| menu.problem = Some(failure)).ok();
@@ -187,15 +196,29 @@ impl<'a> Menu<'a> {
         }
     }
 
-    fn nothing_fits(&self, wanted: &Wanted, found: &Shelves) -> Failure {
+    fn nothing_fits(&self, wanted: &Wanted<'a>, found: &Shelves<'a>, home: Option<&str>) -> Failure {
+        let counts = |source: &Source| home.is_none_or(|home| source.name == home);
+        let packages = || found.hits.iter().filter(|(source, _)| counts(source)).map(|&(_, package)| package);
         let (kind, detail) = if let Some((release, refusal)) = self.refused.first() {
             let unsupported = matches!(refusal, Refusal::Cluster(_));
             let kind = if unsupported { FailureKind::Unsupported } else { FailureKind::NotFound };
             (kind, format!(": {release} {}", refusal.text()))
-        } else if let Some(outage) = found.outages.first() {
+        } else if let Some((home, (source, listing))) =
+            home.zip(self.elsewhere.as_ref().and_then(|it| it.listed))
+        {
+            let (release, hold) = (&listing.release, Hold::Catalog(source.name.to_owned()));
+            (FailureKind::NotFound, format!(": its own catalog {home:?} has none, and {release} is {hold}"))
+        } else if let Some(outage) = found.outages.iter().find(|outage| counts(&outage.source)) {
             (FailureKind::CatalogDown, format!(": {outage}"))
-        } else if let Some(blob) = found.hits.iter().find_map(|(_, package)| package.unreadable.first()) {
+        } else if let Some(blob) = packages().find_map(|package| package.unreadable.first()) {
             (FailureKind::NotFound, format!(": the catalog has an unreadable {blob}"))
+        } else if let Some(release) = packages().find_map(|package| wanted.missed_prerelease(package)) {
+            let version = release.version.number();
+            let example = format!(">={}.{}.{}-0", version.major, version.minor, version.patch);
+            let detail = format!(
+                ": {version} is a prerelease, which only a range that mentions one can match, such as {example:?}"
+            );
+            (FailureKind::NotFound, detail)
         } else {
             (FailureKind::NotFound, String::new())
         };
@@ -203,24 +226,43 @@ impl<'a> Menu<'a> {
     }
 }
 
+impl Bid<'_> {
+    fn is_deprecated(&self) -> bool {
+        self.paths[0].last().is_some_and(|end| end.deprecated)
+    }
+}
+
+/// The best bundle of the catalog that would win a first install, if that isn't `home`. A tie goes to `home`.
+fn elsewhere<'a>(member: &Member, home: &str, bids: &[Bid<'a>]) -> Option<Choice<'a>> {
+    let merit = |bid: &&Bid| (bid.is_deprecated(), Reverse(bid.source.priority), bid.source.name != home);
+    let best = bids.iter().min_by_key(merit).filter(|best| best.source.name != home)?;
+    let path = &best.paths[0];
+    // There is nothing to gain from a catalog that merely lists what runs, or an older version of it.
+    let gains = member.current().is_none_or(|current| {
+        !current.same_bundle(&path[0].release) && path[path.len() - 1].release.version >= current.version
+    });
+    // A dependency's catalog was chosen to suit its dependent, whatever the priorities.
+    let is_stranded = bids.iter().all(|bid| bid.source.name != home);
+    let choice = Choice::listed(Move::Upgrade, best.source, path[0]).along(path);
+    (is_stranded || gains && !member.is_automatic()).then_some(choice)
+}
+
 /// The one catalog that the extension takes its bundles from.
 fn winner<'a, 'b>(
     wanted: &Wanted,
     found: &Shelves,
+    home: Option<&str>,
     bids: &'b [Bid<'a>],
 ) -> Result<Option<&'b Bid<'a>>, Failure> {
     let member = wanted.member;
     let down = |outage: Outage| {
         Failure::new(FailureKind::CatalogDown, format!("{}{outage}", upgrading_from(member)))
     };
-    let own = member.current().and_then(|release| release.catalog.as_deref());
-    if let Some(&outage) = found.outages.iter().find(|outage| Some(outage.source.name) == own) {
-        return Err(down(outage));
+    if let Some(home) = home {
+        let outage = found.outages.iter().find(|outage| outage.source.name == home);
+        return outage.map_or(Ok(bids.first()), |&outage| Err(down(outage)));
     }
-    if let Some(bid) = bids.iter().find(|bid| member.is_automatic() && Some(bid.source.name) == own) {
-        return Ok(Some(bid));
-    }
-    let survivors = bids.iter().min_set_by_key(|bid| bid.paths[0].last().is_some_and(|end| end.deprecated));
+    let survivors = bids.iter().min_set_by_key(|bid| bid.is_deprecated());
     let Some(&best) = survivors.first() else { return Ok(None) };
     if let Some(outage) = found.outage_above(best.source.priority) {
         return Err(down(outage));

@@ -7,10 +7,11 @@ use olm_api::extension::{DependencyStatus, UpgradeConstraintPolicy, VersionNote}
 
 use super::choice::{Choice, Move};
 use super::gate::{Gate, Gates};
-use super::new_extension::watched;
+use super::home::with_selector;
 use super::universe::Slot;
 use super::verdict::{Verdict, may_create};
 use super::wanted::{Refusal, upgrading_from};
+use crate::new_extension::watched;
 use crate::solver::{CandidateId, SlotId};
 use crate::{Failure, FailureKind, Hold, Member, Offer, Plan, Release};
 
@@ -38,8 +39,9 @@ impl<'v, 'a> Report<'v, 'a> {
         let mut problem = self.slot().menu.problem.clone().filter(|_| choice.kind == Move::Stay);
         if !self.choice(ideal).on_spec {
             let failure = self.why_nothing();
-            // A rollback needs a plan, even though the spec still asks for the version that failed.
-            if self.member.failed.is_empty() {
+            // A rollback needs a plan although the spec still asks for the version that failed, and so does
+            // the offer of another catalog that has what the spec asks for.
+            if self.member.failed.is_empty() && self.slot().menu.elsewhere.is_none() {
                 return Err(failure);
             }
             problem = Some(failure);
@@ -57,13 +59,13 @@ impl<'v, 'a> Report<'v, 'a> {
             message: it.message.clone(),
         };
         Ok(Plan {
-            release: choice.first_stop().clone(),
+            release: with_selector(choice.first_stop(), self.member, verdict.universe.world.catalogs),
             satisfies_spec: choice.on_spec && choice.path.is_empty(),
             problem,
-            offer: self.offer(chosen, ideal, &passed_over),
+            offer: self.offer(chosen, ideal, &passed_over).or_else(|| self.offer_from_elsewhere(chosen)),
             path: self.path(heading),
             create: if may_create(self.member) {
-                verdict.new_extensions(self.id, self.member.spec())
+                verdict.new_extensions(self.id, self.member)
             } else {
                 Vec::new()
             },
@@ -155,19 +157,12 @@ impl<'v, 'a> Report<'v, 'a> {
 
     fn offer(&self, chosen: CandidateId, ideal: CandidateId, passed_over: &[PassedOver]) -> Option<Offer> {
         let verdict = self.verdict;
-        let offer = |id, hold| {
-            let via = self.choice(id).path.iter().dropping_back(1).map(|&stop| stop.clone()).collect();
-            Offer { release: self.choice(id).destination().clone(), via, hold }
-        };
+        let offer = |id, hold| self.offer_of(self.choice(id), hold);
         self.member.installed.as_ref()?;
         match (self.choice(chosen).kind, self.choice(ideal).kind) {
             (Move::Upgrade, _) => self.gates.asks_for_approval().then(|| offer(chosen, Hold::Cleared)),
             (Move::Stay, Move::Stay) => passed_over.iter().find_map(|it| {
-                Some(Offer {
-                    release: it.release.clone(),
-                    via: Vec::new(),
-                    hold: it.hold?(it.message.clone()),
-                })
+                Some(self.offer_of(&Choice::new(Move::Upgrade, it.release), it.hold?(it.message.clone())))
             }),
             (Move::Stay, _) => Some(match &verdict.gates[ideal] {
                 Gate::Closed(hold) => offer(ideal, hold.clone()),
@@ -178,6 +173,18 @@ impl<'v, 'a> Report<'v, 'a> {
             }),
             _ => None,
         }
+    }
+
+    fn offer_from_elsewhere(&self, chosen: CandidateId) -> Option<Offer> {
+        let choice =
+            self.slot().menu.elsewhere.as_ref().filter(|_| self.choice(chosen).kind == Move::Stay)?;
+        Some(self.offer_of(choice, Hold::Catalog(choice.release.catalog.clone()?)))
+    }
+
+    fn offer_of(&self, choice: &Choice, hold: Hold) -> Offer {
+        let release = choice.destination();
+        let via = choice.path.iter().dropping_back(1).map(|&stop| stop.clone()).collect();
+        Offer { release: release.clone(), via, catalog: self.member.other_catalog(release).cloned(), hold }
     }
 
     fn path(&self, choice: &Choice) -> Vec<String> {

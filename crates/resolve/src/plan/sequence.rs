@@ -1,14 +1,15 @@
 //! The order in which a group's moves happen: who waits for whom, and which CRDs change hands.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 use itertools::Itertools;
 
 use super::choice::Move;
 use super::verdict::Verdict;
+use crate::new_extension::free_name;
 use crate::requirement::Test;
 use crate::solver::{CandidateId, NeedId, SlotId};
-use crate::{Handover, Member};
+use crate::{Handover, Member, NewExtension};
 
 impl Verdict<'_> {
     pub fn chosen(&self, slot: SlotId) -> Option<CandidateId> {
@@ -24,6 +25,42 @@ impl Verdict<'_> {
 
     pub fn dependencies(&self, slot: SlotId) -> Vec<SlotId> {
         self.supply(slot).map(|(_, provider)| provider).unique().collect()
+    }
+
+    /// The name that the slot's extension has, or will have.
+    pub fn name(&self, slot: SlotId) -> String {
+        let slot = &self.universe.slots[slot];
+        let new = || free_name(slot.package, self.universe.world.members);
+        slot.member().map_or_else(new, |member| member.name().to_owned())
+    }
+
+    /// The missing dependencies of the slot's member, each after the dependent that it inherits settings from.
+    pub fn new_extensions(&self, slot: SlotId, member: &Member) -> Vec<NewExtension> {
+        let universe = &self.universe;
+        let edges = (0..universe.slots.len())
+            .flat_map(|from| self.dependencies(from).into_iter().map(move |to| (to, from)));
+        let dependents = edges.into_group_map();
+        let (mut created, mut order, mut seen) = (Vec::<NewExtension>::new(), vec![slot], HashSet::new());
+        let mut next = 0_usize;
+        while let Some(&dependent) = order.get(next) {
+            for missing in self.dependencies(dependent) {
+                let wanted = self.chosen(missing).filter(|_| universe.slots[missing].member.is_none());
+                if let Some(id) = wanted.filter(|_| seen.insert(missing)) {
+                    let inherited =
+                        next.checked_sub(1).map_or(member.spec(), |at| &created[at].extension.spec);
+                    created.push(NewExtension::new(
+                        &self.name(missing),
+                        universe.release(id),
+                        (self.name(dependent), inherited),
+                        dependents[&missing].iter().map(|&slot| self.name(slot)).sorted().join(","),
+                        universe.world.cluster.now,
+                    ));
+                    order.push(missing);
+                }
+            }
+            next += 1;
+        }
+        created
     }
 
     /// Dependencies go first, except in a cycle. A dependent goes first if it can, when the move would break it.

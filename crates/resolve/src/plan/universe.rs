@@ -8,11 +8,12 @@ use super::World;
 use super::catalogs::{Catalogs, Found, Outage, Scope};
 use super::choice::{Choice, Move};
 use super::gate::{Circumstances, Gate, Gates};
+use super::home::home;
 use super::menu::{Latitude, Menu};
-use super::new_extension::is_package_name;
 use super::wanted::{Refusal, Wanted};
 use crate::cel_rule::Meter;
 use crate::links::{Links, is_alone};
+use crate::new_extension::is_package_name;
 use crate::requirement::Requirement;
 use crate::solver::{CandidateId, NeedId, SlotId};
 use crate::{Failure, FailureKind, Member, Query, Release};
@@ -192,7 +193,8 @@ impl<'a> Universe<'a> {
             Some(package) => Found::direct(&**package),
             None => self.catalogs.package(&scope, member.package()),
         };
-        Ok((Menu::new(&wanted, &found, latitude), scope))
+        let home = home(member, &found, self.world.catalogs);
+        Ok((Menu::new(&wanted, &found, home, latitude), scope))
     }
 
     fn add_candidate(&mut self, candidate: Candidate<'a>) {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use olm_api::extension::UpgradeConstraintPolicy as Policy;
 
 use crate::package::Listing;
+use crate::ranking::Ranking;
 use crate::upgrade_graph::{Path, UpgradeGraph};
 use crate::{Cluster, Failure, FailureKind, Member, Package, Release, SpecRange};
 
@@ -70,6 +71,14 @@ impl<'a> Wanted<'a> {
         self.in_range(&listing.release) && listing.is_in(self.channels)
     }
 
+    /// The best bundle that the range would match if it were no prerelease, unless the range matches any.
+    pub fn missed_prerelease(&self, package: &'a Package) -> Option<&'a Arc<Release>> {
+        let (_, range) =
+            self.version.as_ref().filter(|_| !package.listings.iter().any(|it| self.accepts(it)))?;
+        let mut releases = package.listings.iter().filter(|it| it.is_in(self.channels)).map(|it| &it.release);
+        releases.find(|release| range.misses_as_prerelease(release.version.number()))
+    }
+
     /// What is on the cluster already is never refused.
     pub fn refusal(&self, release: &Release) -> Option<Refusal> {
         if self.member.installed.iter().chain(self.member.current()).any(|it| it.same_bundle(release)) {
@@ -93,7 +102,8 @@ impl<'a> Wanted<'a> {
 
     /// The ways to an acceptable bundle, best first. A path to the installed version means staying.
     pub fn paths(&self, package: &'a Package) -> Vec<Path<'a>> {
-        let accepted = package.listings.iter().filter(|listing| self.accepts(listing));
+        let ranking = Ranking::new(package, self.channels);
+        let accepted = ranking.sorted(package).into_iter().filter(|listing| self.accepts(listing));
         let Some(installed) = self.member.installed.as_ref().filter(|_| self.policy != Policy::SelfCertified)
         else {
             return accepted.map(|listing| vec![listing]).collect();
@@ -118,7 +128,9 @@ impl<'a> Wanted<'a> {
                 graph.paths_towards(installed, |listing| self.accepts(listing) && is_approved(listing)),
             );
             paths.extend(longer.into_iter().filter(|path| path.len() > 1));
-            paths.sort_by_key(|path| (path.last().map(|end| end.rank()), path.len(), path[0].rank()));
+            paths.sort_by_key(|path| {
+                (path.last().map(|end| ranking.rank(end)), path.len(), ranking.rank(path[0]))
+            });
         }
         paths
     }
@@ -145,7 +157,8 @@ impl<'a> Wanted<'a> {
         let usable = |it: &&Listing| {
             it.release.version != from.version && keep(it) && self.refusal(&it.release).is_none()
         };
-        UpgradeGraph { nodes: package.listings.iter().filter(usable).collect(), channels: self.channels }
+        let listings = Ranking::new(package, self.channels).sorted(package);
+        UpgradeGraph { nodes: listings.into_iter().filter(usable).collect(), channels: self.channels }
     }
 
     /// A message in upstream's words, which begin with "no bundles found" or "found bundles".

@@ -64,6 +64,11 @@ impl SpecRange {
         })
     }
 
+    /// Whether the version is left out only because it is a prerelease.
+    pub(crate) fn misses_as_prerelease(&self, version: &Version) -> bool {
+        !self.contains(version) && self.contains(&Version { pre: Prerelease::EMPTY, ..version.clone() })
+    }
+
     /// Whether the range names one version.
     pub(crate) fn is_pin(&self) -> bool {
         matches!(&self.alternatives[..], [terms] if matches!(terms[..], [Term { operator: Operator::Equal, stated: 3, .. }]))

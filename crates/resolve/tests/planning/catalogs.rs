@@ -1,5 +1,6 @@
 //! Several catalogs, and catalogs that are down or gone.
 
+use olm_api::keys;
 use olm_resolve::FailureKind;
 use serde_json::json;
 
@@ -39,18 +40,6 @@ fn a_catalog_that_is_down_blocks_only_if_it_would_have_won() {
 }
 
 #[test]
-fn an_extension_does_not_upgrade_from_another_catalog_while_its_own_is_down() {
-    let mut story = Story::new(chain("a", "1.0.0"));
-    story.start_at("a", "1.0.0").publish("high", 9, chain("a", "1.0.0 2.0.0"));
-    story.down.insert("main");
-    let plan = story.plan("a");
-    assert!(plan.release.to_string() == "a 1.0.0" && plan.satisfies_spec);
-    assert_eq!(plan.problem.unwrap().kind, FailureKind::CatalogDown);
-    story.down.clear();
-    assert_eq!(story.settle().running(), "a 2.0.0");
-}
-
-#[test]
 fn a_rollout_goes_on_when_its_catalog_goes_down() {
     let mut story = Story::new(chain("a", "1.0.0 1.1.0"));
     story.stuck.insert("a 1.1.0");
@@ -76,4 +65,17 @@ fn only_packages_that_could_be_chosen_are_fetched() {
     let resolution = story.apply("a", json!({})).apply("b", json!({})).resolve("a");
     assert_eq!(resolution.consulted, [("main".into(), "a".into())].into());
     assert!(resolution.group.is_empty());
+}
+
+#[test]
+fn an_opt_in_catalog_serves_only_those_who_name_it() {
+    let mut story = Story::new([bundle("app 1.0.0").needs("lib 1.0.0")]);
+    story.publish("team", 9, [bundle("app 2.0.0").needs("lib 1.0.0"), bundle("lib 1.0.0")]);
+    let labels = [(keys::OPT_IN, "true"), (keys::METADATA_NAME, "team")];
+    std::sync::Arc::make_mut(&mut story.catalogs[1]).metadata.labels =
+        Some(labels.map(|(k, v)| (k.into(), v.into())).into());
+    let failure = story.apply("app", json!({})).failure("app");
+    assert!(failure.message.ends_with("needs lib 1.0.0, which no selected catalog offers"), "{failure}");
+    story.apply("app", json!({"selector": {"matchLabels": {keys::METADATA_NAME: "team"}}}));
+    assert_eq!(story.settle().running(), "app 2.0.0, lib 1.0.0");
 }

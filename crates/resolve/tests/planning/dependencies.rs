@@ -59,17 +59,31 @@ fn a_new_extension_inherits_from_its_dependent() {
 fn a_dependency_that_cannot_watch_everything_watches_what_its_dependent_does() {
     let (own, single, multi) = ("OwnNamespace", "SingleNamespace", "MultiNamespace");
     let table = [
-        (vec![own, single], json!({"other": 1}), json!({"watchNamespace": "app"})),
-        (vec![own, single], json!({"watchNamespace": "team"}), json!({"watchNamespace": "team"})),
-        (vec![own], json!({"watchNamespace": "team"}), json!({"watchNamespace": "app"})),
-        (vec![multi], json!({"watchNamespaces": ["a", "b"]}), json!({"watchNamespaces": ["a", "b"]})),
+        (vec![own, single], json!({"other": 1}), "olm-lib", json!({"watchNamespace": "app"})),
+        (vec![single], json!({"watchNamespace": "app"}), "olm-lib", json!({"watchNamespace": "app"})),
+        (vec![own, single], json!({"watchNamespace": "team"}), "olm-lib", json!({"watchNamespace": "team"})),
+        (vec![own], json!({"watchNamespace": "team"}), "app", json!({"watchNamespace": "app"})),
+        (vec![multi], json!({"other": 1}), "olm-lib", json!({"watchNamespaces": ["app"]})),
+        (
+            vec![multi],
+            json!({"watchNamespaces": ["a", "b"]}),
+            "olm-lib",
+            json!({"watchNamespaces": ["a", "b"]}),
+        ),
     ];
-    for (modes, inline, expected) in table {
-        let mut story =
-            Story::new([bundle("app 1.0.0").needs("lib 1.0.0"), bundle("lib 1.0.0").modes(&modes)]);
-        story.apply("app", json!({"config": {"configType": "Inline", "inline": inline}}));
-        let spec = json!(story.plan("app").create[0].extension.spec);
-        assert_eq!((&spec["namespace"], &spec["config"]["inline"]), (&json!("app"), &expected));
+    for (modes, inline, namespace, expected) in table {
+        for listed in [&modes[..], &[]] {
+            let mut story =
+                Story::new([bundle("app 1.0.0").needs("lib 1.0.0"), bundle("lib 1.0.0").modes(listed)]);
+            story.apply("app", json!({"config": {"configType": "Inline", "inline": inline}}));
+            let mut new = story.plan("app").create.remove(0);
+            if new.lacks_install_modes() {
+                new.set_install_modes(&modes);
+                new.place(&story.extension("app").spec);
+            }
+            let spec = json!(new.extension.spec);
+            assert_eq!((&spec["namespace"], &spec["config"]["inline"]), (&json!(namespace), &expected));
+        }
     }
 }
 

@@ -5,6 +5,7 @@ mod constraints;
 mod convergence;
 mod dependencies;
 mod gates;
+mod home;
 mod ranges;
 mod records;
 mod removal;

@@ -18,6 +18,7 @@ pub struct Bundle {
     entry: Value,
     properties: Vec<Value>,
     deprecated: bool,
+    registry: &'static str,
 }
 
 /// From "package version".
@@ -32,6 +33,7 @@ pub fn bundle(text: &str) -> Bundle {
             json!({"type": "olm.package", "value": {"packageName": package, "version": version}}),
         ],
         deprecated: false,
+        registry: "registry.test",
     }
 }
 
@@ -66,6 +68,11 @@ impl Bundle {
 
     pub fn deprecated(self) -> Self {
         Self { deprecated: true, ..self }
+    }
+
+    /// Another publisher's build.
+    pub fn foreign(self) -> Self {
+        Self { registry: "stranger.test", ..self }
     }
 
     pub fn with(mut self, kind: &str, value: Value) -> Self {
@@ -267,7 +274,8 @@ impl Story {
         plan.create.into_iter().for_each(|new| self.admit(new.extension));
         let status = self.status(name);
         status.dependencies = plan.dependencies;
-        status.available_upgrade = plan.offer.map(|Offer { release, .. }| AvailableUpgrade {
+        status.available_upgrade = plan.offer.map(|Offer { release, catalog, .. }| AvailableUpgrade {
+            catalog,
             name: release.name.clone(),
             version: release.version.to_string(),
             // By this story's convention, a new major version asks for more.
@@ -281,9 +289,11 @@ impl Story {
         let newest = member.rolling.as_ref().or(member.installed.as_ref());
         let starts =
             plan.wait_for.is_empty() && newest.is_none_or(|newest| !newest.same_bundle(&plan.release));
+        let record = Release::from_annotations(&plan.release.annotations()).map(Arc::new);
         if starts {
-            (member.rolling, member.ready) =
-                (Release::from_annotations(&plan.release.annotations()).map(Arc::new), false);
+            (member.rolling, member.ready) = (record, false);
+        } else if member.rolling.is_none() && newest.is_some_and(|it| it.same_bundle(&plan.release)) {
+            member.installed = record;
         }
         starts || before != (self.members.len(), self.status(name).clone())
     }
@@ -311,10 +321,10 @@ impl Story {
     fn package(&self, name: &str, bundles: &[&Bundle]) -> olm_fbc::Package {
         let mut blobs = vec![json!({"schema": "olm.package", "name": name, "defaultChannel": "stable"})];
         let (mut channels, mut deprecations) = (BTreeMap::<_, Vec<_>>::new(), self.deprecations.clone());
-        for Bundle { version, channel, entry, properties, deprecated, .. } in bundles {
+        for Bundle { version, channel, entry, properties, deprecated, registry, .. } in bundles {
             channels.entry(channel).or_default().push(entry);
             blobs.push(json!({"schema": "olm.bundle", "package": name, "name": entry["name"],
-                "image": format!("registry.test/{name}:{version}"), "properties": properties}));
+                "image": format!("{registry}/{name}:{version}"), "properties": properties}));
             let reference = json!({"schema": "olm.bundle", "name": entry["name"]});
             deprecations.extend(deprecated.then(|| json!({"reference": reference, "message": "withdrawn"})));
         }

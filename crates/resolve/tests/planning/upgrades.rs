@@ -198,3 +198,50 @@ fn a_bundle_that_cannot_be_read_is_named_while_its_sibling_runs() {
     let warnings = story.apply("a", json!({})).settle().plan("a").warnings;
     assert!(warnings[0].contains("unreadable olm.bundle \"a.vnext\""), "{warnings:?}");
 }
+
+#[test]
+fn a_skip_range_never_leads_down() {
+    for policy in ["CatalogProvided", "CatalogPath"] {
+        let old = bundle("a 1.1.0").edge("skipRange", json!(">=1.0.0 <2.0.0"));
+        let mut story = Story::new([old.clone(), bundle("a 1.2.0").replaces("1.1.0")]);
+        story.apply("a", json!({"upgradeConstraintPolicy": policy})).settle();
+        story.publish("main", 0, [old.clone(), bundle("a 1.2.0").replaces("1.1.0").deprecated()]);
+        story.settle().publish("main", 0, [old]);
+        assert_eq!(story.settle().history, ["a 1.2.0"], "{policy}");
+    }
+}
+
+#[test]
+fn a_hotfix_that_sorts_lower_is_followed_and_not_left_again() {
+    for policy in ["CatalogProvided", "CatalogPath"] {
+        let mut bundles = chain("a", "0.5.0 0.5.0-1 0.5.0-2 0.6.0");
+        bundles[0] = bundle("a 0.5.0").edge("skipRange", json!("<0.5.0"));
+        let mut story = Story::new(bundles[..3].to_vec());
+        story.start_at("a", "0.5.0").apply("a", json!({"upgradeConstraintPolicy": policy})).settle();
+        story.publish("main", 0, bundles);
+        assert_eq!(story.settle().history, ["a 0.5.0", "a 0.5.0-1", "a 0.5.0-2", "a 0.6.0"], "{policy}");
+    }
+}
+
+#[test]
+fn a_replaces_in_a_cycle_or_in_another_channel_does_not_lead_down() {
+    let cycle = vec![bundle("a 1.0.0").replaces("2.0.0"), bundle("a 2.0.0").replaces("1.0.0")];
+    let aside = vec![bundle("a 1.0.0").replaces("2.0.0").channel("old"), bundle("a 2.0.0")];
+    for bundles in [cycle, aside] {
+        assert_eq!(
+            Story::new(bundles).apply("a", json!({"channels": ["stable"]})).settle().history,
+            ["a 2.0.0"]
+        );
+    }
+}
+
+#[test]
+fn a_range_that_misses_only_prereleases_says_so() {
+    let mut story = Story::new([bundle("a 4.6.0-202401010101")]);
+    assert_eq!(
+        story.apply("a", json!({"version": "4.6.x"})).failure("a").message,
+        r#"no bundles found for package "a" matching version "4.6.x": 4.6.0-202401010101 is a prerelease, which only a range that mentions one can match, such as ">=4.6.0-0""#
+    );
+    assert!(story.apply("a", json!({"version": "5.x"})).failure("a").message.ends_with(r#""5.x""#));
+    assert_eq!(story.apply("a", json!({"version": ">=4.6.0-0"})).settle().running(), "a 4.6.0-202401010101");
+}
