@@ -37,6 +37,33 @@ fn olm_is_installed_checked_and_removed_and_everything_can_be_deleted_at_once() 
         ["registry.invalid/olm/catalogd:8", "Running"]
     );
 
+    let container = "/spec/template/spec/containers/0";
+    let edit = |patch| {
+        assert!(
+            world
+                .request("PATCH", CATALOGD)
+                .body("application/json-patch+json", json!([patch]).to_string())
+                .succeeds()
+        )
+    };
+    edit(
+        json!({"op": "add", "path": format!("{container}/args/-"), "value": "--signature-policy=/policy.json"}),
+    );
+    world.patch(CATALOGD, json!({"spec": {"replicas": 3}}));
+    for _ in 0..2 {
+        plugin.ok(&words("olm install --no-wait"));
+        let spec = world.get(CATALOGD)["spec"].to_string();
+        says(
+            &spec,
+            &["--signature-policy=/policy.json", "\"replicas\":3", "olm/catalogd:8", "--pull-cas-dir"],
+        );
+    }
+    edit(json!({"op": "remove", "path": format!("{container}/args/0")}));
+    says(&plugin.fails(&words("olm install --tag 9")), &["lacks the flag", "--force-conflicts"]);
+    says(&world.get(CATALOGD)["spec"].to_string(), &["olm/catalogd:8"]);
+    plugin.ok(&words("olm install --force-conflicts --no-wait"));
+    assert!(!world.get(CATALOGD)["spec"].to_string().contains("--signature-policy"));
+
     let helm = |release| json!({"metadata": {"annotations": {"meta.helm.sh/release-name": release}}});
     world.patch(CATALOGD, helm(json!("olm")));
     says(&plugin.fails(&words("olm uninstall --yes")), &["Helm manages"]);

@@ -35,12 +35,15 @@ pub struct Install {
     /// Where the images catalogd and operator-controller are, such as registry.example.com/olm-rs
     #[arg(long, value_name = "PREFIX")]
     registry: Option<String>,
-    /// Their tag [default: the plugin's version]
+    /// Their tag [default: the one that this plugin last installed, or else its version]
     #[arg(long)]
     tag: Option<String>,
     /// PEM certificates for the servers to trust when they pull catalogs and bundles
     #[arg(long, value_name = "FILE")]
     pull_ca: Option<PathBuf>,
+    /// Overwrite settings that were made by other means, such as flags added with kubectl
+    #[arg(long)]
+    force_conflicts: bool,
     /// Change nothing, and print the manifests
     #[arg(short, long, value_name = "FORMAT")]
     output: Option<Syntax>,
@@ -61,7 +64,7 @@ impl Command {
 impl Install {
     async fn run(self, flags: &Flags) -> Result<()> {
         let pull_ca = self.pull_ca.as_deref().map(read_certificates).transpose()?;
-        let setup = Setup { registry: self.registry, tag: self.tag, pull_ca };
+        let setup = Setup { registry: self.registry, tag: self.tag, pull_ca, force: self.force_conflicts };
         if let Some(syntax) = self.output {
             return syntax.print(&setup.objects()?);
         }

@@ -1,0 +1,253 @@
+//! Installs and removes olm-rs itself, from the manifests that the plugin carries.
+
+mod settings;
+
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use k8s_openapi::api::apps::v1::Deployment;
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::api::{DeleteParams, Patch, PatchParams, PostParams};
+use kube::{Api, ResourceExt};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::cluster::{Apis, Cluster, MANAGER, items, text, title};
+
+const MANIFEST: &str = include_str!("../../manifests/olm.yaml");
+/// OLM v0 may own this CRD already, so it is only ever created.
+const SHARED: &str = include_str!("../../manifests/operatorconditions.yaml");
+pub const NAMESPACE: &str = "olmv1-system";
+const SERVERS: [&str; 2] = ["catalogd-controller-manager", "operator-controller-controller-manager"];
+const PULL_CAS: &str = "registry-ca";
+/// Annotation on the servers' Deployments: the version of the plugin that applied them.
+const INSTALLED_BY: &str = "olm.operatorframework.io/plugin-version";
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// What may differ from the chart's defaults.
+#[derive(Clone, Debug, Default)]
+pub struct Setup {
+    /// What stands before `/catalogd` and `/operator-controller` in the images' names.
+    pub registry: Option<String>,
+    pub tag: Option<String>,
+    /// PEM certificates that the servers trust when they pull.
+    pub pull_ca: Option<String>,
+    /// Whether to overwrite settings that were made by other means.
+    pub force: bool,
+}
+
+/// One of the two servers.
+#[derive(Clone, Debug, Serialize)]
+pub struct Server {
+    pub name: String,
+    pub image: String,
+    pub ready: i32,
+    pub wanted: i32,
+    /// Why it is not fully rolled out.
+    pub problem: Option<String>,
+}
+
+fn parse(manifest: &str) -> Result<Vec<Value>> {
+    Ok(olm_fbc::documents(manifest.as_bytes(), olm_fbc::Limits::default())?
+        .into_iter()
+        .map(|(_, it)| it)
+        .collect())
+}
+
+fn push(list: &mut Value, item: Value) {
+    *list = list.as_array().into_iter().flatten().cloned().chain([item]).collect();
+}
+
+/// The certificates in a file. They go into a ConfigMap, so a key among them is refused.
+pub fn read_certificates(file: &Path) -> Result<String> {
+    let pem = std::fs::read_to_string(file).with_context(|| format!("cannot read {}", file.display()))?;
+    ensure!(
+        pem.contains("BEGIN CERTIFICATE") && !pem.contains("PRIVATE KEY"),
+        "{} must hold only PEM certificates",
+        file.display()
+    );
+    Ok(pem)
+}
+
+impl Setup {
+    /// The objects, in the order in which to apply them.
+    pub fn objects(&self) -> Result<Vec<Value>> {
+        self.customise(parse(MANIFEST)?)
+    }
+
+    fn customise(&self, mut objects: Vec<Value>) -> Result<Vec<Value>> {
+        for deployment in objects.iter_mut().filter(|object| object["kind"] == "Deployment") {
+            deployment["metadata"]["annotations"][INSTALLED_BY] = VERSION.into();
+            let pod = &mut deployment["spec"]["template"]["spec"];
+            let container = &mut pod["containers"][0];
+            let parts = text(&container["image"])
+                .rsplit_once('/')
+                .and_then(|(registry, rest)| Some((registry, rest.split_once(':')?)));
+            let (registry, (program, tag)) = parts.context("the embedded manifest has no image")?;
+            let image = format!(
+                "{}/{program}:{}",
+                self.registry.as_deref().unwrap_or(registry).trim_end_matches('/'),
+                self.tag.as_deref().unwrap_or(tag)
+            );
+            container["image"] = image.into();
+            if self.pull_ca.is_some() {
+                let flag = format!("--pull-cas-dir=/var/{PULL_CAS}");
+                match items(&container["args"]).iter().map(text).find(|arg| arg.starts_with("--pull-cas-dir"))
+                {
+                    Some(set) => {
+                        ensure!(set == flag, "the servers run with {set}: add the certificates there")
+                    }
+                    None => push(&mut container["args"], flag.into()),
+                }
+                push(
+                    &mut container["volumeMounts"],
+                    json!({"name": PULL_CAS, "mountPath": format!("/var/{PULL_CAS}"), "readOnly": true}),
+                );
+                push(&mut pod["volumes"], json!({"name": PULL_CAS, "configMap": {"name": PULL_CAS}}));
+            }
+        }
+        if let Some(pem) = &self.pull_ca {
+            let metadata = json!({"name": PULL_CAS, "namespace": NAMESPACE});
+            objects.insert(1, json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"ca.crt": pem}}));
+        }
+        Ok(objects)
+    }
+}
+
+impl Cluster {
+    /// Installs olm-rs, or upgrades it to this plugin's manifests.
+    pub async fn install_system(&self, setup: Setup) -> Result<()> {
+        let apis = self.unmanaged_apis().await?;
+        let mut objects = parse(MANIFEST)?;
+        if !setup.force {
+            self.keep_settings(&apis, &mut objects).await?;
+        }
+        let objects = self.with_earlier(setup).await?.customise(objects)?;
+        for object in parse(SHARED)? {
+            match self
+                .home_of(&apis, &object)?
+                .create(&PostParams::default(), &serde_json::from_value(object)?)
+                .await
+            {
+                Err(kube::Error::Api(status)) if status.is_already_exists() => {}
+                created => drop(created?),
+            }
+        }
+        for object in &objects {
+            let (api, params) = (self.home_of(&apis, object)?, PatchParams::apply(MANAGER).force());
+            let applied = api.patch(text(&object["metadata"]["name"]), &params, &Patch::Apply(object)).await;
+            applied.with_context(|| format!("cannot apply {}", title(object)))?;
+        }
+        Ok(())
+    }
+
+    /// Copies into the manifests what others have set on the running installation, or fails if that can't work.
+    async fn keep_settings(&self, apis: &Apis, objects: &mut [Value]) -> Result<()> {
+        let Some(server) = self.deployments().await?.pop() else { return Ok(()) };
+        let is_ours = server.managed_fields().iter().any(|entry| entry.manager.as_deref() == Some(MANAGER));
+        let mut conflicts = Vec::new();
+        for object in objects.iter_mut().filter(|object| object["kind"] != "CustomResourceDefinition") {
+            let found = match self.home_of(apis, object)?.get_opt(text(&object["metadata"]["name"])).await? {
+                Some(live) => settings::keep(object, &json!(live)),
+                // It may have been turned off when the chart was rendered.
+                None if !is_ours => vec!["would be added".to_owned()],
+                None => Vec::new(),
+            };
+            conflicts.extend(found.into_iter().map(|conflict| format!("\n  {} {conflict}", title(object))));
+        }
+        ensure!(
+            conflicts.is_empty(),
+            "this installation has settings that can't be kept, so nothing was changed:{}\n\
+             upgrade it the way that it was set up, or pass --force-conflicts to overwrite them",
+            conflicts.concat()
+        );
+        Ok(())
+    }
+
+    /// Fills in the registry and the CAs from the running servers, whose successors need them too. The tag is
+    /// kept until the plugin's own version changes, which makes the install an upgrade.
+    async fn with_earlier(&self, mut setup: Setup) -> Result<Setup> {
+        let Some(deployment) = self.deployments().await?.pop() else { return Ok(setup) };
+        let pod = &json!(deployment.spec)["template"]["spec"];
+        let image = text(&pod["containers"][0]["image"]);
+        ensure!(
+            setup.tag.is_some() || setup.force || !image.contains('@'),
+            "the servers are pinned, as {image}: pass --tag"
+        );
+        if deployment.annotations().get(INSTALLED_BY).is_some_and(|version| version == VERSION)
+            && !image.contains('@')
+        {
+            setup.tag = setup.tag.or(image.rsplit_once(':').map(|(_, tag)| tag.to_owned()));
+        }
+        let registry = image.rsplit_once('/');
+        setup.registry = setup.registry.or(registry.map(|(registry, _)| registry.to_owned()));
+        if setup.pull_ca.is_none() && items(&pod["volumes"]).iter().any(|volume| volume["name"] == PULL_CAS) {
+            let stored =
+                Api::<ConfigMap>::namespaced(self.client.clone(), NAMESPACE).get_opt(PULL_CAS).await?;
+            setup.pull_ca = stored.and_then(|stored| stored.data?.remove("ca.crt"));
+        }
+        Ok(setup)
+    }
+
+    /// Removes the servers. The CRDs and the namespace stay, so extensions keep running and a reinstall finds them.
+    pub async fn uninstall_system(&self) -> Result<()> {
+        let apis = self.unmanaged_apis().await?;
+        for object in parse(MANIFEST)?
+            .iter()
+            .rev()
+            .filter(|it| it["metadata"]["annotations"]["helm.sh/resource-policy"] != "keep")
+        {
+            let deleted = self
+                .home_of(&apis, object)?
+                .delete_opt(text(&object["metadata"]["name"]), &DeleteParams::default())
+                .await;
+            deleted.with_context(|| format!("cannot delete {}", title(object)))?;
+        }
+        Ok(())
+    }
+
+    /// The cluster's kinds, unless this installation is not the plugin's to change.
+    async fn unmanaged_apis(&self) -> Result<Apis> {
+        ensure!(
+            self.flags.system_namespace() == NAMESPACE,
+            "the plugin installs only into {NAMESPACE}: use the Helm chart"
+        );
+        for deployment in self.deployments().await? {
+            if let Some(release) = deployment.annotations().get("meta.helm.sh/release-name") {
+                bail!("Helm manages this installation, as release {release:?}: change it with helm");
+            }
+        }
+        self.apis().await
+    }
+
+    async fn deployments(&self) -> Result<Vec<Deployment>> {
+        let api = Api::namespaced(self.client.clone(), self.flags.system_namespace());
+        let (catalogd, controller) = tokio::try_join!(api.get_opt(SERVERS[0]), api.get_opt(SERVERS[1]))?;
+        Ok(catalogd.into_iter().chain(controller).collect())
+    }
+
+    /// Those of the two that exist.
+    pub async fn servers(&self) -> Result<Vec<Server>> {
+        let mut servers = Vec::new();
+        for deployment in self.deployments().await? {
+            let (name, status) = (deployment.name_any(), deployment.status.clone().unwrap_or_default());
+            let (spec, ready) = (json!(deployment.spec), status.available_replicas.unwrap_or(0));
+            let wanted = deployment.spec.and_then(|spec| spec.replicas).unwrap_or(1);
+            let counts = [status.replicas, status.updated_replicas, status.available_replicas];
+            let problem = match status.observed_generation == deployment.metadata.generation
+                && counts == [Some(wanted); 3]
+            {
+                true => None,
+                false => {
+                    self.pod_trouble(self.flags.system_namespace(), &name).await.or(Some(ROLLING_OUT.into()))
+                }
+            };
+            let image = text(&spec["template"]["spec"]["containers"][0]["image"]).to_owned();
+            servers.push(Server { name, image, ready, wanted, problem });
+        }
+        Ok(servers)
+    }
+}
+
+/// A server's problem while nothing worse is known.
+pub const ROLLING_OUT: &str = "waiting for its pods";
