@@ -8,6 +8,7 @@ use crate::fixtures::{extension, says, words};
 
 const V0: &str = "/apis/operators.coreos.com/v1alpha1/namespaces";
 const CLUSTER_ROLES: &str = "/apis/rbac.authorization.k8s.io/v1/clusterroles";
+const PROXY: &str = "http://ann:hunter2@proxy.invalid:3128";
 const OLM_OPERATOR: &str = "/apis/apps/v1/namespaces/olm/deployments/olm-operator";
 
 fn create(world: &World, kind: &str, namespace: &str, name: &str, mut object: Value) -> String {
@@ -68,7 +69,8 @@ fn subscribe(world: &World, bundle: &Bundle, phase: &str) -> String {
     let labels =
         json!({"olm.owner": name, "olm.owner.namespace": package, "olm.owner.kind": "ClusterServiceVersion"});
     let owned = json!({"name": package, "labels": labels, "ownerReferences": owners});
-    let deployment = &bundle.csv["spec"]["install"]["spec"]["deployments"][0]["spec"];
+    let mut deployment = bundle.csv["spec"]["install"]["spec"]["deployments"][0]["spec"].clone();
+    deployment["template"]["spec"]["containers"][0]["env"] = json!([{"name": "HTTPS_PROXY", "value": PROXY}]);
     world.create(
         &format!("/apis/apps/v1/namespaces/{package}/deployments"),
         json!({"metadata": owned, "spec": deployment}),
@@ -105,6 +107,8 @@ fn a_running_operator_is_adopted_with_its_data_and_an_interrupted_migration_goes
         &plugin.exits(3, &words("migrate --dry-run")).stdout,
         &["becomes extension heirloom at 1.0.0", "olm/olm-operator", "phase \"Failed\""],
     );
+    create(world, "CatalogSource", "tenant", "stray", json!({"spec": {"image": "registry.invalid/stray:1"}}));
+    says(&plugin.exits(3, &words("migrate --dry-run")).stdout, &["CatalogSource tenant/stray is left out"]);
     says(&plugin.fails(&["migrate"]), &["--yes"]);
     assert!(!world.exists(&extension("heirloom")));
 
@@ -144,7 +148,8 @@ fn a_running_operator_is_adopted_with_its_data_and_an_interrupted_migration_goes
     assert_eq!(world.get(&extension("heirloom"))["spec"]["source"]["catalog"]["channels"], json!(["stable"]));
     let adopted = world.get(deployment);
     assert_eq!(adopted["metadata"]["uid"], before[1]["metadata"]["uid"]);
-    assert_eq!(adopted["spec"]["template"]["spec"]["containers"][0]["env"][0]["name"], "MOOD");
+    says(&adopted["spec"]["template"]["spec"]["containers"][0]["env"].to_string(), &["MOOD", PROXY]);
+    assert!(!said.contains("hunter2") && !world.get(&extension("heirloom")).to_string().contains("hunter2"));
     assert!(world.exists("/api/v1/namespaces/heirloom/configmaps/heirloom"));
     assert!(!world.exists(&csv) && !world.exists(&format!("{CLUSTER_ROLES}/heirloom.v1.0.0-5f7d")));
     assert!(

@@ -41,6 +41,9 @@ pub struct Migrate {
     /// OLM v0's controllers are not Deployments by their usual names here, and you have stopped them yourself
     #[arg(long)]
     olm_v0_stopped: bool,
+    /// The namespace whose CatalogSources OLM v0 offers to all; may be repeated
+    #[arg(long = "global-catalog-namespace", value_name = "NAME", default_values = ["olm", "openshift-marketplace"])]
+    global_namespaces: Vec<String>,
     /// How long each step may take
     #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = values::duration)]
     timeout: std::time::Duration,
@@ -48,9 +51,19 @@ pub struct Migrate {
 
 impl Migrate {
     pub async fn run(self, flags: &Flags) -> Result<()> {
-        let selection = Selection { namespace: self.namespace.clone(), packages: self.packages.clone() };
+        let selection = Selection {
+            namespace: self.namespace.clone(),
+            packages: self.packages.clone(),
+            global_namespaces: self.global_namespaces.clone(),
+        };
         if !self.files.is_empty() {
-            let conversion = convert(&read(&self.files)?, &[], &selection);
+            let objects = read(&self.files)?;
+            let mut conversion = convert(&objects, &[], &selection);
+            let others =
+                objects.iter().filter(|it| !text(&it["apiVersion"]).starts_with("operators.coreos.com/"));
+            conversion
+                .notes
+                .extend(others.map(|it| format!("{} is not OLM v0's, and is not printed", title(it))));
             return print_resources(&conversion, self.output.unwrap_or_default());
         }
         let cluster = Cluster::connect(flags).await?;
@@ -82,8 +95,8 @@ impl Migrate {
         let fresh = survey.conversion.migrants.iter().map(Migrant::waiting).collect_vec();
         let all = [fresh.as_slice(), &survey.unfinished].concat();
         self.save(&cluster, &apis, &all).await?;
-        for extension in &fresh {
-            cluster.enrol(extension).await?;
+        for migrant in &survey.conversion.migrants {
+            cluster.enrol(&apis, migrant).await?;
         }
         hand_over(&cluster, &apis, &all, wait).await.inspect_err(|_| {
             note!("The operators keep running. Run `kubectl operator migrate` again to go on.");
@@ -180,7 +193,12 @@ fn print_resources(conversion: &Conversion, syntax: Syntax) -> Result<()> {
     let resources = catalogs
         .iter()
         .map(|it| json!(it))
-        .chain(migrants.iter().map(|it| json!(it.extension)))
+        .chain(
+            migrants
+                .iter()
+                .map(Migrant::resources)
+                .flat_map(|(it, secret)| secret.into_iter().chain([json!(it)])),
+        )
         .collect_vec();
     ensure!(
         !resources.is_empty() || !skipped.is_empty(),

@@ -18,7 +18,7 @@ use crate::cluster::{Apis, Cluster, MANAGER, items, text, title};
 /// Annotation on an extension, until its migration is complete: `<subscription>/<csv>`.
 pub(super) const MIGRATING: &str = "olm.operatorframework.io/migrating-from";
 /// Label that stands in for OLM v0's owner labels meanwhile, by which OLM v0 would delete the object.
-const RELEASED: &str = "olm.operatorframework.io/released-to";
+pub(super) const RELEASED: &str = "olm.operatorframework.io/released-to";
 const RBAC: &str = "rbac.authorization.k8s.io";
 const ADMISSION: &str = "admissionregistration.k8s.io";
 /// OLM v0 gives these other names than we do, so its copies go once ours exist.
@@ -51,7 +51,7 @@ fn released_to(extension: &ClusterExtension) -> String {
 impl Migrant {
     /// The extension as it is first created: paused, so that two managers never run the operator at once.
     pub fn waiting(&self) -> ClusterExtension {
-        let (mut extension, csv) = (self.extension.clone(), self.csv.clone().unwrap_or_default());
+        let (mut extension, csv) = (self.resources().0, self.csv.clone().unwrap_or_default());
         extension.spec.paused = true;
         extension
             .annotations_mut()
@@ -104,8 +104,14 @@ impl Cluster {
         Ok([self.records(apis, extension).await?, self.belongings(apis, extension).await?].concat())
     }
 
-    /// Creates the [waiting](Migrant::waiting) extension, unless an earlier run has.
-    pub async fn enrol(&self, extension: &ClusterExtension) -> Result<()> {
+    /// Creates the [waiting](Migrant::waiting) extension and its Secret, or updates those of an earlier run.
+    pub async fn enrol(&self, apis: &Apis, migrant: &Migrant) -> Result<()> {
+        if let (_, Some(secret)) = migrant.resources() {
+            let (api, params) = (self.home_of(apis, &secret)?, PatchParams::apply(MANAGER).force());
+            let written = api.patch(text(&secret["metadata"]["name"]), &params, &Patch::Apply(&secret)).await;
+            written.with_context(|| format!("cannot write {}", title(&secret)))?;
+        }
+        let extension = &migrant.waiting();
         let params = PostParams { dry_run: false, field_manager: Some(MANAGER.into()) };
         match self.api().create(&params, extension).await {
             Err(kube::Error::Api(status)) if status.is_already_exists() => {

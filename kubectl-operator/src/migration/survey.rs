@@ -4,15 +4,18 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
+use k8s_openapi::api::authorization::v1::SubjectAccessReview;
 use kube::ResourceExt;
+use kube::api::PostParams;
 use olm_api::ClusterExtension;
 use olm_resolve::Member;
 use serde_json::{Value, json};
 
-use super::convert::of_kind;
-use super::handover::MIGRATING;
+use super::convert::{is_source_of, of_kind};
+use super::environment::MANAGED_BY;
+use super::handover::{MIGRATING, RELEASED};
 use super::{Conversion, Migrant, Selection, Skipped, convert};
-use crate::cluster::{Apis, Cluster, explain, items, list, text};
+use crate::cluster::{Apis, Cluster, MANAGER, explain, items, list, text, title};
 use crate::extensions::World;
 use crate::packages::{Scope, suggestion};
 
@@ -80,6 +83,22 @@ fn obstacle(migrant: &Migrant, extensions: &[ClusterExtension]) -> Option<String
     }
 }
 
+/// Removes tenants' CatalogSources that no Subscription uses, so that catalogd pulls nothing on a tenant's word
+/// alone. Returns a note on each.
+fn drop_unused_sources(objects: &mut Vec<Value>, selection: &Selection) -> Vec<String> {
+    let is_used = |source: &Value| of_kind(objects, "Subscription").any(|it| is_source_of(source, it));
+    let sources = of_kind(objects, "CatalogSource");
+    let unused = sources.filter(|it| !selection.is_global(it) && !is_used(it)).map(title).collect_vec();
+    objects.retain(|object| !unused.contains(&title(object)));
+    let note = |source| {
+        format!(
+            "{source} is left out, since it serves only its own namespace and nothing there uses it; \
+             if it serves all, pass --global-catalog-namespace"
+        )
+    };
+    unused.into_iter().filter(|_| selection.takes_all()).map(note).collect()
+}
+
 impl Cluster {
     /// All objects of a kind with these labels, or none if the kind isn't served.
     pub(super) async fn all_of(
@@ -113,6 +132,9 @@ impl Cluster {
         }
         let csvs = self.all_of(&apis, GROUP, "ClusterServiceVersion", "!olm.copiedFrom").await?;
         objects.extend(csvs.into_iter().filter(|csv| csv["status"]["reason"] != "Copied"));
+        for selector in ["olm.owner.kind=ClusterServiceVersion", RELEASED] {
+            objects.extend(self.all_of(&apis, "apps", "Deployment", selector).await?);
+        }
 
         let subscribed = of_kind(&objects, "Subscription").map(|it| text(&it["spec"]["name"]));
         let known =
@@ -121,7 +143,9 @@ impl Cluster {
             bail!("there is no Subscription to {unknown:?}{}", suggestion(unknown, known));
         }
 
-        let conversion = convert(&objects, &catalogs, selection);
+        let unused = drop_unused_sources(&mut objects, selection);
+        let mut conversion = convert(&objects, &catalogs, selection);
+        conversion.notes.extend(unused);
         let is_pending = |it: &ClusterExtension| {
             conversion.migrants.iter().any(|other| other.extension.name_any() == it.name_any())
         };
@@ -136,12 +160,34 @@ impl Cluster {
         });
         let mut survey = Survey { conversion, unfinished, objects };
         for place in (0..survey.conversion.migrants.len()).rev() {
-            if let Some(reason) = obstacle(&survey.conversion.migrants[place], &extensions) {
+            let migrant = &survey.conversion.migrants[place];
+            if let Some(reason) = obstacle(migrant, &extensions) {
                 survey.skip(place, reason);
+            } else if let Err(error) = self.check_secret(&apis, migrant).await {
+                survey.skip(place, explain(&error));
             }
         }
         while survey.keep_what_stayers_need() {}
         Ok(survey)
+    }
+
+    /// Fails if the migrant's Secret would replace another, or the controller couldn't read it as its account.
+    async fn check_secret(&self, apis: &Apis, migrant: &Migrant) -> Result<()> {
+        let (extension, Some(secret)) = migrant.resources() else { return Ok(()) };
+        let (name, namespace) = (text(&secret["metadata"]["name"]), &extension.spec.namespace);
+        let existing = self.home_of(apis, &secret)?.get_metadata_opt(name).await?;
+        let is_ours = existing.is_none_or(|it| it.labels().get(MANAGED_BY).is_some_and(|by| by == MANAGER));
+        ensure!(is_ours, "its settings need {}, which exists already", title(&secret));
+        let Some(account) = &extension.spec.act_as else { return Ok(()) };
+        let review = serde_json::from_value(json!({"spec": {
+            "user": format!("system:serviceaccount:{namespace}:{}", account.service_account),
+            "groups": ["system:authenticated", "system:serviceaccounts", format!("system:serviceaccounts:{namespace}")],
+            "resourceAttributes": {"verb": "get", "resource": "secrets", "namespace": namespace, "name": name},
+        }}))?;
+        let review = self.api::<SubjectAccessReview>().create(&PostParams::default(), &review).await?;
+        let is_allowed = review.status.is_some_and(|status| status.allowed);
+        ensure!(is_allowed, "its OperatorGroup's account may not get {}, for its settings", title(&secret));
+        Ok(())
     }
 
     /// Adds the catalogs, and then skips each operator that the controller could not take over as it is.
