@@ -96,6 +96,14 @@ pull:
   registriesConf: ""
   policyJson: ""
 
+# What an OpenShift cluster says about registries. See docs/registries.md.
+openshift:
+  # Trust the cluster's CA bundle and its service CA, in place of the image's own roots.
+  trustedCAs: false
+  # Mount the node's /etc/containers and /etc/docker: mirrors, signature policy and registries' CAs.
+  # The pods then need the privileged SCC. Not with pull.registriesConf or pull.policyJson.
+  nodeSettings: false
+
 proxy:
   httpProxy: ""
   httpsProxy: ""

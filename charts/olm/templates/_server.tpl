@@ -7,6 +7,7 @@ root, name, settings (the server's values), args, ports (by name), and its own v
 {{- $secret := include "olm.certificateSecret" (list .root .name) }}
 {{- $builtIn := eq $values.certificates.provider "built-in" }}
 {{- $pullFiles := or $values.pull.caConfigMap $values.pull.clientCertificateSecret }}
+{{- $openshift := $values.openshift | default dict }}
 {{- $containers := or $values.pull.registriesConf $values.pull.policyJson -}}
 apiVersion: v1
 kind: ServiceAccount
@@ -49,7 +50,9 @@ spec:
         app.kubernetes.io/name: {{ .name }}
         app.kubernetes.io/part-of: olm
       annotations:
-        {{- merge (dict "kubectl.kubernetes.io/default-container" "manager") .settings.podAnnotations | toYaml | nindent 8 }}
+        {{- $annotations := dict "kubectl.kubernetes.io/default-container" "manager" }}
+        {{- if $openshift.nodeSettings }}{{ $_ := set $annotations "openshift.io/required-scc" "privileged" }}{{ end }}
+        {{- merge $annotations .settings.podAnnotations | toYaml | nindent 8 }}
     spec:
       serviceAccountName: {{ $name }}
       {{- with .settings.priorityClassName }}
@@ -59,6 +62,10 @@ spec:
       securityContext:
         runAsNonRoot: true
         seccompProfile: {type: RuntimeDefault}
+        {{- if $openshift.nodeSettings }}
+        # SELinux keeps an ordinary container from the node's files.
+        seLinuxOptions: {type: spc_t}
+        {{- end }}
       {{- with .settings.nodeSelector }}
       nodeSelector: {{- toYaml . | nindent 8 }}
       {{- end }}
@@ -102,6 +109,9 @@ spec:
             {{- end }}
             {{- concat .args .settings.extraArgs | toYaml | nindent 12 }}
           {{- $env := concat (include "olm.proxyEnv" $values | fromYamlArray) .settings.extraEnv }}
+          {{- if $openshift.trustedCAs }}
+          {{- $env = prepend $env (dict "name" "SSL_CERT_DIR" "value" "/var/ca-certs") }}
+          {{- end }}
           {{- with $env }}
           env: {{- toYaml . | nindent 12 }}
           {{- end }}
@@ -142,6 +152,13 @@ spec:
             {{- if $containers }}
             - {name: containers, mountPath: /etc/containers, readOnly: true}
             {{- end }}
+            {{- if $openshift.trustedCAs }}
+            - {name: trusted-cas, mountPath: /var/ca-certs, readOnly: true}
+            {{- end }}
+            {{- if $openshift.nodeSettings }}
+            - {name: node-containers, mountPath: /etc/containers, readOnly: true}
+            - {name: node-docker, mountPath: /etc/docker, readOnly: true}
+            {{- end }}
             {{- range .volumes }}
             - {name: {{ .name }}, mountPath: /var/run/olm/{{ .name }}, readOnly: true}
             {{- end }}
@@ -164,6 +181,18 @@ spec:
         {{- end }}
         {{- if $containers }}
         - {name: containers, configMap: {name: olmv1-containers}}
+        {{- end }}
+        {{- if $openshift.trustedCAs }}
+        # Naming the keys holds the pod back until OpenShift has filled them in.
+        - name: trusted-cas
+          projected:
+            sources:
+              - configMap: {name: olmv1-trusted-cas, items: [{key: ca-bundle.crt, path: ca-bundle.crt}]}
+              - configMap: {name: openshift-service-ca.crt, items: [{key: service-ca.crt, path: service-ca.crt}]}
+        {{- end }}
+        {{- if $openshift.nodeSettings }}
+        - {name: node-containers, hostPath: {path: /etc/containers, type: Directory}}
+        - {name: node-docker, hostPath: {path: /etc/docker, type: Directory}}
         {{- end }}
         {{- with .volumes }}
         {{- toYaml . | nindent 8 }}

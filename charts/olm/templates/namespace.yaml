@@ -1,3 +1,4 @@
+{{- $level := (.Values.openshift).nodeSettings | default false | ternary "privileged" "restricted" }}
 {{- if ne .Release.Namespace .Values.namespace }}
 # Kept on uninstall: its Secrets hold the objects of every installed extension.
 apiVersion: v1
@@ -6,9 +7,9 @@ metadata:
   name: {{ .Values.namespace | quote }}
   labels:
     app.kubernetes.io/part-of: olm
-    pod-security.kubernetes.io/enforce: restricted
-    pod-security.kubernetes.io/warn: restricted
-    pod-security.kubernetes.io/audit: restricted
+    pod-security.kubernetes.io/enforce: {{ $level }}
+    pod-security.kubernetes.io/warn: {{ $level }}
+    pod-security.kubernetes.io/audit: {{ $level }}
   annotations:
     helm.sh/resource-policy: keep
     argocd.argoproj.io/sync-options: Prune=false,Delete=false

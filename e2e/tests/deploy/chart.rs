@@ -142,3 +142,42 @@ fn every_test_that_the_compatibility_page_cites_exists() {
         assert!(source.contains(&format!("fn {test}(")), "{file}.rs has no test {test}");
     }
 }
+
+#[test]
+fn on_openshift_both_servers_can_mount_the_clusters_mirrors_and_cas() {
+    let render =
+        |settings| helm_command().args(["template", "charts/olm", "--set", settings]).output().unwrap();
+    let output = render("openshift.trustedCAs=true,openshift.nodeSettings=true");
+    let objects = olm_fbc::documents(&output.stdout, olm_fbc::Limits::default()).unwrap();
+    let named = |kind: &str, name: &str| {
+        &objects.iter().find(|(_, it)| it["kind"] == kind && it["metadata"]["name"] == name).unwrap().1
+    };
+    for server in [CATALOGD, "operator-controller-controller-manager"] {
+        let pod = &named("Deployment", server)["spec"]["template"];
+        let container = &pod["spec"]["containers"][0];
+        let mounted_at = |path: &str| {
+            let mount =
+                container["volumeMounts"].as_array().unwrap().iter().find(|it| it["mountPath"] == path);
+            pod["spec"]["volumes"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .find(|it| it["name"] == mount.unwrap()["name"])
+                .unwrap()
+        };
+        for path in ["/etc/containers", "/etc/docker"] {
+            assert_eq!(mounted_at(path)["hostPath"]["path"], path);
+        }
+        assert_eq!(container["env"][0]["name"], "SSL_CERT_DIR");
+        let source = &mounted_at(container["env"][0]["value"].as_str().unwrap())["projected"]["sources"][0];
+        let bundle = named("ConfigMap", source["configMap"]["name"].as_str().unwrap());
+        assert_eq!(bundle["metadata"]["labels"]["config.openshift.io/inject-trusted-cabundle"], "true");
+        assert_eq!(pod["metadata"]["annotations"]["openshift.io/required-scc"], "privileged");
+    }
+    let labels = &named("Namespace", "olmv1-system")["metadata"]["labels"];
+    assert_eq!(labels["pod-security.kubernetes.io/enforce"], "privileged");
+    assert_eq!(named("Role", "catalogd-node-settings")["rules"][0]["resourceNames"], json!(["privileged"]));
+
+    let both = render("openshift.nodeSettings=true,pull.policyJson=x");
+    assert!(String::from_utf8_lossy(&both.stderr).contains("unset pull.registriesConf and pull.policyJson"));
+}
