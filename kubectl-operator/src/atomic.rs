@@ -14,11 +14,6 @@ struct Staged {
 }
 
 /// Replaces or creates a file, and its folder.
-pub fn write(path: &Path, bytes: &[u8]) -> Result<()> {
-    write_with(path, |file| Ok(file.write_all(bytes)?))
-}
-
-/// Like [`write`], for content that is too large to hold.
 pub fn write_with(path: &Path, fill: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
     stage(path, fill)?.commit()
 }
@@ -64,7 +59,7 @@ mod tests {
     fn a_failed_write_leaves_the_old_files_and_nothing_else() -> Result<()> {
         let folder = tempfile::tempdir()?;
         let file = folder.path().join("catalog.yaml");
-        write(&file, b"old")?;
+        write_all([(file.clone(), b"old".into())])?;
         let midway = |file: &mut dyn Write| file.write_all(&[0; 1 << 20]).map(|()| anyhow::bail!("full"))?;
         assert!(write_with(&file, midway).is_err());
         assert!(write_all([(file.clone(), b"new".into()), (file.join("below"), b"new".into())]).is_err());

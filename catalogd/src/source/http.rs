@@ -10,6 +10,7 @@ use std::{
 use http::{HeaderMap, StatusCode, header};
 use lru::LruCache;
 use olm_image::PullerOptions;
+use olm_net::tls::{self, Trust};
 use parking_lot::Mutex;
 use reqwest::{Client, Response, redirect};
 use tokio::{io::AsyncWriteExt, task::spawn_blocking};
@@ -136,15 +137,20 @@ pub(super) fn open(mut file: File) -> Opened {
 /// Made for each download, so that it has the certificates of the moment. Blocks.
 fn client(options: &PullerOptions) -> Result<Client, Failure> {
     let roots = options.ca_dir.as_deref().map(olm_image::roots_in).transpose();
+    let roots = roots.map_err(|cause| Failure::Transient(cause.to_string()))?.unwrap_or_default();
+    let unusable = |error: &dyn std::error::Error| {
+        Failure::Transient(format!("cannot set up TLS: {}", olm_service::chain(error)))
+    };
     Client::builder()
         .user_agent(concat!("olm-rs/", env!("CARGO_PKG_VERSION")))
-        .tls_certs_merge(roots.map_err(|cause| Failure::Transient(cause.to_string()))?.unwrap_or_default())
+        .tls_backend_preconfigured(tls::client(Trust::SystemAnd(roots), None).map_err(|it| unusable(&it))?)
+        .proxy(olm_net::proxy::from_env())
         .dns_resolver(link_local::Resolver)
         .redirect(redirect::Policy::none())
         .connect_timeout(options.connect_timeout)
         .read_timeout(options.stall_timeout)
         .build()
-        .map_err(|error| Failure::Transient(format!("cannot set up TLS: {}", olm_service::chain(&error))))
+        .map_err(|error| unusable(&error))
 }
 
 fn interrupted(url: &Url, error: reqwest::Error) -> Failure {

@@ -88,6 +88,7 @@ fn refresh(options: &Options, previous: Option<Trusting>) -> Result<Trusting, Er
     tls.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
     // A redirect could lead the token elsewhere.
     let builder = reqwest::Client::builder().https_only(true).redirect(redirect::Policy::none());
+    let builder = builder.proxy(olm_net::proxy::from_env());
     let client =
         builder.tls_backend_preconfigured(tls).build().map_err(|error| Error::Trust(chain(&error)))?;
     Ok(Trusting { client, files, checked: Instant::now() })

@@ -7,8 +7,10 @@ use reqwest::{
 };
 
 use crate::{
-    Cause, Descriptor, ImageRef,
     digest::Verifier,
+    error::Cause,
+    manifest::Descriptor,
+    reference::ImageRef,
     registry::{Registries, backoff},
 };
 
@@ -41,7 +43,7 @@ impl<'a> Download<'a> {
             let mut chunk = match self.response.chunk().await {
                 Ok(Some(chunk)) => chunk,
                 Ok(None) if self.received < self.blob.size => return Err(self.wrong_size()),
-                Ok(None) => return self.verifier.clone().finish().map(|()| None),
+                Ok(None) => return Ok(self.verifier.clone().finish().map(|()| None)?),
                 Err(error) if error.is_timeout() || self.resumptions >= self.registries.options.retries => {
                     return Err(error.into());
                 }

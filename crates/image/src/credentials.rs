@@ -5,10 +5,13 @@ use std::{collections::BTreeMap, fmt};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Deserialize;
 
-use crate::{ImageRef, reference::canonical_host};
+use crate::{
+    reference::{ImageRef, canonical_host},
+    settings::without_bom,
+};
 
 /// What proves an identity to one registry. Its `Debug` tells nothing.
-#[derive(Clone, PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Login {
     /// For basic authentication, at the registry or at its token service.
     Password {
@@ -29,7 +32,11 @@ impl fmt::Debug for Login {
 
 /// Logins by scope: a registry, a path within one, or `*.example.com`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Credentials(BTreeMap<String, Login>);
+pub struct Credentials {
+    logins: BTreeMap<String, Login>,
+    /// What is wrong with each entry that holds no login. It matters only to an image of that scope.
+    faults: BTreeMap<String, &'static str>,
+}
 
 /// A file that is no Docker configuration. The message quotes no secret.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -60,7 +67,7 @@ impl Credentials {
             InvalidCredentials(format!("expected a JSON object, but line {} is something else", error.line()))
         };
         let mut file: serde_json::Map<_, _> =
-            serde_json::from_slice(crate::without_bom(bytes)).map_err(unreadable)?;
+            serde_json::from_slice(without_bom(bytes)).map_err(unreadable)?;
         let entries = match file.remove("auths") {
             Some(serde_json::Value::Object(entries)) => entries,
             Some(serde_json::Value::Null) => serde_json::Map::new(),
@@ -69,10 +76,11 @@ impl Credentials {
         };
         let mut credentials = Self::default();
         for (scope, entry) in entries.into_iter().filter(|(_, entry)| entry.is_object()) {
-            let invalid = |why| InvalidCredentials(format!("the entry for {scope:?} {why}"));
-            let entry = Entry::deserialize(entry).map_err(|_| invalid("has a field that is no string"))?;
-            if let Some(login) = entry.login().map_err(invalid)? {
-                credentials.insert(&scope, login);
+            let entry = Entry::deserialize(entry).map_err(|_| "has a field that is no string");
+            match entry.and_then(Entry::login) {
+                Ok(Some(login)) => credentials.insert(&scope, login),
+                Ok(None) => {}
+                Err(fault) => drop(credentials.faults.insert(scope_of(&scope), fault)),
             }
         }
         Ok(credentials)
@@ -80,22 +88,39 @@ impl Credentials {
 
     /// Sets the login for a scope. Of a URL, such as `https://index.docker.io/v1/`, only the host counts.
     pub fn insert(&mut self, scope: &str, login: Login) {
-        let url = scope.strip_prefix("https://").or_else(|| scope.strip_prefix("http://"));
-        let name = url.unwrap_or(scope);
-        let (host, path) = name.split_once('/').unwrap_or((name, ""));
-        let path = if url.is_some() { "" } else { path };
-        self.0.insert(format!("{}/{path}", canonical_host(host)).trim_end_matches('/').into(), login);
+        self.logins.insert(scope_of(scope), login);
     }
 
     /// Adds other logins, which win where the scope is the same.
     pub fn merge(&mut self, later: Self) {
-        self.0.extend(later.0);
+        self.faults.retain(|scope, _| !later.logins.contains_key(scope));
+        self.faults.extend(later.faults);
+        self.logins.extend(later.logins);
     }
 
     /// The login whose scope fits the image most closely.
     pub fn lookup(&self, image: &ImageRef) -> Option<&Login> {
-        image.scopes().iter().find_map(|scope| self.0.get(scope))
+        image.scopes().iter().find_map(|scope| self.logins.get(scope))
     }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.logins.is_empty()
+    }
+
+    /// Why the entry that fits the image most closely was passed over, if it was.
+    pub(crate) fn fault(&self, image: &ImageRef) -> Option<String> {
+        let has_entry = |scope: &String| self.faults.contains_key(scope) || self.logins.contains_key(scope);
+        let scope = image.scopes().into_iter().find(has_entry)?;
+        self.faults.get(&scope).map(|fault| format!("the login for {scope:?} {fault}"))
+    }
+}
+
+fn scope_of(key: &str) -> String {
+    let url = key.strip_prefix("https://").or_else(|| key.strip_prefix("http://"));
+    let name = url.unwrap_or(key);
+    let (host, path) = name.split_once('/').unwrap_or((name, ""));
+    let path = if url.is_some() { "" } else { path };
+    format!("{}/{path}", canonical_host(host)).trim_end_matches('/').into()
 }
 
 impl Entry {
@@ -158,14 +183,23 @@ mod tests {
 
     #[test]
     fn a_refusal_quotes_no_secret() {
-        for file in [
-            r#""hunter2""#,
-            r#"{"auths": "hunter2"}"#,
-            r#"{"auths": {"r.io": {"auth": "hunter2"}}}"#,
-            r#"{"auths": {"r.io": {"password": ["hunter2"]}}}"#,
-        ] {
+        for file in [r#""hunter2""#, r#"{"auths": "hunter2"}"#] {
             let message = Credentials::from_docker_config(file.as_bytes()).unwrap_err().to_string();
             assert!(!message.contains("hunter2"), "{message}");
+        }
+    }
+
+    #[test]
+    fn an_odd_entry_concerns_only_its_own_registry() {
+        let token = BASE64_STANDARD.encode("hunter2");
+        for odd in [json!({"auth": "hunter2"}), json!({"auth": token}), json!({"password": ["hunter2"]})] {
+            let file = json!({"auths": {"odd.io": odd, "good.io": {"username": "u", "password": "p"}}});
+            assert_eq!(user(&file, "good.io/a:1").as_deref(), Some("u:p"));
+            assert_eq!(user(&file, "odd.io/a:1"), None);
+            let credentials = Credentials::from_docker_config(file.to_string().as_bytes()).unwrap();
+            assert_eq!(credentials.fault(&"good.io/a:1".parse().unwrap()), None);
+            let fault = credentials.fault(&"odd.io/a:1".parse().unwrap()).unwrap();
+            assert!(fault.contains("odd.io") && !fault.contains("hunter2"), "{fault}");
         }
     }
 }

@@ -1,10 +1,12 @@
 //! Content addresses, and checking bytes against them.
 
-use std::{fmt, str::FromStr};
+use std::{
+    fmt,
+    io::{self, Read},
+    str::FromStr,
+};
 
 use aws_lc_rs::digest::{Context, SHA256, SHA512};
-
-use crate::Cause;
 
 /// A content address: `sha256:<hex>` or `sha512:<hex>`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -15,10 +17,31 @@ pub struct Digest(String);
 #[error("{0:?} is not a digest: expected \"sha256:\" and 64 lowercase hex digits")]
 pub struct InvalidDigest(String);
 
+/// Bytes that have another digest than they should.
+pub(crate) struct Mismatch {
+    pub(crate) expected: Digest,
+    pub(crate) found: Digest,
+}
+
 impl Digest {
     /// The SHA-256 digest of `bytes`.
     pub fn of(bytes: &[u8]) -> Self {
-        Self(format!("sha256:{}", hex::encode(aws_lc_rs::digest::digest(&SHA256, bytes))))
+        Self::of_hash(aws_lc_rs::digest::digest(&SHA256, bytes))
+    }
+
+    pub(crate) fn of_hash(sha256: aws_lc_rs::digest::Digest) -> Self {
+        Self(format!("sha256:{}", hex::encode(sha256)))
+    }
+
+    /// Whether this is the digest of all that `content` gives.
+    pub fn matches(&self, mut content: impl Read) -> io::Result<bool> {
+        let (mut verifier, mut buffer) = (self.verifier(), vec![0; 256 << 10]);
+        loop {
+            match content.read(&mut buffer)? {
+                0 => return Ok(verifier.finish().is_ok()),
+                count => verifier.update(&buffer[..count]),
+            }
+        }
     }
 
     /// The whole digest, with its algorithm.
@@ -36,7 +59,7 @@ impl Digest {
         Verifier { expected: self.clone(), context: Context::new(algorithm) }
     }
 
-    pub(crate) fn verify(&self, bytes: &[u8]) -> Result<(), Cause> {
+    pub(crate) fn verify(&self, bytes: &[u8]) -> Result<(), Mismatch> {
         let mut verifier = self.verifier();
         verifier.update(bytes);
         verifier.finish()
@@ -77,12 +100,12 @@ impl Verifier {
         self.context.update(bytes);
     }
 
-    pub(crate) fn finish(self) -> Result<(), Cause> {
+    pub(crate) fn finish(self) -> Result<(), Mismatch> {
         let found = hex::encode(self.context.finish());
         if found == self.expected.hex() {
             return Ok(());
         }
         let found = Digest(self.expected.0.replace(self.expected.hex(), &found));
-        Err(Cause::WrongDigest { expected: self.expected, found })
+        Err(Mismatch { expected: self.expected, found })
     }
 }

@@ -1,10 +1,18 @@
-//! Why a pull failed, in one sentence that is fit for a status condition.
+//! Why a pull or a push failed, in one sentence that is fit for a status condition.
 
-use std::{io, path::PathBuf};
+use std::{
+    fmt, io,
+    path::{Path, PathBuf},
+};
 
-use crate::{Digest, ImageRef};
+use reqwest::StatusCode;
 
-/// A failed pull. Its `Display` names the image and the whole chain of causes.
+use crate::{
+    digest::{Digest, Mismatch},
+    reference::ImageRef,
+};
+
+/// A failed pull or push. Its `Display` names the image and the whole chain of causes.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("image {image}: {cause}")]
 pub struct Error {
@@ -41,9 +49,12 @@ pub enum Cause {
     /// The registry wants other credentials.
     #[error("access denied ({0}): check the image's name and the pull secret")]
     Denied(String),
-    /// Any other refusal.
+    /// Any other refusal, with the reason that the registry gave.
+    #[error("the registry answered {1}")]
+    Refused(StatusCode, String),
+    /// A reply that the distribution specification doesn't allow.
     #[error("the registry answered {0}")]
-    Refused(String),
+    Protocol(String),
     /// The bytes that arrived are not the ones that were asked for.
     #[error("wrong digest: expected {expected}, but the registry sent {found}")]
     WrongDigest {
@@ -72,6 +83,9 @@ pub enum Cause {
     /// A configuration file blocks the image, or cannot be read.
     #[error("{0}")]
     Settings(String),
+    /// A file of an image or of an OCI layout cannot be read or written.
+    #[error("{0}")]
+    File(String),
 }
 
 impl Cause {
@@ -89,8 +103,19 @@ impl Cause {
         if absent { Self::NotFound(each.join("; ")) } else { Self::Transport(each.join("; ")) }
     }
 
+    /// `action` is what failed, such as "read".
+    pub(crate) fn of_file(action: &str, path: &Path, why: impl fmt::Display) -> Self {
+        Self::File(format!("cannot {action} {}: {why}", path.display()))
+    }
+
     pub(crate) fn too_large(what: &str, limit: u64) -> Self {
         Self::TooLarge(format!("{what} is larger than the limit of {limit} bytes"))
+    }
+}
+
+impl From<Mismatch> for Cause {
+    fn from(Mismatch { expected, found }: Mismatch) -> Self {
+        Self::WrongDigest { expected, found }
     }
 }
 

@@ -3,6 +3,8 @@
 use aws_lc_rs::signature::{self as algorithms, ParsedPublicKey, VerificationAlgorithm};
 use rustls::pki_types::{SubjectPublicKeyInfoDer, pem::PemObject};
 
+use crate::settings::without_bom;
+
 /// cosign 2 hashes with SHA-256 whatever the key; cosign 3 goes by the curve. Ed25519 is left out: aws-lc-rs
 /// cannot verify what cosign 3 signs with such a key.
 static ALGORITHMS: [&dyn VerificationAlgorithm; 6] = [
@@ -26,7 +28,7 @@ pub struct InvalidKey;
 impl PublicKey {
     /// Reads a file such as `cosign.pub`.
     pub fn from_pem(pem: &[u8]) -> Result<Self, InvalidKey> {
-        let sections: Vec<_> = SubjectPublicKeyInfoDer::pem_slice_iter(crate::without_bom(pem)).collect();
+        let sections: Vec<_> = SubjectPublicKeyInfoDer::pem_slice_iter(without_bom(pem)).collect();
         let [Ok(der)] = &sections[..] else { return Err(InvalidKey) };
         let key = Self(der.to_vec());
         let usable = key.readings().next().is_some();

@@ -6,7 +6,13 @@ use std::io::{self, BufRead, Read};
 use bytes::{Buf, Bytes};
 use tokio::sync::mpsc::{Receiver, Sender, channel};
 
-use crate::{Cause, Descriptor, Error, ImageRef, Puller, blob::Download};
+use crate::{
+    blob::Download,
+    error::{Cause, Error},
+    manifest::Descriptor,
+    reference::ImageRef,
+    registry::Registries,
+};
 
 const DOWNLOADED_CHUNKS: usize = 4;
 const INFLATED_CHUNKS: usize = 4;
@@ -27,13 +33,13 @@ pub struct LayerReader {
 }
 
 impl LayerReader {
-    pub(crate) fn open(puller: Puller, image: ImageRef, layer: Descriptor) -> Self {
+    pub(crate) fn open(registries: Registries, image: ImageRef, layer: Descriptor) -> Self {
         let (downloaded, stored) = Self::pipe(DOWNLOADED_CHUNKS);
         let (inflated, reader) = Self::pipe(INFLATED_CHUNKS);
         let (name, digest, watched) = (image.clone(), layer.digest.clone(), inflated.clone());
         tokio::spawn(async move {
             tokio::select! {
-                outcome = download(&puller, &image, &layer, &downloaded) => {
+                outcome = download(&registries, &image, &layer, &downloaded) => {
                     let end = outcome.map(|()| Bytes::new()).map_err(|cause| Error::new(&image, cause));
                     let _ = downloaded.send(end).await;
                 }
@@ -94,12 +100,12 @@ impl Read for LayerReader {
 }
 
 async fn download(
-    puller: &Puller,
+    registries: &Registries,
     image: &ImageRef,
     layer: &Descriptor,
     output: &Sender<Message>,
 ) -> Result<(), Cause> {
-    let mut download = Download::start(puller.registries(), image, layer).await?;
+    let mut download = Download::start(registries, image, layer).await?;
     while let Some(chunk) = download.chunk().await? {
         if output.send(Ok(chunk)).await.is_err() {
             return Err(Cause::Transport("the download was cancelled".into()));

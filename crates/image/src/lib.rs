@@ -19,7 +19,7 @@
 //! # Ok(()) }
 //! ```
 //!
-//! A bundle is small enough for [`Puller::pull_files`].
+//! A bundle is small enough for [`Puller::pull_files`]. What only authors need is in [`publish`].
 
 mod admission;
 mod blob;
@@ -27,12 +27,14 @@ mod cache;
 mod credentials;
 mod digest;
 mod error;
+mod fetcher;
 mod files;
 mod key;
 mod layer;
 mod manifest;
 mod mirrors;
 mod policy;
+pub mod publish;
 mod puller;
 mod pusher;
 mod reference;
@@ -40,7 +42,6 @@ mod registry;
 mod settings;
 mod signature;
 mod token;
-mod transfer;
 mod transport;
 mod tree;
 mod walk;
@@ -54,14 +55,10 @@ pub use files::{Files, Limits, unpack_files};
 pub use key::{InvalidKey, PublicKey};
 pub use layer::{LayerReader, decompress};
 pub use manifest::{Descriptor, Image};
-pub use puller::{Puller, PullerOptions};
+pub use puller::Puller;
 pub use pusher::Pusher;
 pub use reference::{ImageRef, UnusableRef};
-pub use settings::SettingsFile;
+pub use settings::{PullerOptions, SettingsFile};
 pub use transport::{redirect_of, roots_in};
 pub use tree::Tree;
 pub use walk::{Entry, EntryKind, clean_path, walk};
-
-fn without_bom(text: &[u8]) -> &[u8] {
-    text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text)
-}

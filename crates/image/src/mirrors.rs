@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 
 use crate::{
-    Cause, ImageRef,
+    error::Cause,
+    reference::ImageRef,
     settings::{self, SettingsFile, unusable},
 };
 

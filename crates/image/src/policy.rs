@@ -7,9 +7,10 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::{
-    Cause, ImageRef, PublicKey,
-    reference::canonical_scope,
-    settings::{self, SettingsFile, unusable},
+    error::Cause,
+    key::PublicKey,
+    reference::{ImageRef, canonical_scope},
+    settings::{self, SettingsFile, unusable, without_bom},
 };
 
 /// A signature that an image must have.
@@ -73,7 +74,7 @@ enum Written {
 pub(crate) fn requirements(file: &SettingsFile, image: Option<&ImageRef>) -> Result<Vec<Requirement>, Cause> {
     let Some(bytes) = file.read()? else { return Ok(Vec::new()) };
     let policy: File =
-        serde_json::from_slice(crate::without_bom(&bytes)).map_err(|error| unusable(file.path(), &error))?;
+        serde_json::from_slice(without_bom(&bytes)).map_err(|error| unusable(file.path(), &error))?;
     let (scope, written) = policy.rules_for(image);
     let refusal =
         |why: &dyn std::fmt::Display| Cause::Untrusted(format!("the signature policy for {scope} {why}"));

@@ -4,15 +4,18 @@ use std::{fs::File, path::Path, time::Duration};
 
 use bytes::Bytes;
 use reqwest::{
-    Method, Request, Response, Url,
+    Method, Request, Response, StatusCode, Url,
     header::{CONTENT_LENGTH, CONTENT_TYPE, HeaderValue, LOCATION},
 };
 
 use crate::{
-    Cause, Credentials, Descriptor, Error, ImageRef, PullerOptions, SetupError,
+    credentials::Credentials,
+    error::{Cause, Error, SetupError},
+    manifest::Descriptor,
     mirrors::{Endpoint, Mirrors},
+    reference::ImageRef,
     registry::{Registries, backoff, manifest_types, read_capped},
-    settings,
+    settings::{self, PullerOptions},
 };
 
 /// An upload that is slower than this, in bytes a second, counts as stalled.
@@ -97,7 +100,7 @@ impl Pusher {
         let opened = self.within(0, self.send(Method::POST, image, "blobs/uploads/", empty)).await?;
         let location =
             opened.headers().get(LOCATION).and_then(|it| opened.url().join(it.to_str().ok()?).ok());
-        let mut url = location.ok_or_else(|| Cause::Refused("without a place to upload to".into()))?;
+        let mut url = location.ok_or_else(|| Cause::Protocol("without a place to upload to".into()))?;
         url.query_pairs_mut().append_pair("digest", blob.digest.as_str());
         let request = |_: &str| {
             let content = File::open(file).map_err(|error| settings::unusable(file, &error))?;
@@ -156,7 +159,7 @@ fn if_found<T>(outcome: Result<T, Cause>) -> Result<Option<T>, Cause> {
 /// A streamed body can be sent only once, so the retries of single requests don't cover it.
 fn may_pass(cause: &Cause) -> bool {
     match cause {
-        Cause::Refused(answer) => answer.starts_with('5') || answer.starts_with("429"),
+        Cause::Refused(status, _) => status.is_server_error() || *status == StatusCode::TOO_MANY_REQUESTS,
         other => matches!(other, Cause::Transport(_)),
     }
 }

@@ -1,11 +1,11 @@
 //! Image references, in the grammar of the OCI distribution specification.
 //!
-//! oci-client's parser is not used: it turns a short name into a Docker Hub one and a missing tag into
-//! `latest`, and both must be refused here.
+//! oci-spec's parser is not used: it turns a short name into a Docker Hub one and a missing tag into
+//! `latest`, and a cluster must refuse both.
 
 use std::{fmt, net::Ipv6Addr, str::FromStr};
 
-use crate::Digest;
+use crate::digest::Digest;
 
 /// A fully qualified reference, with a tag or a digest but not both.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -30,6 +30,25 @@ pub struct UnusableRef {
 }
 
 impl ImageRef {
+    /// Reads a reference as a container runtime does, which is more leniently than [`FromStr`].
+    ///
+    /// A name without a registry is Docker Hub's, no tag means `latest`, and a digest wins over a tag.
+    pub fn of_container(text: &str) -> Result<Self, UnusableRef> {
+        let (registry, rest) = match text.split_once('/') {
+            Some(("index.docker.io", rest)) => ("docker.io", rest),
+            Some((host, rest)) if host.contains(['.', ':']) || host == "localhost" => (host, rest),
+            _ => ("docker.io", text),
+        };
+        let (name, digest) = rest.split_once('@').map_or((rest, None), |(name, digest)| (name, Some(digest)));
+        let (repository, tag) = name.split_once(':').unwrap_or((name, "latest"));
+        let library = if registry == "docker.io" && !repository.contains('/') { "library/" } else { "" };
+        let tagged = format!("{registry}/{library}{repository}:{tag}").parse();
+        match digest {
+            Some(digest) => tagged.and(format!("{registry}/{library}{repository}@{digest}").parse()),
+            None => tagged,
+        }
+    }
+
     /// The host, with its port if one was given.
     pub fn registry(&self) -> &str {
         &self.registry
@@ -60,6 +79,13 @@ impl ImageRef {
     #[must_use]
     pub fn with_digest(&self, digest: Digest) -> Self {
         Self { version: Version::Digest(digest), ..self.clone() }
+    }
+
+    /// The tag under which cosign, and registries without the referrers API, keep things about `digest`.
+    pub(crate) fn about(&self, digest: &Digest, suffix: &str) -> Self {
+        // A tag has at most 128 characters, so the distribution specification cuts the hash to 64.
+        let name: String = digest.as_str().replace(':', "-").chars().take("sha256-".len() + 64).collect();
+        Self { version: Version::Tag(name + suffix), ..self.clone() }
     }
 
     /// The host and the repository under the one name that each has. Docker Hub has several.
@@ -188,6 +214,20 @@ mod tests {
         {
             assert_eq!(text.parse::<ImageRef>().unwrap().to_string(), text);
         }
+    }
+
+    #[test]
+    fn a_containers_short_name_is_completed_and_its_digest_wins() {
+        let digest = Digest::of(b"");
+        for (written, meant) in [
+            ("nginx", "docker.io/library/nginx:latest"),
+            ("team/tool:1", "docker.io/team/tool:1"),
+            ("localhost:5000/tool", "localhost:5000/tool:latest"),
+            (&format!("quay.io/a/b:1@{digest}"), &format!("quay.io/a/b@{digest}")),
+        ] {
+            assert_eq!(ImageRef::of_container(written).unwrap().to_string(), meant);
+        }
+        assert!(["", "quay.io/A", "a:b:c", "a@b"].iter().all(|text| ImageRef::of_container(text).is_err()));
     }
 
     #[test]

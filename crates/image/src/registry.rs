@@ -1,6 +1,6 @@
 //! One request to a registry, with its mirrors, its credentials and its retries.
 //!
-//! oci-client's own transport is not used. It buffers manifests and error bodies without a limit, hides
+//! The oci-client crate is not used. It buffers manifests and error bodies without a limit, hides
 //! `Retry-After`, and asks an open registry for `/v2/` before every request.
 
 use std::{
@@ -11,21 +11,26 @@ use std::{
 
 use bytes::{Bytes, BytesMut};
 use lru::LruCache;
-use oci_client::{errors::OciEnvelope, manifest};
+use oci_spec::image::MediaType;
 use parking_lot::Mutex;
 use reqwest::{
     Method, Request, Response, StatusCode, Url,
-    header::{ACCEPT, AUTHORIZATION, HeaderMap, HeaderValue, RETRY_AFTER},
+    header::{ACCEPT, AUTHORIZATION, HeaderMap, HeaderValue, LINK, RETRY_AFTER},
 };
 
 use crate::{
-    Cause, Credentials, Digest, ImageRef, PullerOptions,
+    credentials::Credentials,
+    digest::Digest,
+    error::Cause,
+    manifest::{DOCKER_INDEX, DOCKER_MANIFEST},
     mirrors::{Endpoint, Mirrors},
-    settings,
-    token::{self, Answer, Tokens},
+    reference::ImageRef,
+    settings::{self, PullerOptions},
+    token::{self, Answer, Scope, Tokens},
     transport::{Reply, Transport},
 };
 
+const MAX_PAGES: usize = 100;
 const REMEMBERED_IMAGES: NonZeroUsize = NonZeroUsize::new(256).expect("it is not zero");
 const FIRST_BACKOFF: Duration = Duration::from_millis(200);
 /// A longer wait is left to the caller, which can tell the user about it meanwhile.
@@ -69,6 +74,41 @@ impl Registries {
         path: &str,
         headers: HeaderMap,
     ) -> Result<Response, Cause> {
+        self.find(method, image, path, headers).await.map(|(_, response)| response)
+    }
+
+    /// Every page of a list. All come from the mirror that gave the first, and share one limit on their size.
+    pub(crate) async fn pages(&self, image: &ImageRef, path: &str) -> Result<Vec<Bytes>, Cause> {
+        let (endpoint, mut response) = self.find(Method::GET, image, path, manifest_types()).await?;
+        let (mut pages, mut size, limit) = (Vec::new(), 0, self.options.max_manifest_bytes);
+        while pages.len() < MAX_PAGES {
+            let next = next_page(response.url(), response.headers());
+            let page = read_capped(response, "a list", limit).await?;
+            size += page.len() as u64;
+            if size > limit {
+                return Err(Cause::too_large("a list", limit));
+            }
+            pages.push(page);
+            let Some(next) = next else { return Ok(pages) };
+            let request = |_: &str| {
+                let mut request = Request::new(Method::GET, next.clone());
+                *request.headers_mut() = manifest_types();
+                Ok(request)
+            };
+            // Whatever fails now, the list exists, and must not pass for one that is absent.
+            response = (self.exchange(&endpoint, next.scheme(), "pull", request).await)
+                .map_err(|cause| Cause::Transport(format!("page {} of a list: {cause}", pages.len() + 1)))?;
+        }
+        Err(Cause::Protocol(format!("with a list of more than {MAX_PAGES} pages")))
+    }
+
+    async fn find(
+        &self,
+        method: Method,
+        image: &ImageRef,
+        path: &str,
+        headers: HeaderMap,
+    ) -> Result<(Endpoint, Response), Cause> {
         let mut failures = Vec::new();
         for endpoint in self.endpoints(image).await? {
             let mut outcome = self.request_at(&endpoint, "https", &method, path, &headers).await;
@@ -82,7 +122,7 @@ impl Registries {
                             Endpoint { image: endpoint.image.with_digest(digest.clone()), ..endpoint };
                         self.found_at.lock().put(image.with_digest(digest), found);
                     }
-                    return Ok(response);
+                    return Ok((endpoint, response));
                 }
                 Err(cause) => failures.push((endpoint.image, cause)),
             }
@@ -112,6 +152,21 @@ impl Registries {
     /// Sends what `make` builds from the repository's URL, and logs in for `actions` if that is asked for.
     pub(crate) async fn exchange(
         &self,
+        endpoint: &Endpoint,
+        scheme: &str,
+        actions: &str,
+        make: impl Fn(&str) -> Result<Request, Cause>,
+    ) -> Result<Response, Cause> {
+        self.logged_in(endpoint, scheme, actions, make).await.map_err(|cause| {
+            match (cause, self.credentials.fault(&endpoint.image)) {
+                (Cause::Denied(answer), Some(fault)) => Cause::Denied(format!("{answer}; {fault}")),
+                (cause, _) => cause,
+            }
+        })
+    }
+
+    async fn logged_in(
+        &self,
         Endpoint { image, insecure }: &Endpoint,
         scheme: &str,
         actions: &str,
@@ -128,12 +183,13 @@ impl Registries {
         if home != Some(request.url().origin()) {
             return accept(self.send(request, *insecure).await?.response).await;
         }
-        request.headers_mut().extend(self.tokens.get(&audience).map(|value| (AUTHORIZATION, value)));
+        let now = SystemTime::now();
+        request.headers_mut().extend(self.tokens.get(&audience, now).map(|value| (AUTHORIZATION, value)));
         let Reply { response, at_home } = self.send(request, *insecure).await?;
         // A host that we were redirected to has no say in where credentials go.
         let challenged = at_home && response.status() == StatusCode::UNAUTHORIZED;
-        let scope = format!("repository:{repository}:{actions}");
-        let answer = challenged.then(|| token::answer(response.headers(), &scope, audience.1.as_ref()));
+        let scope = Scope { repository: &repository, actions };
+        let answer = challenged.then(|| token::answer(response.headers(), scope, audience.1.as_ref()));
         let Some(answer) = answer.flatten() else { return accept(response).await };
         // Reading the refusal to its end frees the connection for the next request.
         let _ = read_capped(response, "the reply", MAX_REPLY_BYTES).await;
@@ -142,11 +198,11 @@ impl Registries {
             Answer::Header(header) => header,
             Answer::Token(request) => {
                 let reply = accept(self.send(*request, *insecure).await?.response).await?;
-                token::bearer(&read_capped(reply, "the token", MAX_REPLY_BYTES).await?)?
+                token::bearer(&read_capped(reply, "the token", MAX_REPLY_BYTES).await?, now)?
             }
         };
         let mut request = make(&audience.0)?;
-        request.headers_mut().insert(AUTHORIZATION, authorization.clone());
+        request.headers_mut().insert(AUTHORIZATION, authorization.header.clone());
         self.tokens.put(audience, authorization);
         accept(self.send(request, *insecure).await?.response).await
     }
@@ -179,13 +235,24 @@ impl Registries {
 
 /// The `Accept` header for manifests and indexes.
 pub(crate) fn manifest_types() -> HeaderMap {
-    let accepted = [
-        manifest::OCI_IMAGE_MEDIA_TYPE,
-        manifest::OCI_IMAGE_INDEX_MEDIA_TYPE,
-        manifest::IMAGE_MANIFEST_MEDIA_TYPE,
-        manifest::IMAGE_MANIFEST_LIST_MEDIA_TYPE,
-    ];
-    HeaderMap::from_iter(accepted.map(|kind| (ACCEPT, HeaderValue::from_static(kind))))
+    let (manifest, index) = (MediaType::ImageManifest, MediaType::ImageIndex);
+    let accepted = [manifest.as_ref(), index.as_ref(), DOCKER_MANIFEST, DOCKER_INDEX];
+    accepted.into_iter().filter_map(|kind| Some((ACCEPT, HeaderValue::from_str(kind).ok()?))).collect()
+}
+
+/// The target of a header such as `Link: </v2/a/referrers/…?last=b>; rel="next"`.
+fn next_page(page: &Url, headers: &HeaderMap) -> Option<Url> {
+    let is_next = |parameter: &str| {
+        let (name, relations) = parameter.split_once('=').unwrap_or_default();
+        name.trim().eq_ignore_ascii_case("rel")
+            && relations.split(['"', ' ', ',']).any(|it| it.eq_ignore_ascii_case("next"))
+    };
+    let headers = headers.get_all(LINK).iter().filter_map(|header| header.to_str().ok());
+    let mut links = headers.flat_map(|header| header.split('<')).filter_map(|link| link.split_once('>'));
+    let (target, _) = links.find(|(_, parameters)| parameters.split(';').any(is_next))?;
+    let mut next = page.join(target).ok()?;
+    next.set_username("").and_then(|()| next.set_password(None)).ok()?;
+    Some(next)
 }
 
 pub(crate) fn announced_digest(response: &Response) -> Option<Digest> {
@@ -215,15 +282,16 @@ async fn accept(response: Response) -> Result<Response, Cause> {
     }
     let body = read_capped(response, "the reply", MAX_REPLY_BYTES).await.unwrap_or_default();
     let mut answer = status.to_string();
-    let errors = serde_json::from_slice::<OciEnvelope>(&body).map(|reply| reply.errors).unwrap_or_default();
-    if let Some(error) = errors.first() {
+    // oci-spec's type for this reply refuses the error codes that registries add to the standard ones.
+    let reply: serde_json::Value = serde_json::from_slice(&body).unwrap_or_default();
+    if let Some(message) = reply["errors"][0]["message"].as_str() {
         answer.push_str(": ");
-        answer.extend(error.message.chars().filter(|c| !c.is_control()).take(300));
+        answer.extend(message.chars().filter(|c| !c.is_control()).take(300));
     }
     Err(match status {
         StatusCode::NOT_FOUND => Cause::NotFound(answer),
         StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => Cause::Denied(answer),
-        _ => Cause::Refused(answer),
+        _ => Cause::Refused(status, answer),
     })
 }
 
@@ -240,4 +308,23 @@ pub(crate) async fn read_capped(mut response: Response, what: &str, limit: u64) 
         body.extend_from_slice(&chunk);
     }
     Ok(body.freeze())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_next_page_is_the_link_whose_relation_says_so() {
+        let page = Url::parse("https://r.test/v2/a/referrers/d").unwrap();
+        for (link, expected) in [
+            (r#"</v2/a/referrers/d?last=1,2>; rel="next""#, Some("https://r.test/v2/a/referrers/d?last=1,2")),
+            ("<?n=0>; rel=prev, <?n=2>; type=x; REL=next", Some("https://r.test/v2/a/referrers/d?n=2")),
+            (r#"<https://me:pw@r.test/2>; rel="last next""#, Some("https://r.test/2")),
+            (r#"</1>; rel="prev"; title="next""#, None),
+        ] {
+            let headers = HeaderMap::from_iter([(LINK, link.parse().unwrap())]);
+            assert_eq!(next_page(&page, &headers).as_ref().map(Url::as_str), expected, "{link}");
+        }
+    }
 }

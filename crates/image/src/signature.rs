@@ -1,20 +1,20 @@
 //! Finds an image's cosign signatures: under the `.sig` tag, and as Sigstore bundles that refer to it.
 
-use std::collections::BTreeMap;
-
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
-use reqwest::Method;
-use serde::Deserialize;
 use serde_json::Value;
 
 use crate::{
-    Cause, Descriptor, Digest, ImageRef, PublicKey, Puller,
-    registry::{manifest_types, read_capped},
+    digest::Digest,
+    error::Cause,
+    fetcher::Fetcher,
+    key::PublicKey,
+    manifest::{Descriptor, Listed, Manifest, annotation},
+    reference::ImageRef,
 };
 
-const SIGNATURE_ANNOTATION: &str = "dev.cosignproject.cosign/signature";
-const SIMPLE_SIGNING: &str = "cosign container image signature";
+pub(crate) const SIGNATURE_ANNOTATION: &str = "dev.cosignproject.cosign/signature";
+pub(crate) const SIMPLE_SIGNING: &str = "cosign container image signature";
 const BUNDLE: &str = "application/vnd.dev.sigstore.bundle";
 const IN_TOTO: &str = "application/vnd.in-toto+json";
 /// Any other statement, such as a scan's result, is signed without vouching for the image.
@@ -35,22 +35,6 @@ pub(crate) struct Signature {
 pub(crate) enum Format {
     Tag,
     Bundle,
-}
-
-/// An index or a manifest.
-#[derive(Default, Deserialize)]
-struct Listing {
-    manifests: Option<Vec<Item>>,
-    layers: Option<Vec<Item>>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Item {
-    media_type: String,
-    digest: String,
-    size: u64,
-    annotations: Option<BTreeMap<String, String>>,
 }
 
 impl Signature {
@@ -86,61 +70,41 @@ impl Signature {
     }
 }
 
-impl Puller {
-    /// The signatures of `image`, which is at `digest`. What is malformed, or about another image, is left out.
-    pub(crate) async fn signatures(
-        &self,
-        image: &ImageRef,
-        digest: &Digest,
-        format: Format,
-    ) -> Result<Vec<Signature>, Cause> {
-        let tag = format!("manifests/{}", digest.as_str().replace(':', "-"));
-        let mut found = Vec::new();
-        if let Format::Tag = format {
-            for layer in newest(self.listing(image, &format!("{tag}.sig")).await?.layers) {
-                let signature = layer.annotations.as_ref().and_then(|it| it.get(SIGNATURE_ANNOTATION));
-                if let Some(signature) = signature {
-                    found.extend(Signature::simple(&self.payload(image, &layer).await?, signature, digest));
-                }
-            }
-            return Ok(found);
-        }
-        // Where the referrers API is missing or was when the image was signed, a tag holds the same index.
-        let referrers = match self.listing(image, &format!("referrers/{digest}")).await {
-            Ok(Listing { manifests: Some(referrers), .. }) if !referrers.is_empty() => Some(referrers),
-            _ => self.listing(image, &tag).await?.manifests,
-        };
-        // Their artifactType is no guide: some registries report the configuration's type instead.
-        for referrer in newest(referrers).filter_map(|item| item.digest.parse::<Digest>().ok()) {
-            let layers = self.listing(image, &format!("manifests/{referrer}")).await?.layers;
-            if let Some(layer) = layers.iter().flatten().find(|layer| layer.media_type.starts_with(BUNDLE)) {
-                found.extend(Signature::bundled(&self.payload(image, layer).await?, digest));
+/// The signatures of `image`, which is at `digest`. What is malformed, or about another image, is left out.
+pub(crate) async fn find(
+    fetcher: &Fetcher,
+    image: &ImageRef,
+    digest: &Digest,
+    format: Format,
+) -> Result<Vec<Signature>, Cause> {
+    let mut found = Vec::new();
+    if let Format::Tag = format {
+        let manifest = fetcher.attachment(image, image.about(digest, ".sig").version()).await?;
+        for layer in manifest.iter().flat_map(Manifest::layers).rev().take(MAX_SIGNATURES) {
+            if let Some(signature) = annotation(layer, SIGNATURE_ANNOTATION) {
+                found.extend(Signature::simple(&payload(fetcher, image, layer).await?, signature, digest));
             }
         }
-        Ok(found)
+        return Ok(found);
     }
-
-    /// Empty if there is none. Nothing in it is trusted, so its digest needs no check.
-    async fn listing(&self, image: &ImageRef, path: &str) -> Result<Listing, Cause> {
-        let response = match self.registries().request(Method::GET, image, path, manifest_types()).await {
-            Err(Cause::NotFound(_)) => return Ok(Listing::default()),
-            response => response?,
-        };
-        let bytes = read_capped(response, "a list of signatures", self.max_manifest_bytes()).await?;
-        Ok(serde_json::from_slice(&bytes).unwrap_or_default())
-    }
-
-    /// Empty if it cannot be a signature.
-    async fn payload(&self, image: &ImageRef, layer: &Item) -> Result<Bytes, Cause> {
-        match layer.digest.parse() {
-            Ok(digest) if layer.size <= MAX_SIGNATURE_BYTES => {
-                self.blob(image, &Descriptor { digest, size: layer.size, file: None }).await
-            }
-            _ => Ok(Bytes::new()),
+    let mut referrers = fetcher.referrers(image, digest).await?;
+    // The artifactType only puts likely ones last: some registries report the configuration's type instead.
+    referrers.sort_by_key(|it| it.artifact_type().as_ref().is_some_and(|it| it.as_ref().starts_with(BUNDLE)));
+    for referrer in referrers.iter().rev().take(MAX_SIGNATURES).filter_map(|it| Descriptor::of(it).ok()) {
+        let manifest = fetcher.attachment(image, referrer.digest.as_str()).await?;
+        let is_bundle = |layer: &&Listed| layer.media_type().as_ref().starts_with(BUNDLE);
+        let layer = manifest.as_ref().and_then(|it| it.layers().iter().find(is_bundle));
+        if let Some(layer) = layer {
+            found.extend(Signature::bundled(&payload(fetcher, image, layer).await?, digest));
         }
     }
+    Ok(found)
 }
 
-fn newest(items: Option<Vec<Item>>) -> impl Iterator<Item = Item> {
-    items.unwrap_or_default().into_iter().rev().take(MAX_SIGNATURES)
+/// Empty if it cannot be a signature.
+async fn payload(fetcher: &Fetcher, image: &ImageRef, layer: &Listed) -> Result<Bytes, Cause> {
+    match Descriptor::of(layer) {
+        Ok(blob) if blob.size <= MAX_SIGNATURE_BYTES => fetcher.blob(image, &blob).await,
+        _ => Ok(Bytes::new()),
+    }
 }

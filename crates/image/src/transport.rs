@@ -7,18 +7,18 @@ use std::{
 };
 
 use lru::LruCache;
+use olm_net::tls;
 use parking_lot::Mutex;
 use reqwest::{
-    Certificate, Client, Identity, Method, Request, Response, Url,
+    Client, Method, Request, Response, Url,
     header::{AUTHORIZATION, LOCATION},
     redirect,
 };
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
 
 use crate::{
-    Cause, PullerOptions,
-    error::chain,
-    puller::PULLS_PER_REGISTRY,
-    settings::{self, unusable},
+    error::{Cause, chain},
+    settings::{self, PULLS_PER_REGISTRY, PullerOptions, unusable, without_bom},
 };
 
 const MAX_REDIRECTS: usize = 10;
@@ -85,7 +85,7 @@ impl Transport {
             }
             *request.url_mut() = url;
         }
-        Err(Cause::Refused(format!("with more than {MAX_REDIRECTS} redirects")))
+        Err(Cause::Protocol(format!("with more than {MAX_REDIRECTS} redirects")))
     }
 
     /// Blocks.
@@ -102,20 +102,21 @@ impl Transport {
         {
             return Err(unusable(directory, &"no *.crt file there holds a PEM certificate"));
         }
-        let mut builder = Client::builder()
+        let servers = if trust.insecure { tls::Trust::Anyone } else { tls::Trust::SystemAnd(roots) };
+        let failed =
+            |error: &dyn std::error::Error| Cause::Settings(format!("cannot set up TLS: {}", chain(error)));
+        Client::builder()
             .user_agent(concat!("olm-rs/", env!("CARGO_PKG_VERSION")))
-            .tls_certs_merge(roots)
-            .tls_danger_accept_invalid_certs(trust.insecure)
+            .tls_backend_preconfigured(tls::client(servers, trust.identity()?).map_err(|it| failed(&it))?)
+            .proxy(olm_net::proxy::from_env())
             .redirect(redirect::Policy::none())
             // On one HTTP/2 connection, layers whose readers are busy would use up the others' window.
             .http1_only()
             .pool_max_idle_per_host(PULLS_PER_REGISTRY)
             .connect_timeout(self.options.connect_timeout)
-            .read_timeout(self.options.stall_timeout);
-        if let Some((path, pem)) = &trust.identity {
-            builder = builder.identity(Identity::from_pem(pem).map_err(|e| unusable(path, &chain(&e)))?);
-        }
-        builder.build().map_err(|error| Cause::Settings(format!("cannot set up TLS: {}", chain(&error))))
+            .read_timeout(self.options.stall_timeout)
+            .build()
+            .map_err(|error| failed(&error))
     }
 }
 
@@ -140,18 +141,30 @@ impl Trust {
         Ok(Self { roots, ..Self::default() })
     }
 
-    fn certificates(&self) -> Result<Vec<Certificate>, Cause> {
+    fn certificates(&self) -> Result<Vec<CertificateDer<'static>>, Cause> {
         let mut all = Vec::new();
         for (path, pem) in &self.roots {
-            let bundle = Certificate::from_pem_bundle(crate::without_bom(pem));
-            all.extend(bundle.map_err(|error| unusable(path, &chain(&error)))?);
+            all.extend(certificates(path, pem)?);
         }
         Ok(all)
     }
+
+    fn identity(&self) -> Result<Option<tls::Identity>, Cause> {
+        let Some((path, pem)) = &self.identity else { return Ok(None) };
+        let chain = Some(certificates(path, pem)?).filter(|chain| !chain.is_empty());
+        let pair = chain.zip(PrivateKeyDer::from_pem_slice(pem).ok());
+        pair.map(Some)
+            .ok_or_else(|| unusable(path, &"it needs a PEM certificate, and its *.key a private key"))
+    }
+}
+
+fn certificates(path: &Path, pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, Cause> {
+    let all = CertificateDer::pem_slice_iter(without_bom(pem)).collect::<Result<_, _>>();
+    all.map_err(|error| unusable(path, &error))
 }
 
 /// The certificates in a directory's `*.crt` files, for a client of something other than a registry. Blocks.
-pub fn roots_in(directory: &Path) -> Result<Vec<Certificate>, Cause> {
+pub fn roots_in(directory: &Path) -> Result<Vec<CertificateDer<'static>>, Cause> {
     Trust::roots_in(directory)?.certificates()
 }
 

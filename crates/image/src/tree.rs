@@ -5,7 +5,7 @@ use std::{
     io,
 };
 
-use crate::{Entry, EntryKind};
+use crate::walk::{Entry, EntryKind};
 
 /// Linux gives up on a path after this many links.
 const MAX_LINK_HOPS: usize = 40;

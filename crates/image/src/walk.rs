@@ -134,7 +134,7 @@ fn classify(raw: &tar::Entry<'_, impl Read>) -> io::Result<Option<Entry>> {
 
 /// Passes on the stream's own failures, and labels the tar crate's, which quote raw header bytes.
 fn explain(error: io::Error) -> io::Error {
-    let from_download = error.get_ref().is_some_and(|inner| inner.is::<crate::Error>());
+    let from_download = error.get_ref().is_some_and(|inner| inner.is::<crate::error::Error>());
     if from_download || error.kind() == io::ErrorKind::FileTooLarge {
         return error;
     }
@@ -143,7 +143,7 @@ fn explain(error: io::Error) -> io::Error {
 }
 
 pub(crate) fn too_large(what: &str, limit: u64) -> io::Error {
-    io::Error::new(io::ErrorKind::FileTooLarge, crate::Cause::too_large(what, limit))
+    io::Error::new(io::ErrorKind::FileTooLarge, crate::error::Cause::too_large(what, limit))
 }
 
 struct Meter {

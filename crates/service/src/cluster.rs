@@ -3,11 +3,7 @@
 use std::{path::Path, time::Duration};
 
 use axum::http::{HeaderValue, Request, Response, StatusCode, header::RETRY_AFTER};
-use kube::{
-    Client, Config,
-    client::Body,
-    config::{KubeConfigOptions, Kubeconfig},
-};
+use kube::{Client, Config, client::Body};
 use prometheus_client::{
     metrics::{counter::Counter, family::Family},
     registry::Registry,
@@ -37,15 +33,8 @@ struct Transport {
 impl Cluster {
     /// Configures from `kubeconfig`, or else `KUBECONFIG`, `~/.kube/config` or the pod. Sends no request.
     pub async fn connect(kubeconfig: Option<&Path>, registry: &mut Registry) -> Result<Self, Error> {
-        let failed = |error: &dyn std::error::Error| Error::Kubernetes(chain(error));
-        let config = match kubeconfig {
-            Some(path) => {
-                let file = Kubeconfig::read_from(path).map_err(|error| failed(&error))?;
-                let config = Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await;
-                config.map_err(|error| failed(&error))?
-            }
-            None => Config::infer().await.map_err(|error| failed(&error))?,
-        };
+        let config =
+            olm_net::kubeconfig::load(kubeconfig, None).map_err(|error| Error::Kubernetes(chain(&error)))?;
         Self::new(config, registry)
     }
 

@@ -83,12 +83,15 @@ fn the_controller_reaches_catalogd_through_its_proxy_and_says_when_that_fails() 
         let first_lines = proxy.incoming().flatten().filter_map(|it| BufReader::new(it).lines().next()?.ok());
         first_lines.for_each(|line| drop(record.send(line)));
     });
-    let world = World::shared_catalogd();
+    // Loopback never goes through a proxy, so catalogd announces a name that only the proxy is asked for.
+    let world = World::builder()
+        .catalogd_flags(&["--external-address=catalogd.invalid"])
+        .without_controller()
+        .start();
     world.publish("proxied", &[Bundle::new("proxied", "1.0.0")]);
     let mut command = Command::new(binary("operator-controller"));
     command.env_clear().env("KUBECONFIG", world.directory().join("operator-controller.kubeconfig"));
-    // The API server is known by this address, and catalogd by name.
-    command.env("HTTPS_PROXY", format!("http://{address}")).env("NO_PROXY", "127.0.0.1");
+    command.env("HTTPS_PROXY", format!("http://{address}")).env("NO_PROXY", ".svc,");
     command.args(["--system-namespace", SYSTEM_NAMESPACE, "--health-probe-bind-address=0"]);
     command.arg("--catalogd-cas-dir").arg(&certificates().ca_dir);
     command.arg("--cache-path").arg(world.directory().join("proxied"));
@@ -97,5 +100,5 @@ fn the_controller_reaches_catalogd_through_its_proxy_and_says_when_that_fails() 
 
     world.wait_says(&world.install("proxied", "proxied", json!({})), "Progressing", "proxyconnect");
     let first = until_some("a request", || requests.try_recv().ok());
-    assert_eq!(first, format!("CONNECT {} HTTP/1.1", world.catalogd.address));
+    assert_eq!(first, "CONNECT catalogd.invalid:443 HTTP/1.1");
 }

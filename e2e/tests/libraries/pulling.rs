@@ -3,7 +3,7 @@
 use std::fs;
 
 use olm_e2e::{Compression, Fault, Image, Layer, Registry, block_on, json, scratch_dir};
-use olm_image::{CacheOptions, Cause, Limits, Puller, PullerOptions};
+use olm_image::{CacheOptions, Cause, Credentials, Limits, Puller, PullerOptions};
 
 use crate::{assert_says, noise, options, pull, puller, reference, stream};
 
@@ -136,7 +136,9 @@ fn the_cache_outlives_the_registry_and_mends_itself() {
 
     registry.stop();
     assert_eq!(pull(&restarted(), &pushed.pinned).unwrap()["file"], b"x");
-    fs::write(directory.path().join(pushed.layers[0].replace(':', "-")), "damaged").unwrap();
+    let mut files = fs::read_dir(directory.path()).unwrap().map(|file| file.unwrap().path());
+    let layer = files.find(|path| path.to_string_lossy().ends_with(&pushed.layers[0]["sha256:".len()..]));
+    fs::write(layer.unwrap(), "damaged").unwrap();
     assert_says(&pull(&restarted(), &pushed.pinned).unwrap_err(), "cannot connect");
 
     registry.start();
@@ -157,4 +159,44 @@ fn the_cache_stays_within_its_size() {
     let size: u64 =
         fs::read_dir(directory.path()).unwrap().map(|file| file.unwrap().metadata().unwrap().len()).sum();
     assert!((20_000..=25_000).contains(&size), "{size}");
+}
+
+#[test]
+fn the_cache_serves_only_the_repository_and_the_login_that_filled_it() {
+    let (registry, directory) = (Registry::private(), scratch_dir("cache"));
+    let cache = Some(CacheOptions { directory: directory.path().into(), max_bytes: 1 << 20 });
+    let anonymous = || Puller::new(PullerOptions { cache: cache.clone(), ..options() }).unwrap();
+    let with = |password: &str| {
+        let file = json!({"auths": {&registry.host: {"username": "user", "password": password}}});
+        anonymous().with_credentials(Credentials::from_docker_config(file.to_string().as_bytes()).unwrap())
+    };
+    let [private, public] = ["private", "public"].map(|it| registry.push(&format!("{it}:1"), &one_file(it)));
+    let same_layer = registry.push("borrower:1", &one_file("private").label("another", "manifest"));
+    registry.fail("private/", Fault::DemandPassword);
+    registry.fail("borrower/blobs", Fault::Status(404));
+    pull(&with("secret"), &private.pinned).unwrap();
+    pull(&anonymous(), &public.pinned).unwrap();
+
+    assert_says(&pull(&anonymous(), &private.pinned).unwrap_err(), "access denied");
+    assert_says(&pull(&with("guessed"), &private.pinned).unwrap_err(), "access denied");
+    let elsewhere = private.pinned.replace("/private@", "/never-pushed@");
+    assert_says(&pull(&with("secret"), &elsewhere).unwrap_err(), "not found");
+    assert_eq!(same_layer.layers, private.layers);
+    assert_says(&pull(&with("secret"), &same_layer.pinned).unwrap_err(), "not found");
+
+    registry.stop();
+    assert_eq!(pull(&with("secret"), &private.pinned).unwrap()["file"], b"private");
+    assert_eq!(pull(&with("guessed"), &public.pinned).unwrap()["file"], b"public");
+    assert_says(&pull(&anonymous(), &private.pinned).unwrap_err(), "cannot connect");
+}
+
+#[test]
+fn an_odd_login_is_named_only_when_its_registry_refuses() {
+    let registry = Registry::private();
+    let pushed = registry.push("odd:1", &one_file("x"));
+    let file = json!({"auths": {&registry.host: {"auth": "not base64"}}}).to_string();
+    let puller = puller().with_credentials(Credentials::from_docker_config(file.as_bytes()).unwrap());
+    pull(&puller, &pushed.tagged).unwrap();
+    registry.fail("odd/", Fault::DemandPassword);
+    assert_says(&pull(&puller, &pushed.tagged).unwrap_err(), "not the base64 of user:password");
 }

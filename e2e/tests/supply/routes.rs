@@ -74,17 +74,22 @@ fn proxy(registry: &'static Registry) -> io::Result<(String, mpsc::Receiver<Stri
 }
 
 #[test]
-fn https_proxy_is_used_except_for_hosts_in_no_proxy() {
+fn https_proxy_is_used_except_for_this_machine() {
     let registry = Registry::shared();
-    let image = registry.push("proxied:1", &Image::of_blobs(&[package("a")])).tagged;
-    for (no_proxy, expected) in
-        [("", Some(format!("CONNECT {} HTTP/1.1", registry.host))), ("localhost", None)]
+    let local = registry.push("proxied:1", &Image::of_blobs(&[package("a")])).tagged;
+    // Only the proxy knows this name, which the registry's certificate lacks.
+    let remote = local.replace(&registry.host, "registry.invalid");
+    for (image, expected) in
+        [(remote, Some("CONNECT registry.invalid:443 HTTP/1.1".to_owned())), (local, None)]
     {
         let ((url, requests), directory) = (proxy(registry).unwrap(), scratch_dir("proxied"));
+        let conf = directory.path().join("registries.conf");
+        fs::write(&conf, "[[registry]]\nlocation = 'registry.invalid'\ninsecure = true").unwrap();
         let mut command = Command::new(binary("catalogd"));
         command.args(["serve", &format!("c={image}"), "--listen=127.0.0.1:0", "--pull-cas-dir"]);
         command.arg(&certificates().ca_dir).env_clear().env("TMPDIR", directory.path());
-        command.env("HTTPS_PROXY", url).env("NO_PROXY", no_proxy);
+        command.env("HTTPS_PROXY", url).env("NO_PROXY", "registry.invalid:5000,");
+        command.env("CONTAINERS_REGISTRIES_CONF", conf);
         let catalogd = Process::spawn(command, &directory.path().join("log"));
         catalogd.wait_until("the catalog to load", || catalogd.log().contains("curl"));
         assert_eq!(requests.try_recv().ok(), expected);

@@ -44,7 +44,7 @@ fn each_format_counts_only_by_a_trusted_key_and_for_its_own_image() {
 }
 
 #[test]
-fn a_bundle_is_found_by_the_referrers_api_and_an_attestation_is_no_signature() {
+fn a_bundle_is_found_on_any_page_of_referrers_and_an_attestation_is_no_signature() {
     let (registry, settings) = (Registry::shared(), scratch_dir("settings"));
     let strict = Puller::new(options(&settings)).unwrap().with_keys(vec![TRUSTED.key()]);
     let image = registry.push("referred:1", &one_file("x"));
@@ -53,7 +53,11 @@ fn a_bundle_is_found_by_the_referrers_api_and_an_attestation_is_no_signature() {
 
     TRUSTED.sign(Format::Bundle, &image.pinned);
     let index = Request::get(&manifest_url(registry, "referred", &image.digest, "")).send().text();
+    let first_page = ([("link", r#"<?page=2>; rel="next""#)], r#"{"schemaVersion": 2, "manifests": []}"#);
     let gate = Gate::new(registry, move |head: &Parts, _: &str| match head.uri.path() {
+        path if path.contains("/referrers/") && head.uri.query().is_none() => {
+            Some(first_page.into_response())
+        }
         path if path.contains("/referrers/") => Some(index.clone().into_response()),
         path => path.contains("/sha256-").then(|| axum::http::StatusCode::NOT_FOUND.into_response()),
     });

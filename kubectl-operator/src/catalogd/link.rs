@@ -15,6 +15,7 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::client::UpgradeConnectionError;
 use kube::{Api, ResourceExt};
 use olm_catalog_client::{Body, Error};
+use olm_net::tls::{self, Trust};
 use rustls::crypto::aws_lc_rs;
 use rustls::pki_types::{CertificateDer, ServerName};
 use rustls::{ClientConfig, RootCertStore};
@@ -64,15 +65,13 @@ pub enum Link {
 }
 
 impl Link {
-    pub fn https(root: &str, authorities: &[CertificateDer]) -> Result<Self> {
-        let extra: Vec<_> =
-            authorities.iter().map(|der| reqwest::Certificate::from_der(der)).try_collect()?;
+    pub fn https(root: &str, authorities: &[CertificateDer<'static>]) -> Result<Self> {
+        let mut tls = tls::client(Trust::SystemAnd(authorities.to_vec()), None)?;
+        tls.alpn_protocols.insert(0, b"h2".to_vec());
         // A redirect could lead the token elsewhere.
         let builder = reqwest::Client::builder().https_only(true).redirect(reqwest::redirect::Policy::none());
-        Ok(Self::Https(
-            builder.connect_timeout(CONNECT_TIMEOUT).tls_certs_merge(extra).build()?,
-            root.to_owned(),
-        ))
+        let builder = builder.proxy(olm_net::proxy::from_env()).tls_backend_preconfigured(tls);
+        Ok(Self::Https(builder.connect_timeout(CONNECT_TIMEOUT).build()?, root.to_owned()))
     }
 
     pub async fn port_forward(

@@ -4,9 +4,9 @@ use std::env;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use kube::Config;
-use kube::config::{KubeConfigOptions, Kubeconfig};
+pub use olm_net::kubeconfig::is_in_pod;
 
 use crate::catalogd::Route;
 
@@ -57,15 +57,7 @@ pub struct Flags {
 impl Flags {
     /// The kubeconfig that kubectl would use. In a pod without one, that is the pod's own account.
     pub async fn config(&self) -> Result<Config> {
-        let file = self.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from);
-        let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
-        let mut config = match file {
-            Err(_) if self.kubeconfig.is_none() && is_in_pod() => Config::incluster()?,
-            file => {
-                let file = file.context("cannot read the kubeconfig")?;
-                Config::from_custom_kubeconfig(file, &options).await.context("cannot use the kubeconfig")?
-            }
-        };
+        let mut config = olm_net::kubeconfig::load(self.kubeconfig.as_deref(), self.context.as_deref())?;
         config.connect_timeout = Some(CONNECT_TIMEOUT);
         // Retrying a 503 for minutes would hide why a route to catalogd fails.
         config.default_retry = false;
@@ -87,8 +79,4 @@ impl Flags {
         let kubectls = self.cache_dir.clone().or_else(|| Some(env::home_dir()?.join(".kube/cache")));
         kubectls.map(|directory| directory.join("operator"))
     }
-}
-
-pub fn is_in_pod() -> bool {
-    env::var_os("KUBERNETES_SERVICE_HOST").is_some()
 }

@@ -5,12 +5,13 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::Args;
 use olm_image::ImageRef;
+use olm_image::publish::Built;
 
 use super::fields::entries;
 use super::input::{Input, metadata_path, read_folder};
 use super::validate::require_valid;
 use crate::cluster::Flags;
-use crate::registry::{Built, Registries, SignFlags};
+use crate::registry::{Registries, SignFlags};
 use crate::terminal::out;
 
 /// Build a bundle's image and push it, with no container engine

@@ -11,7 +11,7 @@ use olm_fbc::{Blob, RenderedBundle};
 use olm_image::{Files, ImageRef};
 
 use crate::author::bundle::input::read_folder;
-use crate::registry::{PARALLEL_PULLS, Registries, progress, runtime_reference};
+use crate::registry::{PARALLEL_PULLS, Registries, progress};
 use crate::terminal::note;
 
 /// How a bundle is written into a catalog.
@@ -45,7 +45,7 @@ impl EntryFlags {
     }
 
     pub async fn of_image(&self, image: &str, registries: &Registries) -> Result<(Bundle, Blob)> {
-        let files = registries.pull_files(&runtime_reference(image)?).await?;
+        let files = registries.pull_files(&ImageRef::of_container(image)?).await?;
         let (flags, image) = (self.clone(), image.to_owned());
         let read = move || {
             let bundle = load(files, format_args!("image {image}"))?;

@@ -1,16 +1,17 @@
 //! `catalog push`: a folder as an image with no base.
 
-use std::fs;
 use std::path::PathBuf;
+use std::{fs, io};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use olm_image::ImageRef;
+use olm_image::publish::Built;
 use tokio::task::block_in_place;
 
 use super::content::{Catalog, File};
 use super::source::FOLDER_LABEL;
 use super::validate;
-use crate::registry::{Built, Registries, SignFlags, progress};
+use crate::registry::{Registries, SignFlags, progress};
 use crate::terminal::{count, note, out};
 
 #[derive(Debug, clap::Args)]
@@ -54,8 +55,9 @@ impl Push {
 pub fn build(catalog: &Catalog) -> Result<Built> {
     let progress = progress(catalog.files.len(), "Packing");
     let files = progress.wrap_iter(catalog.files.iter()).map(|File { name, shown, path }| {
-        let file = fs::File::open(path).with_context(|| format!("cannot read {shown}"))?;
+        let file = fs::File::open(path)
+            .map_err(|it| io::Error::new(it.kind(), format!("cannot read {shown}: {it}")))?;
         Ok((format!("configs/{name}"), file.metadata()?.len(), file))
     });
-    Built::streamed(files, [(FOLDER_LABEL.to_owned(), "/configs".to_owned())].into())
+    Ok(Built::streamed(files, [(FOLDER_LABEL.to_owned(), "/configs".to_owned())].into())?)
 }

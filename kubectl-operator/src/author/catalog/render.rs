@@ -15,7 +15,7 @@ use super::entries::{EntryFlags, is_bundle_folder};
 use super::source::{FOLDER_LABEL, Source, unpack};
 use super::{Syntax, threads};
 use crate::atomic;
-use crate::registry::{PARALLEL_PULLS, Registries, Store, progress};
+use crate::registry::{PARALLEL_PULLS, Registries, progress};
 use crate::terminal::{self, count, note};
 
 /// How many blobs are formatted side by side before they are written.
@@ -112,7 +112,7 @@ async fn open(source: &Source, registries: &Registries) -> Result<Opened> {
     match source {
         Source::Path(path) if is_bundle_folder(path) => Ok(Opened::BundleFolder(path.clone())),
         Source::Image(reference) => {
-            let store = Store::Registries(registries.clone());
+            let store = registries.store();
             let image = store.image(reference).await?;
             if image.is_artifact || image.labels.contains_key(FOLDER_LABEL) {
                 unpack(&store, &image).await.map(Opened::Catalog)

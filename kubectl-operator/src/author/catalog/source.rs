@@ -7,10 +7,11 @@ use std::{fmt, fs, io};
 
 use anyhow::{Context, Result, bail};
 use futures::{StreamExt, TryStreamExt, stream};
+use olm_image::publish::{Layout, Store};
 use olm_image::{Entry, EntryKind, Image, ImageRef, Tree, clean_path, decompress, walk};
 
 use super::content::Catalog;
-use crate::registry::{Layout, PARALLEL_PULLS, Registries, Store, progress};
+use crate::registry::{PARALLEL_PULLS, Registries, progress};
 
 /// The label that names the catalog's folder in its image.
 pub const FOLDER_LABEL: &str = "operators.operatorframework.io.index.configs.v1";
@@ -73,8 +74,8 @@ impl Source {
     /// The store with the catalog's bundles, and the catalog's own image there.
     pub fn locate(&self, registries: &Registries) -> Result<(Store, Option<ImageRef>)> {
         let (layout, named) = match self {
-            Self::Path(_) => return Ok((Store::Registries(registries.clone()), None)),
-            Self::Image(image) => return Ok((Store::Registries(registries.clone()), Some(image.clone()))),
+            Self::Path(_) => return Ok((registries.store(), None)),
+            Self::Image(image) => return Ok((registries.store(), Some(image.clone()))),
             Self::Layout(folder, named) => (Layout::open(folder)?, named.clone()),
         };
         let image = match (named, &layout.catalogs()[..]) {

@@ -5,18 +5,19 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use itertools::Itertools;
 use olm_fbc::{Grammars, Outline, Place, Violation, schema};
+use olm_image::ImageRef;
 use olm_resolve::{CatalogRange, Package, Providers, Release};
 use serde_json::json;
 
 use super::Report;
 use super::content::Catalog;
 use super::source::Source;
-use crate::registry::{Registries, runtime_reference};
+use crate::registry::Registries;
 use crate::terminal::{self, Exit, count, note, out};
 
 pub const GRAMMARS: Grammars = Grammars {
     range: |text| text.parse::<CatalogRange>().map(drop).map_err(|error| error.to_string()),
-    image: |text| runtime_reference(text).map(drop).map_err(|error| error.to_string()),
+    image: |text| ImageRef::of_container(text).map(drop).map_err(|error| error.to_string()),
 };
 
 #[derive(Debug, clap::Args)]

@@ -5,16 +5,17 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result};
 use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
+use olm_image::ImageRef;
 use serde_json::{Value, json};
 
 use crate::author::bundle::fields::{items_mut, set, text};
-use crate::registry::{PARALLEL_PULLS, Registries, runtime_reference};
+use crate::registry::{PARALLEL_PULLS, Registries};
 
 pub async fn pin(csv: &mut Value, registries: &Registries) -> Result<()> {
     let mut written = Vec::new();
     each_image(csv, |_, image| written.push(text(image).to_owned()));
     let resolve = |image: String| async move {
-        let reference = runtime_reference(&image).with_context(|| format!("cannot pin {image:?}"))?;
+        let reference = ImageRef::of_container(&image).with_context(|| format!("cannot pin {image:?}"))?;
         let digest = registries.resolve(&reference).await.with_context(|| format!("cannot pin {image:?}"))?;
         anyhow::Ok((image, reference.with_digest(digest).to_string()))
     };

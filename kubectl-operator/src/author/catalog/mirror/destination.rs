@@ -5,8 +5,9 @@ use std::str::FromStr;
 
 use anyhow::Result;
 use olm_image::ImageRef;
+use olm_image::publish::{Layout, Store};
 
-use crate::registry::{Layout, Registries, Store};
+use crate::registry::Registries;
 
 #[derive(Clone, Debug)]
 pub enum Destination {
@@ -34,7 +35,7 @@ impl FromStr for Destination {
 impl Destination {
     pub fn open(&self, registries: &Registries) -> Result<Store> {
         Ok(match self {
-            Self::Registry(_) => Store::Registries(registries.clone()),
+            Self::Registry(_) => registries.store(),
             Self::Layout(folder) => Store::Layout(Layout::open_or_create(folder)?.into()),
         })
     }

@@ -9,8 +9,10 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
 use futures::{StreamExt, stream};
+use indicatif::HumanBytes;
 use itertools::Itertools;
 use olm_image::ImageRef;
+use olm_image::publish::{Built, Place, Store};
 
 use self::destination::Destination;
 use self::selection::{Selection, Selector};
@@ -18,9 +20,7 @@ use super::content::Catalog;
 use super::push;
 use super::source::{FOLDER_LABEL, Source, unpack};
 use crate::atomic;
-use crate::registry::{
-    Built, Copier, PARALLEL_PULLS, Place, Registries, SignFlags, Store, progress, runtime_reference,
-};
+use crate::registry::{PARALLEL_PULLS, Registries, SignFlags, copier, progress};
 use crate::terminal::{count, note, out};
 
 #[derive(Debug, clap::Args)]
@@ -77,7 +77,7 @@ impl Mirror {
         let (key, target) = (self.sign.load()?, self.destination.place_of(&name)?);
         let to = self.destination.open(registries)?;
         let progress = progress(images.len() + 1, "Copying images");
-        let copier = Copier::new(&progress);
+        let copier = copier(&progress);
         let copied = async {
             let copy = async |image: &ImageRef| {
                 let target = self.destination.place_of(image)?;
@@ -91,10 +91,10 @@ impl Mirror {
 
             // The catalog goes last, so that it never offers what is not there yet.
             let to = Place { store: &to, image: &target };
-            match &original {
+            anyhow::Ok(match &original {
                 Some(image) => copier.publish(Place { store: &from, image }, to, key.as_ref()).await,
                 None => copier.publish(self.rebuild(&catalog, &selection)?.place(), to, key.as_ref()).await,
-            }
+            }?)
         };
         let copied = copied.await;
         progress.finish_and_clear();
@@ -103,7 +103,7 @@ impl Mirror {
             layout.save()?;
         }
         let pinned = copied?;
-        note!("Copied {}; the catalog is {target}", copier.bytes());
+        note!("Copied {}; the catalog is {target}", HumanBytes(copier.bytes()));
         if let Destination::Registry(prefix) = &self.destination {
             let own = Some(&name).filter(|name| name.registry() != "localhost");
             settings::write(
@@ -118,7 +118,8 @@ impl Mirror {
     }
 
     fn references<'a>(&self, written: impl Iterator<Item = &'a str>) -> Result<BTreeSet<ImageRef>> {
-        let (images, errors) = written.unique().map(runtime_reference).partition_result();
+        let (images, errors) =
+            written.unique().map(|it| anyhow::Ok(ImageRef::of_container(it)?)).partition_result();
         self.tolerate(errors).map(|()| images)
     }
 

@@ -1,20 +1,27 @@
 //! Builds an image of one layer and no base, whose digest depends only on its files and labels.
 
-use std::collections::{BTreeMap, HashSet};
-use std::io::{self, BufWriter, Read, Seek, Write};
+use std::{
+    collections::{BTreeMap, HashSet},
+    io::{self, BufWriter, Read, Seek, Write},
+};
 
-use anyhow::{Context, Result, ensure};
+use aws_lc_rs::digest::{Context, SHA256};
 use flate2::{Compression, write::GzEncoder};
-use olm_image::{Digest, Files, ImageRef};
+use oci_spec::image::MediaType;
 use serde_json::json;
-use sha2::{Digest as _, Sha256};
 use tar::{EntryType, Header};
 use tempfile::TempDir;
 
-use super::manifest::{CONFIG, Manifest, entry};
-use super::{Layout, Place, Store};
-
-const LAYER: &str = "application/vnd.oci.image.layer.v1.tar+gzip";
+use super::{
+    layout::Layout,
+    store::{Place, Store},
+};
+use crate::{
+    digest::Digest,
+    files::Files,
+    manifest::{Descriptor, Manifest},
+    reference::ImageRef,
+};
 
 /// An image in a temporary folder.
 pub struct Built {
@@ -24,24 +31,26 @@ pub struct Built {
 }
 
 impl Built {
-    pub fn of(files: &Files, labels: BTreeMap<String, String>) -> Result<Self> {
+    /// An image of files that are in memory. Blocks.
+    pub fn of(files: &Files, labels: BTreeMap<String, String>) -> io::Result<Self> {
         let files =
             files.iter().map(|(path, bytes)| Ok((path.clone(), bytes.len() as u64, bytes.as_slice())));
         Self::streamed(files, labels)
     }
 
-    /// Takes each file's path, size and content, which must come in the same order every time.
+    /// Takes each file's path, size and content, which must come in the same order every time. Blocks.
     pub fn streamed(
-        files: impl IntoIterator<Item = Result<(String, u64, impl Read)>>,
+        files: impl IntoIterator<Item = io::Result<(String, u64, impl Read)>>,
         labels: BTreeMap<String, String>,
-    ) -> Result<Self> {
+    ) -> io::Result<Self> {
         let mut plain =
             Hashing::new(GzEncoder::new(Hashing::new(tempfile::tempfile()?), Compression::default()));
         write_tar(BufWriter::with_capacity(256 << 10, &mut plain), files)?;
-        let diff_id = plain.digest()?;
+        let diff_id = plain.digest();
         let compressed = plain.inner.finish()?;
-        let (digest, mut stored) = (compressed.digest()?, compressed.inner);
-        let layer = json!({"mediaType": LAYER, "digest": digest.as_str(), "size": stored.stream_position()?});
+        let (digest, mut stored) = (compressed.digest(), compressed.inner);
+        let layer = Descriptor { digest, size: stored.stream_position()?, file: None };
+        stored.rewind()?;
         // Nothing in it runs, but the format asks for a platform.
         let config = json!({
             "architecture": "amd64",
@@ -50,18 +59,22 @@ impl Built {
             "rootfs": {"diff_ids": [diff_id.as_str()], "type": "layers"},
         });
         let config = config.to_string().into_bytes();
-        let manifest = Manifest::image(entry(CONFIG, &config), vec![layer]);
 
         let folder = tempfile::tempdir()?;
-        let layout = Layout::open_or_create(folder.path())?;
-        stored.rewind()?;
-        layout.put(&digest, stored)?;
-        layout.put(&Digest::of(&config), &config[..])?;
-        layout.put(&manifest.digest, &manifest.bytes[..])?;
-        let image = format!("localhost/built@{}", manifest.digest).parse()?;
+        let store = || {
+            let (layout, blob) = (Layout::open_or_create(folder.path())?, Descriptor::of_bytes(&config));
+            let layers = vec![layer.listed_as(MediaType::ImageLayerGzip)?];
+            let manifest = Manifest::image(blob.listed_as(MediaType::ImageConfig)?, layers)?;
+            layout.put(&layer.digest, stored)?;
+            layout.put(&blob.digest, &config[..])?;
+            layout.put(&manifest.digest, &manifest.bytes[..]).map(|()| (layout, manifest.digest))
+        };
+        let (layout, digest) = store().map_err(io::Error::other)?;
+        let image = format!("localhost/built@{digest}").parse().map_err(io::Error::other)?;
         Ok(Self { store: Store::Layout(layout.into()), image, _folder: folder })
     }
 
+    /// Where to copy it from.
     pub fn place(&self) -> Place<'_> {
         Place { store: &self.store, image: &self.image }
     }
@@ -69,15 +82,15 @@ impl Built {
 
 fn write_tar(
     out: impl Write,
-    files: impl IntoIterator<Item = Result<(String, u64, impl Read)>>,
-) -> Result<()> {
+    files: impl IntoIterator<Item = io::Result<(String, u64, impl Read)>>,
+) -> io::Result<()> {
     let (mut tar, mut folders) = (tar::Builder::new(out), HashSet::new());
     for file in files {
         let (path, size, content) = file?;
-        ensure!(
-            !path.split('/').any(|part| part.starts_with(".wh.")),
-            "{path}: in an image, .wh. marks a deletion"
-        );
+        let refusal = |why: &str| io::Error::other(format!("cannot add {path} to the image: {why}"));
+        if path.split('/').any(|part| part.starts_with(".wh.")) {
+            return Err(refusal("in an image, .wh. marks a deletion"));
+        }
         for folder in path.match_indices('/').map(|(end, _)| &path[..=end]) {
             if folders.insert(folder.to_owned()) {
                 tar.append_data(&mut header(EntryType::Directory, 0o755, 0), folder, io::empty())?;
@@ -85,10 +98,12 @@ fn write_tar(
         }
         let mut content = content.take(size);
         let added = tar.append_data(&mut header(EntryType::Regular, 0o644, size), &path, &mut content);
-        added.with_context(|| format!("cannot add {path} to the image"))?;
-        ensure!(content.limit() == 0, "{path} changed while it was read");
+        added.map_err(|error| refusal(&error.to_string()))?;
+        if content.limit() > 0 {
+            return Err(refusal("it changed while it was read"));
+        }
     }
-    Ok(tar.into_inner()?.flush()?)
+    tar.into_inner()?.flush()
 }
 
 fn header(kind: EntryType, mode: u32, size: u64) -> Header {
@@ -104,16 +119,16 @@ fn header(kind: EntryType, mode: u32, size: u64) -> Header {
 
 struct Hashing<W> {
     inner: W,
-    hash: Sha256,
+    hash: Context,
 }
 
 impl<W> Hashing<W> {
     fn new(inner: W) -> Self {
-        Self { inner, hash: Sha256::new() }
+        Self { inner, hash: Context::new(&SHA256) }
     }
 
-    fn digest(&self) -> Result<Digest> {
-        Ok(format!("sha256:{}", hex::encode(self.hash.clone().finalize())).parse()?)
+    fn digest(&self) -> Digest {
+        Digest::of_hash(self.hash.clone().finish())
     }
 }
 
