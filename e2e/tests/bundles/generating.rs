@@ -43,10 +43,7 @@ fn a_kustomization_is_built_first() {
 fn deployments_roles_webhooks_and_samples_go_into_the_csv() {
     let project = project();
     let warnings = project.exits(0, GENERATE).stderr;
-    assert!(
-        warnings.contains("loses its namespaceSelector") && warnings.contains("Certificate serving"),
-        "{warnings}"
-    );
+    assert!(warnings.contains("Certificate serving"), "{warnings}");
     let shipped = [
         "delegate.clusterrolebinding.yaml",
         "widgets.clusterrole.yaml",
@@ -77,6 +74,31 @@ fn deployments_roles_webhooks_and_samples_go_into_the_csv() {
     assert!(!pod.to_string().contains("from-cert-manager"));
     assert!(pod["containers"][0]["env"][0].to_string().contains("olm.targetNamespaces"));
     assert_eq!(pod["containers"][0]["env"][2]["value"], "on");
+}
+
+#[test]
+fn manifests_that_would_mean_something_else_are_refused() {
+    let role = "kind: Role\nmetadata: {name: leases, namespace: system}";
+    let (selector, mount) = ("namespaceSelector: {}", "/tmp/k8s-webhook-server/serving-certs");
+    let from_secret = "valueFrom: {secretKeyRef: {name: from-cert-manager, key: ca.crt}}";
+    for (from, to, says) in [
+        (selector, "namespaceSelector: {matchLabels: {toys: a}}", "would lose its namespaceSelector"),
+        (selector, "matchConditions: [{name: a, expression: 'true'}]", "would lose its matchConditions"),
+        (role, &role.replace("system", "kube-system"), "Role kube-system/leases is outside"),
+        (
+            role,
+            "kind: ConfigMap\nmetadata: {name: board, namespace: charts}",
+            "ConfigMap charts/board is outside",
+        ),
+        (mount, "/certs", "needs Secret from-cert-manager"),
+        ("value: \"on\"", from_secret, "needs Secret from-cert-manager"),
+    ] {
+        let project = project();
+        project.edit(MANIFESTS, from, to);
+        let said = project.exits(1, GENERATE).stderr;
+        assert!(said.contains(says) && said.contains("sourceType: Manifests"), "{said}");
+        assert!(!project.path("bundle").exists());
+    }
 }
 
 #[test]

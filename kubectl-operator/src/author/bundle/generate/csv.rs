@@ -5,9 +5,10 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::manifests::{Manifests, group};
-use super::{Generate, rbac, servers};
-use crate::author::bundle::fields::{compact, items, items_mut, map_at, name, remove, set, text};
+use super::{Generate, losses, rbac, servers};
+use crate::author::bundle::fields::{compact, entries, items, items_mut, map_at, name, remove, set, text};
 use crate::author::bundle::validate::MODES;
+use crate::terminal::note;
 
 pub fn assemble(command: &Generate, manifests: &mut Manifests) -> Result<Value> {
     let mut bases = manifests.take(|it| it["kind"] == "ClusterServiceVersion");
@@ -28,13 +29,15 @@ pub fn assemble(command: &Generate, manifests: &mut Manifests) -> Result<Value> 
         "a bundle runs in one namespace, but the Deployments are in {}",
         namespaces.join(" and ")
     );
-    let home = json!(namespaces.first());
+    let home = json!(rbac::home(manifests, &deployments));
+    own_crds(manifests, &mut csv);
+    rbac::absorb_auth_reader(manifests);
+    losses::refuse(&[losses::of_webhooks(manifests), losses::of_namespaces(manifests, &home)].concat())?;
 
     let mut strategy = rbac::absorb(manifests, &deployments, &home);
     set(&mut strategy, &[], "deployments", Value::from_iter(deployments.iter().map(deployment)));
     set(&mut csv, &["spec"], "install", json!({"strategy": "deployment", "spec": strategy}));
     servers::absorb(manifests, &deployments, &mut csv)?;
-    own_crds(manifests, &mut csv);
     Ok(csv)
 }
 
@@ -60,6 +63,12 @@ fn identify(command: &Generate, csv: &mut Value) {
 }
 
 fn deployment(deployment: &Value) -> Value {
+    for (key, _) in entries(&deployment["metadata"]["annotations"]) {
+        note!(
+            "warning: Deployment {} loses its annotation {key}; only those of its pods stay",
+            name(deployment)
+        );
+    }
     let mut spec = deployment["spec"].clone();
     // By convention this variable says what to watch, and in a bundle the user chooses that.
     let watched = json!({"fieldRef": {"fieldPath": "metadata.annotations['olm.targetNamespaces']"}});

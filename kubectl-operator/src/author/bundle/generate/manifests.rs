@@ -80,10 +80,12 @@ impl Manifests {
     pub fn into_shipped(mut self) -> Vec<Value> {
         let supplied = |it: &Value| it["kind"] == "Namespace" || group(it) == "cert-manager.io";
         for object in self.take(supplied) {
-            let what = if object["kind"] == "Namespace" {
-                "the user chooses the namespace"
-            } else {
-                "the installer issues the certificates of webhooks"
+            let what = match object["spec"]["secretName"].as_str() {
+                _ if object["kind"] == "Namespace" => "the user chooses the namespace".to_owned(),
+                Some(secret) => format!(
+                    "Secret {secret} is not made, and the installer issues the certificate of webhooks"
+                ),
+                None => "the installer issues the certificate of webhooks".to_owned(),
             };
             note!("warning: {} {} is left out: {what}", text(&object["kind"]), name(&object));
         }

@@ -2,6 +2,7 @@
 
 mod csv;
 mod images;
+mod losses;
 mod manifests;
 mod rbac;
 mod servers;
@@ -79,18 +80,20 @@ impl Generate {
         files.insert(annotations::FILE.to_owned(), metadata.into());
         let csv_path = write::manifest_path(&files, "ClusterServiceVersion", &self.package);
         files.insert(csv_path, write::yaml(&csv)?.into());
+        let certificates: Vec<Value> = manifests.of_kind("Certificate").cloned().collect();
         for object in manifests.into_shipped() {
             let path = write::manifest_path(&files, text(&object["kind"]), name(&object));
             files.insert(path, write::yaml(&object)?.into());
         }
 
         let (bundle, report) = validate::examine(&files, None);
-        if bundle.is_none() {
+        let Some(bundle) = bundle else {
             for it in report.only_errors().findings() {
                 note!("error: {} ({})\n  fix: {}", it.message, it.field, it.fix);
             }
             bail!("nothing was written, because the bundle would not install");
-        }
+        };
+        losses::refuse(&losses::of_certificates(&bundle, &certificates))?;
         files.retain(|path, _| path.starts_with("manifests/") || path == annotations::FILE);
         write::replace(&self.output_dir, &PARTS, &files)?;
         write_err(&report.text(&Input::Folder(self.output_dir.clone())));

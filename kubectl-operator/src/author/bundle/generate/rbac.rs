@@ -7,20 +7,9 @@ use serde_json::{Value, json};
 use super::manifests::{Manifests, same_namespace};
 use crate::author::bundle::fields::{entries, items, items_mut, name, remove, set, text};
 use crate::cluster::title;
-use crate::terminal::note;
 
 /// Returns `permissions` and `clusterPermissions`. `home` is the deployments' namespace, if they name one.
 pub fn absorb(manifests: &mut Manifests, deployments: &[Value], home: &Value) -> Value {
-    let is_abroad = |it: &Value| {
-        matches!(text(&it["kind"]), "Role" | "RoleBinding")
-            && !same_namespace(&it["metadata"]["namespace"], home)
-    };
-    for object in manifests.take(is_abroad) {
-        note!(
-            "warning: {} is left out: a bundle grants nothing in a namespace of its own choice",
-            title(&object)
-        );
-    }
     let accounts: BTreeSet<&str> = deployments.iter().map(account).collect();
     let is_local =
         |subject: &Value| subject["kind"] == "ServiceAccount" && same_namespace(&subject["namespace"], home);
@@ -71,6 +60,27 @@ pub fn absorb(manifests: &mut Manifests, deployments: &[Value], home: &Value) ->
         strategy.entry(list).or_default().push(json!({"serviceAccountName": account, "rules": rules}));
     }
     json!(strategy)
+}
+
+/// The deployments' namespace. Where they leave it to `kubectl apply -n`, a binding of their account may tell it.
+pub fn home<'a>(manifests: &'a Manifests, deployments: &'a [Value]) -> Option<&'a str> {
+    let subjects = manifests.0.iter().filter(|it| is_binding(it)).flat_map(|it| items(&it["subjects"]));
+    let ours = subjects.filter(|it| {
+        it["kind"] == "ServiceAccount" && deployments.iter().any(|own| it["name"] == account(own))
+    });
+    let named = deployments.iter().map(|it| &it["metadata"]).chain(ours);
+    named.map(|it| text(&it["namespace"])).find(|namespace| !namespace.is_empty())
+}
+
+/// Takes out the binding that lets an API service check its callers, which the installer makes itself.
+pub fn absorb_auth_reader(manifests: &mut Manifests) {
+    if manifests.of_kind("APIService").next().is_some() {
+        manifests.take(|it| {
+            it["kind"] == "RoleBinding"
+                && it["metadata"]["namespace"] == "kube-system"
+                && it["roleRef"]["name"] == "extension-apiserver-authentication-reader"
+        });
+    }
 }
 
 fn account(deployment: &Value) -> &str {

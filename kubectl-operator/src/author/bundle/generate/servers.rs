@@ -7,10 +7,9 @@ use serde_json::{Value, json};
 
 use super::manifests::Manifests;
 use crate::author::bundle::fields::{compact, entries, items, name, remove, set, text};
-use crate::terminal::note;
 
 /// What a definition takes over from a webhook as it is.
-const COPIED: [&str; 8] = [
+pub const CARRIED: [&str; 8] = [
     "admissionReviewVersions",
     "failurePolicy",
     "matchPolicy",
@@ -75,12 +74,8 @@ fn admission(kind: &str, webhook: &Value, backends: &mut Backends) -> Result<Val
     let mut definition = backends.follow(&webhook["clientConfig"]["service"])?;
     set(&mut definition, &[], "type", format!("{kind}AdmissionWebhook"));
     set(&mut definition, &[], "generateName", webhook["name"].clone());
-    for (key, value) in entries(webhook) {
-        if COPIED.contains(&key.as_str()) {
-            set(&mut definition, &[], key, value.clone());
-        } else if key != "name" && key != "clientConfig" {
-            note!("warning: webhook {} loses its {key}, which a bundle cannot express", webhook["name"]);
-        }
+    for (key, value) in entries(webhook).filter(|(key, _)| CARRIED.contains(&key.as_str())) {
+        set(&mut definition, &[], key, value.clone());
     }
     Ok(definition)
 }
