@@ -105,3 +105,54 @@ fn a_package_and_its_dependency_install_while_their_registry_is_stopped() {
     world.reaches(&extension, "1.3.0");
     world.reaches(&format!("{}/string", olm_e2e::EXTENSIONS), "1.0.0");
 }
+
+#[test]
+fn a_selection_adds_to_the_mirror_even_by_way_of_a_disk() {
+    let (desk, target) = (Desk::new(), Registry::private());
+    desk.catalog("c", &blobs(Registry::shared()));
+    let held = |catalog: &str| {
+        names(&desk.render(catalog))
+            .into_iter()
+            .filter(|it| it.contains(".v"))
+            .map(str::to_owned)
+            .collect::<Vec<_>>()
+            .join(" ")
+    };
+    desk.ok("mirror c oci:one --package kite@1.0.0");
+    desk.ok("mirror c oci:one --package yoyo");
+    desk.ok("mirror c oci:one --package kite@1.2.0");
+    assert_eq!(held("oci:one"), "kite.v1.0.0 kite.v1.1.0 kite.v1.2.0 yoyo.v1.0.0");
+
+    desk.ok("mirror c oci:two --package kite@1.3.0");
+    desk.ok(&format!("mirror oci:one {}", target.host));
+    let both = desk.ok(&format!("mirror oci:two {}", target.host));
+    assert_eq!(held(&both), "kite.v1.0.0 kite.v1.1.0 kite.v1.2.0 kite.v1.3.0 string.v1.0.0 yoyo.v1.0.0");
+    desk.ok(&format!("validate {both} --strict"));
+    assert_eq!(
+        held(&desk.ok(&format!("mirror oci:two {} --replace", target.host))),
+        "kite.v1.3.0 string.v1.0.0"
+    );
+
+    desk.catalog("other", &catalog_blobs(Registry::shared(), &[Bundle::new("yoyo", "1.0.0")]));
+    says(&desk.exits(0, "mirror other oci:one").stderr, &["the mirrored catalog loses kite"]);
+}
+
+#[test]
+fn a_flattened_mirror_is_found_through_its_settings() {
+    let (desk, source, target) = (Desk::new(), Registry::private(), Registry::private());
+    let catalog = source.push("team/catalog:1", &Image::of_blobs(&blobs(&source))).tagged;
+    says(
+        &desk.exits(0, &format!("mirror {catalog} {}/own --max-depth 2", target.host)).stderr,
+        &["containerd"],
+    );
+    let written = target.requests("PUT ");
+    let depths =
+        written.iter().filter_map(|it| Some(it.split_once("/manifests/")?.0.matches('/').count() - 1));
+    assert_eq!(depths.max(), Some(2));
+
+    source.stop();
+    let rendered =
+        |image: &str| desk.render(&format!("{image} --registries-conf mirror-settings/registries.conf"));
+    let bundle = rendered(&catalog).into_iter().find(|blob| blob["name"] == "yoyo.v1.0.0").unwrap();
+    assert_eq!(names(&rendered(bundle["image"].as_str().unwrap())), ["yoyo.v1.0.0"]);
+}

@@ -76,6 +76,11 @@ impl Catalog {
         (whole, faults)
     }
 
+    /// The blobs of all its files.
+    pub fn blobs(&self) -> impl Iterator<Item = Result<Blob>> {
+        self.files.iter().flat_map(File::blobs).map(|blob| Ok(blob?))
+    }
+
     /// Fails if a server would refuse the catalog.
     pub fn outline(&self) -> Result<Outline> {
         let (outline, faults) = self.survey();

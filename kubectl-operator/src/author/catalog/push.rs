@@ -45,19 +45,20 @@ impl Push {
             bail!("nothing was pushed, since the catalog has {}", count(errors.len(), "error"));
         }
         let key = self.sign.load()?;
-        let built = block_in_place(|| build(&catalog))?;
+        let built = block_in_place(|| build(&catalog, &[]))?;
         out!("{}", registries.push(&built, &self.image, key.as_ref()).await?);
         Ok(())
     }
 }
 
 /// Ignored files stay behind: they are often private notes and scripts.
-pub fn build(catalog: &Catalog) -> Result<Built> {
+pub fn build(catalog: &Catalog, labels: &[(&str, &str)]) -> Result<Built> {
     let progress = progress(catalog.files.len(), "Packing");
     let files = progress.wrap_iter(catalog.files.iter()).map(|File { name, shown, path }| {
         let file = fs::File::open(path)
             .map_err(|it| io::Error::new(it.kind(), format!("cannot read {shown}: {it}")))?;
         Ok((format!("configs/{name}"), file.metadata()?.len(), file))
     });
-    Ok(Built::streamed(files, [(FOLDER_LABEL.to_owned(), "/configs".to_owned())].into())?)
+    let labels = labels.iter().chain(&[(FOLDER_LABEL, "/configs")]);
+    Ok(Built::streamed(files, labels.map(|&(key, value)| (key.to_owned(), value.to_owned())).collect())?)
 }
