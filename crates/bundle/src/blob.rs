@@ -128,7 +128,7 @@ impl Bundle {
 }
 
 /// An entry of `metadata/dependencies.yaml`, as the property that requires it.
-fn requirement(dependency: &Value) -> Property {
+pub fn requirement(dependency: &Value) -> Property {
     let value = &dependency["value"];
     match text(&dependency["type"]) {
         Property::GVK => {

@@ -19,6 +19,7 @@ mod plain;
 mod render;
 pub mod stored;
 
+pub use blob::requirement;
 pub use config::{ConfigError, ConfigSource, InstallModes, merge_config};
 pub use finding::{Finding, Findings, InvalidBundle, Origin, summarize};
 pub use load::Bundle;

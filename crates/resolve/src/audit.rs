@@ -35,6 +35,11 @@ impl Package {
         installed
     }
 
+    /// Why planning passes over some of its bundles, whatever the cluster.
+    pub fn defects(&self) -> impl Iterator<Item = &String> {
+        self.unreadable.iter().chain(self.releases().filter_map(|it| it.properties.defect.as_ref()))
+    }
+
     fn ascending(&self, channels: &[String]) -> Vec<&Listing> {
         let listings = self.listings.iter().filter(|listing| listing.is_in(channels));
         listings.sorted_by_key(|listing| &listing.release.version).collect()

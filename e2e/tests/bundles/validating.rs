@@ -17,6 +17,9 @@ const ERRORS: &[Fault] = &[
     (CSV, "minKubeVersion: 1.20.0", "minKubeVersion: 1.40.0", "needs Kubernetes 1.40.0"),
     (CSV, "minKubeVersion: 1.20.0", "nativeAPIs: [{group: batch, version: v1beta1, kind: CronJob}]", "removed in Kubernetes 1.25"),
     (CSV, "olm.skipRange: <0.9.0", r#"olm.properties: '[{"type": "olm.maxKubeVersion", "value": "1.30"}]'"#, "up to 1.30"),
+    (CSV, "olm.skipRange: <0.9.0", r#"olm.properties: '[{"type": "olm.package.required", "value": {"packageName": "a", "versionRange": "soon"}}]'"#, "no cluster would choose"),
+    (CSV, "olm.skipRange: <0.9.0", r#"olm.properties: '[{"type": "olm.constraint", "value": {"cel": {"rule": "("}}}]'"#, "no cluster would choose"),
+    (CSV, "displayName: Widgets", "displayName:\u{a0}Widgets", "no-break space"),
     (CSV, "olm.skipRange: <0.9.0", "not a key: x", "cannot name an annotation"),
     (CSV, "installModes:", "installModes: []\n  unused:", "must support at least one"),
     (CSV, "- name: widgets.yoyo", "- name: gadgets.yoyo", "is not in manifests/"),
@@ -50,7 +53,16 @@ const ERRORS: &[Fault] = &[
 const WARNINGS: &[Fault] = &[
     (ANNOTATIONS, "registry+v1", "plain", "is not \"registry+v1\""),
     (ANNOTATIONS, "channels.v1: stable", "channels.v1: ''", "names no channel"),
+    (ANNOTATIONS, "channels.v1", "Channels.v1", "wrong case"),
     (CSV, "<0.9.0", "soon", "olm.skipRange"),
+    (CSV, "<0.9.0", "<2.0.0", "newer than 1.0.0"),
+    (CSV, "olm.skipRange", "olm.skiprange", "wrong case"),
+    (CSV, "minKubeVersion", "minKubeversion", "wrong case"),
+    (CSV, "olm.skipRange: <0.9.0", "olm.properties: soon", "no JSON list"),
+    (CSV, "olm.skipRange: <0.9.0", r#"olm.properties: '[{"type": "olm.maxOpenshiftVersion", "value": "4.18"}]'"#, "wrong case"),
+    (CSV, "olm.skipRange: <0.9.0", r#"olm.properties: '[{"type": "olm.maxOpenShiftVersion", "value": "soon"}]'"#, "limits nothing"),
+    (CSV, "  minKubeVersion", "  \u{a0}minKubeVersion", "no-break space"),
+    (CSV, "ports: [{name: hooks, containerPort: 9443}]", "env: [{name: RELATED_IMAGE_DB, value: 'example.com/db:1'}]", "a mirror would lack it"),
     (CSV, r#""size": 3"#, r#""size": 30"#, "spec.size must be at most 10"),
     (CSV, r#""size": 3"#, r#""sise": 3"#, "spec.sise is not in the schema"),
     (CSV, r#""kind": "Widget""#, r#""kind": "Gadget""#, "of no API that the bundle owns"),
@@ -99,6 +111,19 @@ fn each_fault_that_stops_an_install_is_an_error_on_its_line() {
 #[test]
 fn each_lesser_fault_is_a_warning_on_its_line() {
     WARNINGS.iter().for_each(|fault| is_caught(*fault, "warning", 0));
+}
+
+#[test]
+fn a_dependency_that_the_resolver_cannot_read_is_an_error_in_whichever_file() {
+    let project = Project::of("yoyo");
+    let needs = |range| {
+        format!("dependencies:\n- type: olm.package\n  value: {{packageName: a, version: '{range}'}}\n")
+    };
+    project.write("bundle/metadata/needs.yaml", needs(">=1.0.0"));
+    assert_eq!(findings(&project, 0), [json!(null); 0]);
+    project.write("bundle/metadata/needs.yaml", needs("^1"));
+    let places: Vec<_> = findings(&project, 3).iter().map(|it| json!([it["file"], it["line"]])).collect();
+    assert_eq!(places, [json!(["metadata/needs.yaml", 3])]);
 }
 
 #[test]

@@ -40,9 +40,13 @@ fn a_dependency_that_nothing_meets_is_followed_to_those_who_need_it() {
 }
 
 #[test]
-fn an_edge_to_an_older_version_is_no_way_forward() {
+fn only_replaces_is_a_way_forward_to_an_older_version() {
     let desk = Desk::new();
-    write(&desk, "c", &Bundle::chain("backwards", &["2.0.0", "1.0.0"]));
+    let mut blobs = catalog_blobs(Registry::shared(), &Bundle::chain("backwards", &["2.0.0", "1.0.0"]));
+    desk.catalog("c", &blobs);
+    assert_eq!(desk.ok("validate c --strict"), "");
+    blobs[1]["entries"][1] = json!({"name": "backwards.v1.0.0", "skips": ["backwards.v2.0.0"]});
+    desk.catalog("c", &blobs);
     says(&desk.ok("validate c"), &["no way forward from 1.0.0 towards backwards 2.0.0"]);
 }
 
@@ -60,4 +64,19 @@ fn a_diff_fails_on_stranded_versions_until_an_edge_leads_from_them() {
     write(&desk, "new", &[chain[2].clone().edges(json!({"skipRange": "<2.0.0"}))]);
     desk.ok("diff old new --fail-on-stranded");
     assert_eq!(desk.ok("diff old old --fail-on-stranded"), "");
+}
+
+#[test]
+fn what_a_cluster_would_pass_over_is_a_warning() {
+    let desk = Desk::new();
+    let mut blobs = catalog_blobs(Registry::shared(), &Bundle::chain("kite", &["1.0.0", "1.1.0"]));
+    blobs[1]["entries"][0]["skipRange"] = json!("<2.0.0");
+    blobs[1]["entries"][1]["skipRange"] = json!("<1.1.0");
+    desk.catalog("c", &blobs);
+    desk.write("c/template.yaml", "schema: olm.semver\nstable:\n\u{a0} bundles: []\n");
+    let said = desk.exits(3, "validate c --strict").stdout;
+    says(
+        &said,
+        &["the skipRange of kite.v1.0.0 holds", "line 1: it is a template", "line 3: a no-break space"],
+    );
 }

@@ -170,6 +170,8 @@ impl<R: Read> Parser<'_, R> {
     fn expected(&self, wanted: &str) -> Cause {
         let found = match self.input.window().first() {
             None => "the end of the file".to_owned(),
+            Some(b'/' | b'#') => "a comment, which JSON does not allow".to_owned(),
+            Some(0xc2) if self.input.window().get(1) == Some(&0xa0) => "a no-break space (U+00A0)".to_owned(),
             Some(b'\n' | b'\r') => "the end of the line".to_owned(),
             Some(&byte) if byte.is_ascii() => format!("{:?}", char::from(byte)),
             Some(byte) => format!("the byte {byte:#04x}"),

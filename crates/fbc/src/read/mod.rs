@@ -8,6 +8,7 @@ mod input;
 mod json;
 mod number;
 mod scalar;
+mod stray;
 mod stream;
 mod string;
 mod tree;
@@ -19,6 +20,7 @@ use serde_json::Value;
 
 pub use blob::Blob;
 pub use error::{Cause, Error};
+pub use stray::Stray;
 use stream::{Document, Stream};
 pub use yaml::YamlText;
 

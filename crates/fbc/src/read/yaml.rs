@@ -6,7 +6,7 @@ use granit_parser::{ErrorKind, Event, Parser, ScalarStyle, ScanError};
 
 use super::scalar::Scalar;
 use super::tree::{Kind, Node, Ref, Tree};
-use super::{Blob, Cause, Error, Limits};
+use super::{Blob, Cause, Error, Limits, Stray};
 
 /// What each value that an alias repeats counts for beside its text: about its size in memory.
 const VALUE_WEIGHT: usize = 32;
@@ -77,7 +77,16 @@ impl YamlText {
         let mut root = None;
         for event in Parser::new_from_str_with_options(text, options) {
             let (event, span) = event.map_err(|error| {
-                json_error.take().unwrap_or_else(|| syntax(&error, limits).at(line_of(error.marker().line())))
+                let error = json_error
+                    .take()
+                    .unwrap_or_else(|| syntax(&error, limits).at(line_of(error.marker().line())));
+                // The parser stumbles only some lines after these, and over something else.
+                match Stray::find(&bytes[..]).map(|(line, stray)| (line_of(line), stray)) {
+                    Some((line, stray)) if line <= error.line && matches!(error.cause, Cause::Invalid(_)) => {
+                        Cause::Invalid(stray.to_string()).at(line)
+                    }
+                    _ => error,
+                }
             })?;
             let line = line_of(span.start.line());
             if let Event::DocumentStart { .. } | Event::StreamEnd { .. } = event {

@@ -1,6 +1,7 @@
 //! Catalog templates: short files that name bundle images, and expand into blobs.
 
 mod semver;
+mod substitutes;
 
 use std::collections::HashMap;
 
@@ -8,15 +9,21 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use self::semver::Semver;
+use self::substitutes::Substitution;
 use crate::{Blob, Bundle, DecodeError, Error, Icon, schema};
 
-/// An `olm.template.basic` or `olm.semver` document.
+const BASIC: &str = "olm.template.basic";
+const SEMVER: &str = "olm.semver";
+const SUBSTITUTES: &str = "olm.template.substitutes";
+
+/// An `olm.template.basic`, `olm.semver` or `olm.template.substitutes` document.
 #[derive(Debug)]
 pub struct Template(Kind);
 
 #[derive(Debug)]
 enum Kind {
-    Basic(Vec<Entry>),
+    /// A basic template has no substitutions.
+    Listed(Vec<Entry>, Vec<Substitution>),
     Semver(Semver),
 }
 
@@ -55,11 +62,25 @@ impl From<Error> for TemplateError {
 }
 
 impl Template {
-    /// The template that `blob` is, if it is one.
+    /// Whether a blob of this schema is meant as a template, of a known kind or not.
+    pub fn is_schema(schema: &str) -> bool {
+        let schema = schema.to_ascii_lowercase();
+        ["olm.template", SEMVER, "olm.composite"].iter().any(|kind| {
+            schema.strip_prefix(kind).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+        })
+    }
+
+    /// The template that `blob` is, if it is one. One of an unknown kind is an error.
     pub fn of(blob: &Blob) -> Result<Option<Self>, TemplateError> {
         Ok(Some(Self(match blob.schema.as_str() {
-            "olm.template.basic" => Kind::Basic(entries(blob)?),
-            "olm.semver" => Kind::Semver(Semver::read(blob)?),
+            BASIC => Kind::Listed(entries(blob, Entry::read)?, Vec::new()),
+            SEMVER => Kind::Semver(Semver::read(blob)?),
+            SUBSTITUTES => Kind::Listed(entries(blob, Entry::read_or_keep)?, substitutes::read(blob)?),
+            other if Self::is_schema(other) => {
+                return Err(TemplateError::Invalid(format!(
+                    "{other:?} is an unknown kind of template; use {BASIC}, {SEMVER} or {SUBSTITUTES}"
+                )));
+            }
             _ => return Ok(None),
         })))
     }
@@ -67,27 +88,40 @@ impl Template {
     /// The bundle images that [`expand`](Self::expand) needs. One may be named more than once.
     pub fn images(&self) -> Vec<&str> {
         match &self.0 {
-            Kind::Basic(entries) => entries.iter().filter_map(Entry::image).collect(),
+            Kind::Listed(entries, substitutions) => entries
+                .iter()
+                .filter_map(Entry::image)
+                .chain(substitutions.iter().map(|it| &*it.name))
+                .collect(),
             Kind::Semver(semver) => semver.images().collect(),
         }
     }
 
     /// The blobs that it stands for, given what each of its images holds.
     pub fn expand(&self, bundles: &HashMap<String, RenderedBundle>) -> Result<Vec<Blob>, TemplateError> {
+        let (entries, substitutions) = match &self.0 {
+            Kind::Listed(entries, substitutions) => (entries, substitutions),
+            Kind::Semver(semver) => return semver.expand(bundles),
+        };
         let blob = |entry: &Entry| match entry {
             Entry::Image(image) => Ok(rendered(bundles, image)?.blob.clone()),
             Entry::Blob(blob) => Ok(Blob::clone(blob)),
         };
-        match &self.0 {
-            Kind::Basic(entries) => entries.iter().map(blob).collect(),
-            Kind::Semver(semver) => semver.expand(bundles),
+        let mut blobs = entries.iter().map(blob).collect::<Result<_, TemplateError>>()?;
+        for substitution in substitutions {
+            substitution.apply(&rendered(bundles, &substitution.name)?.blob, &mut blobs)?;
         }
+        Ok(blobs)
     }
 }
 
 impl Entry {
-    fn read(written: &RawValue) -> Result<Self, TemplateError> {
-        let blob = Blob::of(&written)?;
+    /// A substitutes template holds a finished catalog, so a bundle that has its package is kept as it is.
+    fn read_or_keep(blob: Blob) -> Result<Self, TemplateError> {
+        if blob.package.is_empty() { Self::read(blob) } else { Ok(Self::Blob(blob.into())) }
+    }
+
+    fn read(blob: Blob) -> Result<Self, TemplateError> {
         if blob.schema != schema::BUNDLE {
             return Ok(Self::Blob(blob.into()));
         }
@@ -107,13 +141,17 @@ impl Entry {
     }
 }
 
-fn entries(blob: &Blob) -> Result<Vec<Entry>, TemplateError> {
+fn entries(
+    blob: &Blob,
+    entry: fn(Blob) -> Result<Entry, TemplateError>,
+) -> Result<Vec<Entry>, TemplateError> {
     #[derive(Deserialize)]
     struct Basic {
         entries: Vec<Box<RawValue>>,
     }
     let read = |(index, written): (usize, Box<RawValue>)| {
-        Entry::read(&written).map_err(|error| TemplateError::Invalid(format!("entries[{index}]: {error}")))
+        let read = Blob::of(&written).map_err(TemplateError::from).and_then(entry);
+        read.map_err(|error| TemplateError::Invalid(format!("entries[{index}]: {error}")))
     };
     blob.decode::<Basic>()?.entries.into_iter().enumerate().map(read).collect()
 }

@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
-use crate::{Blob, Bundle, Channel, Deprecation, Package, Property, model::keep_last, schema};
+use crate::{Blob, Bundle, Channel, Deprecation, Package, Property, Template, model::keep_last, schema};
 
 /// Where a blob starts.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -52,6 +52,7 @@ pub struct Outline {
     packages: BTreeMap<String, Parts>,
     /// What showed while the whole of a blob was at hand.
     violations: Vec<Violation>,
+    templates: Vec<Place>,
 }
 
 /// The blobs that name one package, duplicates included.
@@ -98,7 +99,7 @@ impl Outline {
                 "the blob has no \"schema\"; list files that are not catalog content in .indexignore";
             return found.push(Violation { place, message: message.into() });
         } else if !known.contains(&blob.schema.as_str()) {
-            return;
+            return self.templates.extend(Template::is_schema(&blob.schema).then_some(place));
         }
         let parts = self.packages.entry(blob.owner().to_owned()).or_default();
         match blob.schema.as_str() {
@@ -125,6 +126,7 @@ impl Outline {
     /// Takes in the outline of the files that come next.
     pub fn append(&mut self, later: Self) {
         self.violations.extend(later.violations);
+        self.templates.extend(later.templates);
         for (name, more) in later.packages {
             let parts = self.packages.entry(name).or_default();
             parts.headers.extend(more.headers);
@@ -144,6 +146,11 @@ impl Outline {
         }
         found.sort_by(|a, b| a.place.cmp(&b.place));
         found
+    }
+
+    /// The blobs that are templates, which a server does not expand.
+    pub fn templates(&self) -> &[Place] {
+        &self.templates
     }
 
     /// Each package as a server would read it, by name.

@@ -210,3 +210,32 @@ properties:
     assert_eq!(bundle.property_types, ["olm.gvk", "olm.gvk.required", "olm.label"]);
     assert_eq!((package.line, &*package.package, package.owner()), (12, "", "ant"));
 }
+
+#[test]
+fn a_no_break_space_and_a_comment_in_json_are_named() {
+    for (file, line, says) in [
+        ("a: 1\nb:\u{a0}2\nc: 3\n", 2, "no-break space"),
+        ("a: 1\n---\nb:\n  - c\n\u{a0} - d\ne: 1\n", 5, "no-break space"),
+        ("// notes\n{\n  \"a\": 1\n}\n", 1, "comment"),
+        ("{}\n{}\n{\"a\": 1, // why\n}", 3, "comment"),
+        ("{}\n{}\n{\"a\":\u{a0}1}", 3, "no-break space"),
+    ] {
+        let said = failure(file);
+        assert!(said.contains(&format!("line {line}: ")) && said.contains(says), "{file:?}: {said}");
+    }
+}
+
+#[test]
+fn strays_are_found_where_they_parse_but_not_within_text() {
+    use olm_fbc::Stray::{self, Comment, NoBreakSpace};
+    for (file, expected) in [
+        ("a:\n\u{a0}\u{a0}b: 1\n", Some((2, NoBreakSpace))),
+        ("a:\n  -\u{a0}b\n", Some((2, NoBreakSpace))),
+        ("- a: |-\n    \u{a0}text\n  b:\u{a0}c\n", Some((3, NoBreakSpace))),
+        ("{\n  \"a\": 1, /* why */\n  \"b\": 2}", Some((2, Comment))),
+        ("a: 10\u{a0}km\nb: >\n  \u{a0}c:\u{a0}d\n\n  // e\n# f:\u{a0}g\n", None),
+        ("{\"a\": \"\\\" // b\", c: https://d, e: \"f:\u{a0}\"} # // g", None),
+    ] {
+        assert_eq!(Stray::find(file.as_bytes()), expected, "{file:?}");
+    }
+}

@@ -1,4 +1,4 @@
-//! Basic and semver templates. In these tests, an image's name is its bundle's version.
+//! Templates. In these tests, an image's name is its bundle's version.
 
 use olm_fbc::{Blob, Package, RenderedBundle, Template, TemplateError};
 use serde_json::{Value, json};
@@ -63,9 +63,46 @@ fn a_basic_template_keeps_its_blobs_and_renders_its_images() {
     assert_eq!(package.bundles[0].version().expect("it has one").version, "1.0.0");
 }
 
+fn substitutes(substitutions: &Value) -> Value {
+    let edges = json!([
+        {"name": "v1.0.0"},
+        {"name": "v1.1.0", "replaces": "v1.0.0", "skipRange": "<1.1.0"},
+        {"name": "v1.2.0", "replaces": "v1.1.0"},
+    ]);
+    let entries = json!([
+        {"schema": "olm.package", "name": "kite", "defaultChannel": "a"},
+        {"schema": "olm.channel", "package": "kite", "name": "a", "entries": edges},
+        bundle("1.0.0"),
+        bundle("1.1.0"),
+        {"schema": "olm.bundle", "image": "1.2.0"},
+    ]);
+    json!({"schema": "olm.template.substitutes", "entries": entries, "substitutions": substitutions})
+}
+
+#[test]
+fn a_substitute_takes_over_the_edges_of_its_base_and_skips_it() {
+    let chain = json!([{"name": "1.1.1", "base": "v1.1.0"}, {"name": "1.1.2", "base": "v1.1.1"}]);
+    let package = package(&substitutes(&chain));
+    let entries = json!([
+        {"name": "v1.0.0"},
+        {"name": "v1.1.0"},
+        {"name": "v1.2.0", "replaces": "v1.1.2", "skips": ["v1.1.0", "v1.1.1"]},
+        {"name": "v1.1.1"},
+        {"name": "v1.1.2", "replaces": "v1.0.0", "skips": ["v1.1.0", "v1.1.1"], "skipRange": "<1.1.0"},
+    ]);
+    assert_eq!((json!(package.channels[0].entries), package.bundles.len()), (entries, 5));
+}
+
 #[test]
 fn a_faulty_template_says_what_is_wrong() {
     for (template, says) in [
+        (json!({"schema": "olm.template.other"}), "unknown kind of template"),
+        (json!({"schema": "olm.composite"}), "unknown kind of template"),
+        (json!({"schema": "olm.Semver"}), "unknown kind of template"),
+        (json!({"schema": "olm.template.substitutes", "entries": [], "substitutes": []}), "substitutes"),
+        (substitutes(&json!([{"name": "1.1.1", "base": "v0.1.0"}])), "no channel of package"),
+        (substitutes(&json!([{"name": "1.2.0", "base": "v1.1.0"}])), "already"),
+        (substitutes(&json!([{"name": "1.1.1"}])), "base"),
         (json!({"schema": "olm.semver"}), "no bundles"),
         (json!({"schema": "olm.semver", "stabel": {}}), "stabel"),
         (json!({"schema": "olm.semver", "stable": tier(&["1.0.0+a", "1.0.0+b"])}), "build metadata"),

@@ -32,6 +32,24 @@ impl CatalogRange {
         let passes = |(operand, allowed): &Comparison| allowed.contains(&version.cmp_precedence(operand));
         self.alternatives.iter().any(|comparisons| comparisons.iter().all(passes))
     }
+
+    /// Whether it holds a version newer than this one. As a bundle's `skipRange`, it would then lead down.
+    ///
+    /// ```
+    /// let range: olm_resolve::CatalogRange = ">=1.0.0 <1.5.0".parse()?;
+    /// assert!(range.reaches_above(&"1.2.0".parse()?));
+    /// assert!(!range.reaches_above(&"1.5.0".parse()?) && !range.reaches_above(&"1.5.0-rc.1".parse()?));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn reaches_above(&self, version: &Version) -> bool {
+        // Any stretch of the range above `version` starts at one of these bounds, or right after it.
+        let bounds = self.alternatives.iter().flatten().map(|(operand, _)| operand).chain([version]);
+        let after = |it: &Version| {
+            Version::new(it.major, it.minor, it.patch.saturating_add(it.pre.is_empty().into()))
+        };
+        let mut candidates = bounds.flat_map(|bound| [bound.clone(), after(bound)]);
+        candidates.any(|it| it.cmp_precedence(version).is_gt() && self.contains(&it))
+    }
 }
 
 impl FromStr for CatalogRange {

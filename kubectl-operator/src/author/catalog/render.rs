@@ -23,7 +23,7 @@ const BATCH: usize = 64;
 
 #[derive(Debug, clap::Args)]
 pub struct Render {
-    /// Bundle folders and images, catalog folders, files and images, and basic or semver templates
+    /// Bundle folders and images, catalog folders, files and images, and basic, semver or substitutes templates
     #[arg(required = true, value_name = "SOURCE")]
     sources: Vec<Source>,
     #[command(flatten)]

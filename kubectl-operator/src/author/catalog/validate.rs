@@ -1,10 +1,12 @@
 //! `catalog validate`: opm's rules as errors, and what would trouble the catalog's users as warnings.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
+use std::{fs, io};
 
 use anyhow::Result;
 use itertools::Itertools;
-use olm_fbc::{Grammars, Outline, Place, Violation, schema};
+use olm_bundle::summarize;
+use olm_fbc::{Channel, Grammars, Outline, Place, Stray, Violation, schema};
 use olm_image::ImageRef;
 use olm_resolve::{CatalogRange, Package, Providers, Release};
 use serde_json::json;
@@ -37,7 +39,8 @@ pub struct Validate {
 
 impl Validate {
     pub async fn run(self, registries: &Registries) -> Result<()> {
-        let (outline, errors) = errors(&self.catalog.open(registries).await?);
+        let catalog = self.catalog.open(registries).await?;
+        let (outline, errors) = errors(&catalog);
         let mut others = Vec::new();
         for source in &self.with {
             others.extend(
@@ -45,6 +48,7 @@ impl Validate {
             );
         }
         let (packages, mut warnings) = warnings(&outline, &others);
+        warnings.extend(strays(&catalog).filter(|it| !errors.iter().any(|error| error.place == it.place)));
         if packages == 0 && errors.is_empty() {
             let place = Place { file: self.catalog.to_string().into(), line: 1 };
             warnings.push(Violation { place, message: "the catalog has no packages".into() });
@@ -78,9 +82,31 @@ pub fn errors(catalog: &Catalog) -> (Outline, Vec<Violation>) {
     (outline, errors)
 }
 
+fn strays(catalog: &Catalog) -> impl Iterator<Item = Violation> {
+    catalog.files.iter().filter_map(|file| {
+        let (line, stray) = Stray::find(io::BufReader::new(fs::File::open(&file.path).ok()?))?;
+        Some(Violation { place: Place { file: file.shown.clone(), line }, message: stray.to_string() })
+    })
+}
+
+/// The entries whose skipRange holds versions newer than themselves. Planning never follows it down.
+fn backward_ranges<'a>(channel: &'a Channel, members: &[&Release]) -> Vec<&'a String> {
+    let versions: HashMap<_, _> = members.iter().map(|it| (&it.name, it.version.number())).collect();
+    let backward = channel.entries.iter().filter(|entry| {
+        let range = entry.skip_range.as_ref().and_then(|range| range.parse::<CatalogRange>().ok());
+        range.zip(versions.get(&entry.name)).is_some_and(|(range, own)| range.reaches_above(own))
+    });
+    backward.map(|entry| &entry.name).collect()
+}
+
 /// Also counts the packages.
 fn warnings(outline: &Outline, others: &[Package]) -> (usize, Vec<Violation>) {
-    let (mut packages, mut found) = (Vec::new(), Vec::new());
+    let unrendered = |place: &Place| Violation {
+        place: place.clone(),
+        message: "it is a template, which servers pass over: publish what `catalog render` makes of it"
+            .into(),
+    };
+    let (mut packages, mut found) = (Vec::new(), outline.templates().iter().map(unrendered).collect_vec());
     let mut warn = |package: &str, schema: &str, name: &str, what: String| {
         let place = outline.place(package, schema, name).cloned();
         found.extend(place.map(|place| Violation { place, message: format!("{schema} {name:?}: {what}") }));
@@ -90,6 +116,13 @@ fn warnings(outline: &Outline, others: &[Package]) -> (usize, Vec<Violation>) {
         for channel in &source.channels {
             let members = package.channel(&channel.name);
             let Some(newest) = members.last().copied() else { continue };
+            let backward = backward_ranges(channel, &members);
+            if !backward.is_empty() {
+                let names = summarize(backward, 300);
+                let what =
+                    format!("the skipRange of {names} holds newer versions, which never move down to it");
+                warn(&source.name, schema::CHANNEL, &channel.name, what);
+            }
             let dead_ends = package.dead_ends(&channel.name, members);
             if !dead_ends.is_empty() {
                 let versions = dead_ends.iter().map(|release| &release.version).join(", ");

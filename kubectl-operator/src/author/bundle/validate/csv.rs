@@ -37,12 +37,17 @@ fn versions(bundle: &Bundle, spec: &Value, found: &mut Found) {
             found.warning(field, format!("{field} names the bundle itself"), "name an earlier bundle");
         }
     }
-    if let Some(range) = bundle.csv()["metadata"]["annotations"]["olm.skipRange"].as_str()
-        && !range.is_empty()
-        && let Err(error) = range.parse::<CatalogRange>()
-    {
-        let fix = "write a range such as \">=1.0.0 <1.2.0\"";
-        found.warning("metadata.annotations.olm.skipRange", format!("olm.skipRange: {error}"), fix);
+    let range = text(&bundle.csv()["metadata"]["annotations"]["olm.skipRange"]);
+    let fault = match (range.parse::<CatalogRange>(), bundle.version().parse()) {
+        (Err(error), _) if !range.is_empty() => Some(error.to_string()),
+        (Ok(parsed), Ok(own)) if parsed.reaches_above(&own) => {
+            Some(format!("{range:?} holds versions newer than {own}, which never move down to it"))
+        }
+        _ => None,
+    };
+    if let Some(fault) = fault {
+        let fix = format!("write a range such as \">=1.0.0 <{}\"", bundle.version());
+        found.warning("metadata.annotations.olm.skipRange", format!("olm.skipRange: {fault}"), fix);
     }
     let floor = &spec["minKubeVersion"];
     if !floor.is_null() && floor != "" && lenient_version(text(floor)).is_none() {

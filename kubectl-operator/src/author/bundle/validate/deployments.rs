@@ -26,6 +26,7 @@ pub fn check(bundle: &Bundle, strategy: &Value, found: &mut Found) {
     }
     csv_annotations(&bundle.csv()["metadata"]["annotations"], found);
     let spec = &bundle.csv()["spec"];
+    let mirrored: HashSet<_> = bundle.blob("").related_images.into_iter().map(|it| it.image).collect();
     let served = [&spec["webhookdefinitions"], &spec["apiservicedefinitions"]["owned"]];
     for (index, deployment) in deployments.iter().enumerate() {
         let path = format!("spec.install.spec.deployments[{index}]");
@@ -36,6 +37,7 @@ pub fn check(bundle: &Bundle, strategy: &Value, found: &mut Found) {
         let has_certificate = served.iter().flat_map(|it| items(it)).any(serves);
         let (path, spec) = (format!("{path}.spec.template.spec"), &deployment["spec"]["template"]["spec"]);
         pod(&path, spec, has_certificate, found);
+        related_images(&path, spec, &mirrored, found);
         account(&path, spec, bundle, strategy, found);
     }
 }
@@ -119,6 +121,22 @@ fn container(path: &str, container: &Value, found: &mut Found) {
             found.error(&format!("{path}.ports[{index}].name"), format!("{name:?} cannot name a port"), fix);
         }
         objects::port(&format!("{path}.ports[{index}].containerPort"), &port["containerPort"], found);
+    }
+}
+
+/// By convention, an operator learns the images of what it runs from such variables.
+fn related_images(path: &str, pod: &Value, mirrored: &HashSet<String>, found: &mut Found) {
+    for list in ["initContainers", "containers"] {
+        for (container, spec) in items(&pod[list]).iter().enumerate() {
+            for (index, variable) in items(&spec["env"]).iter().enumerate() {
+                let (name, image) = (text(&variable["name"]), text(&variable["value"]));
+                if name.starts_with("RELATED_IMAGE_") && !image.is_empty() && !mirrored.contains(image) {
+                    let message = format!("only {name} names the image {image:?}, so a mirror would lack it");
+                    let fix = "list it in spec.relatedImages, as --pin-images does";
+                    found.warning(&format!("{path}.{list}[{container}].env[{index}]"), message, fix);
+                }
+            }
+        }
     }
 }
 

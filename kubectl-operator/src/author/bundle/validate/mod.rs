@@ -8,8 +8,10 @@ mod kubernetes;
 mod locate;
 mod metadata;
 mod objects;
+mod properties;
 mod rbac;
 mod report;
+mod spelling;
 mod webhooks;
 
 use anyhow::{Result, anyhow};
@@ -74,6 +76,7 @@ pub fn examine(files: &Files, kubernetes: Option<&Version>) -> (Option<Bundle>, 
     let bundle = match Bundle::inspect(files.clone()) {
         Ok(bundle) => {
             report.take_in(bundle.findings());
+            properties::check(&bundle, files, &mut report);
             check(&bundle, &mut report);
             Some(bundle)
         }
@@ -83,6 +86,7 @@ pub fn examine(files: &Files, kubernetes: Option<&Version>) -> (Option<Bundle>, 
         }
     };
     metadata::check(files, &mut report);
+    spelling::check_files(files, &mut report);
     if let (Some(bundle), Some(version)) = (&bundle, kubernetes) {
         kubernetes::check(bundle, files, version, &mut report);
     }
@@ -103,6 +107,7 @@ pub fn require_valid(files: &Files, input: &Input) -> Result<Bundle> {
 fn check(bundle: &Bundle, report: &mut Report) {
     let strategy = bundle.strategy();
     csv::check(bundle, &mut report.about(bundle.csv()));
+    spelling::check_csv(bundle.csv(), &mut report.about(bundle.csv()));
     examples::check(bundle, &mut report.about(bundle.csv()));
     deployments::check(bundle, &strategy, &mut report.about(bundle.csv()));
     webhooks::check(bundle, &mut report.about(bundle.csv()));
