@@ -6,7 +6,7 @@ use olm_fbc::{Blob, Icon, Limits, Package, SummaryBuilder, blobs, documents, res
 use serde_json::Value;
 
 /// Small, so that the fuzzer reaches them.
-pub const LIMITS: Limits = Limits { blob_bytes: 1 << 14, nesting: 32 };
+pub const LIMITS: Limits = Limits { blob_bytes: 1 << 14, nesting: 32, parsed_bytes: 1 << 24 };
 
 /// Reads a file in every way that the crate can, and compares the results.
 pub fn check_file(file: &[u8]) {

@@ -32,6 +32,9 @@ pub struct Flags {
     /// The largest bundle, unpacked
     #[arg(long, value_name = "SIZE", default_value = "256Mi", value_parser = size)]
     max_bundle_size: u64,
+    /// The most memory that the documents of one bundle may take once parsed
+    #[arg(long, value_name = "SIZE", default_value = "128Mi", value_parser = size)]
+    max_parsed_size: u64,
     /// The largest document in a bundle, with YAML aliases expanded
     #[arg(long, value_name = "SIZE", default_value = "64Mi", value_parser = size)]
     max_blob_size: u64,
@@ -70,12 +73,13 @@ impl Flags {
             None if gate("WebhookProviderOpenshiftServiceCA") => Certificates::ServiceCa,
             None | Some(Provider::BuiltIn) => Certificates::BuiltIn,
         };
-        let blob_bytes = self.max_blob_size.try_into().unwrap_or(usize::MAX);
+        let [blob_bytes, parsed_bytes] =
+            [self.max_blob_size, self.max_parsed_size].map(|size| size.try_into().unwrap_or(usize::MAX));
         Settings {
             certificates,
             certificate_lifetime: self.certificate_lifetime,
             bundle_limits: olm_image::Limits { max_bytes: self.max_bundle_size },
-            document_limits: olm_fbc::Limits { blob_bytes, nesting: self.max_nesting.into() },
+            document_limits: olm_fbc::Limits { blob_bytes, nesting: self.max_nesting.into(), parsed_bytes },
         }
     }
 }

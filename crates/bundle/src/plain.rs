@@ -7,7 +7,7 @@ use olm_fbc::{Limits, Property};
 use serde_json::{Value, json};
 
 use crate::fields::{is_empty, items, map_at, name, set, take, text};
-use crate::load::documents;
+use crate::load::Reader;
 use crate::object::merge_duplicates;
 use crate::{Findings, InvalidBundle, Object, Origin, Rendered};
 
@@ -20,6 +20,7 @@ const KUSTOMIZE: &str = "kustomize.config.k8s.io/";
 pub struct PlainManifests {
     objects: Vec<Object>,
     findings: Findings,
+    parsed_size: usize,
 }
 
 impl PlainManifests {
@@ -28,26 +29,32 @@ impl PlainManifests {
         Self::load_within(files, Limits::default())
     }
 
-    /// [`PlainManifests::load`], with other limits for each document than the default ones.
+    /// [`PlainManifests::load`], with other limits than the default ones.
     pub fn load_within(mut files: BTreeMap<String, Vec<u8>>, limits: Limits) -> Result<Self, InvalidBundle> {
         let root = if files.keys().any(|path| path.starts_with(DIRECTORY)) { DIRECTORY } else { "" };
         files.retain(|path, _| {
             let is_manifest = EXTENSIONS.iter().any(|it| path.to_ascii_lowercase().ends_with(it));
             is_manifest && path.starts_with(root) && !path.split('/').any(|part| part.starts_with('.'))
         });
-        let mut plain = Self::default();
+        let (mut plain, mut reader) = (Self::default(), Reader::new(limits));
         for (path, bytes) in files {
-            match documents(&path, &bytes, limits) {
+            match reader.documents(&path, &bytes) {
                 Ok(documents) => documents.into_iter().for_each(|(origin, value)| plain.add(origin, value)),
                 Err(finding) => plain.findings.errors.push(finding),
             }
         }
+        plain.parsed_size = reader.finish()?;
         if plain.objects.is_empty() && plain.findings.errors.is_empty() {
             let finding =
                 Origin::file(&format!("/{root}")).finding("no YAML or JSON file holds a Kubernetes object");
             plain.findings.errors.push(finding);
         }
         if plain.findings.errors.is_empty() { Ok(plain) } else { Err(InvalidBundle(plain.findings)) }
+    }
+
+    /// The bytes of memory that the documents took once parsed, as counted against [`Limits::parsed_bytes`].
+    pub fn parsed_size(&self) -> usize {
+        self.parsed_size
     }
 
     fn add(&mut self, origin: Origin, mut value: Value) {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::{Map, Value};
 
 use super::{ConfigError, Problem};
-use crate::load::documents;
+use crate::load::Reader;
 
 /// The data of a Secret or ConfigMap: each key is a top-level configuration key, with YAML or JSON as value.
 #[derive(Clone)]
@@ -41,11 +41,12 @@ pub fn merge_config(
 
 fn parse(key: &str, bytes: &[u8]) -> Result<Value, String> {
     // The parser's own words may quote the text.
-    let mut documents =
-        documents(key, bytes, olm_fbc::Limits::default()).map_err(|finding| match finding.origin.line {
+    let mut documents = Reader::new(olm_fbc::Limits::default()).documents(key, bytes).map_err(|finding| {
+        match finding.origin.line {
             Some(line) => format!("is not valid YAML or JSON (line {line})"),
             None => "is not valid YAML or JSON".to_owned(),
-        })?;
+        }
+    })?;
     if documents.len() > 1 {
         return Err("holds more than one document".to_owned());
     }

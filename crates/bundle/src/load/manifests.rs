@@ -1,11 +1,10 @@
 //! Sorts the documents under `manifests/` into the CSV, objects to install, and strays.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-use olm_fbc::Limits;
 use serde_json::Value;
 
 use super::kinds::Kind;
-use super::{EXTENSIONS, documents, report};
+use super::{EXTENSIONS, Reader, report};
 use crate::conform::Fit;
 use crate::fields::{is_empty, map_at, name, set, take, text};
 use crate::{Findings, Object, Origin, crd};
@@ -22,7 +21,7 @@ pub struct Manifests {
 
 impl Manifests {
     /// Takes in the file at `path`, which is under `manifests/`.
-    pub fn read(&mut self, path: &str, bytes: &[u8], limits: Limits, findings: &mut Findings) {
+    pub fn read(&mut self, path: &str, bytes: &[u8], reader: &mut Reader, findings: &mut Findings) {
         if path.matches('/').count() > 1 {
             let nested = Origin::file(path).finding("only files directly in manifests/ are installed");
             findings.left_out.push(nested.fix("move it up into manifests/, or remove it"));
@@ -31,7 +30,7 @@ impl Manifests {
         let manifest = path.rsplit_once('.').is_some_and(|(_, extension)| {
             EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known))
         });
-        match documents(path, bytes, limits) {
+        match reader.documents(path, bytes) {
             Ok(documents) => {
                 documents.into_iter().for_each(|(origin, value)| self.add(origin, value, findings))
             }

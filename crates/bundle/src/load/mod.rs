@@ -3,6 +3,7 @@
 mod kinds;
 mod lists;
 mod manifests;
+mod reader;
 mod validate;
 
 use std::collections::BTreeMap;
@@ -14,6 +15,7 @@ use serde_json::Value;
 pub(crate) use self::kinds::Kind;
 pub(crate) use self::lists::{distinct_pod, number_port};
 use self::manifests::Manifests;
+pub(crate) use self::reader::Reader;
 use crate::conform::{Fit, Mismatch};
 use crate::csv::Csv;
 use crate::fields::{go_json, items, items_mut, take, text};
@@ -34,6 +36,7 @@ pub struct Bundle {
     document: Object,
     annotations: Value,
     findings: Findings,
+    parsed_size: usize,
 }
 
 impl Bundle {
@@ -44,7 +47,7 @@ impl Bundle {
         Self::load_within(files, Limits::default())
     }
 
-    /// [`Bundle::load`], with other limits for each document than the default ones.
+    /// [`Bundle::load`], with other limits than the default ones.
     pub fn load_within(files: BTreeMap<String, Vec<u8>>, limits: Limits) -> Result<Self, InvalidBundle> {
         let bundle = Self::read(files, limits)?;
         if bundle.findings.errors.is_empty() { Ok(bundle) } else { Err(InvalidBundle(bundle.findings)) }
@@ -58,14 +61,17 @@ impl Bundle {
 
     fn read(files: BTreeMap<String, Vec<u8>>, limits: Limits) -> Result<Self, InvalidBundle> {
         let mut findings = Findings::default();
-        let annotations =
-            annotations(&files, limits).map_err(|finding| findings.errors.push(finding)).unwrap_or_default();
-        let properties = metadata(&files, "properties", limits);
-        let dependencies = dependencies(&files, limits, &mut findings);
+        let mut reader = Reader::new(limits);
+        let annotations = annotations(&files, &mut reader)
+            .map_err(|finding| findings.errors.push(finding))
+            .unwrap_or_default();
+        let properties = metadata(&files, "properties", &mut reader);
+        let dependencies = dependencies(&files, &mut reader, &mut findings);
         let mut manifests = Manifests::default();
         for (path, bytes) in files.into_iter().filter(|(path, _)| path.starts_with("manifests/")) {
-            manifests.read(&path, &bytes, limits, &mut findings);
+            manifests.read(&path, &bytes, &mut reader, &mut findings);
         }
+        let parsed_size = reader.finish()?;
         let objects = merge_duplicates(manifests.objects, &mut findings.warnings);
         let Some((origin, document)) = manifests.csv.and_then(|csv| Some((csv.origin()?.clone(), csv)))
         else {
@@ -79,7 +85,12 @@ impl Bundle {
             findings.errors.extend(file.and_then(|file| append_properties(&mut csv, &origin, file)).err());
         }
         findings.errors.extend(validate::faults(&csv, &objects, &origin));
-        Ok(Self { csv, objects, dependencies, document, annotations, findings })
+        Ok(Self { csv, objects, dependencies, document, annotations, findings, parsed_size })
+    }
+
+    /// The bytes of memory that its documents took once parsed, as counted against [`Limits::parsed_bytes`].
+    pub fn parsed_size(&self) -> usize {
+        self.parsed_size
     }
 
     /// The package that the bundle belongs to.
@@ -128,36 +139,27 @@ impl Bundle {
     }
 }
 
-/// The documents of a JSON or YAML file, less the empty ones.
-pub(crate) fn documents(path: &str, bytes: &[u8], limits: Limits) -> Result<Vec<(Origin, Value)>, Finding> {
-    let at = |line| Origin { file: path.to_owned(), line: Some(line) };
-    let documents = olm_fbc::documents(bytes, limits).map_err(|error| {
-        at(error.line).finding(error.cause.to_string()).fix("correct the file's YAML or JSON")
-    })?;
-    Ok(documents.into_iter().map(|(line, value)| (at(line), value)).collect())
-}
-
 /// What the file `metadata/<name>.yaml` holds under the key `name`, if there is such a file.
 fn metadata(
     files: &BTreeMap<String, Vec<u8>>,
     name: &str,
-    limits: Limits,
+    reader: &mut Reader,
 ) -> Option<Result<(Origin, Value), Finding>> {
     let (path, bytes) =
         EXTENSIONS.iter().find_map(|it| files.get_key_value(&format!("metadata/{name}.{it}")))?;
-    Some(documents(path, bytes, limits).map(|documents| {
+    Some(reader.documents(path, bytes).map(|documents| {
         let first = documents.into_iter().next().and_then(|(_, mut document)| take(&mut document, name));
         (Origin::file(path), first.unwrap_or_default())
     }))
 }
 
-fn annotations(files: &BTreeMap<String, Vec<u8>>, limits: Limits) -> Result<Value, Finding> {
+fn annotations(files: &BTreeMap<String, Vec<u8>>, reader: &mut Reader) -> Result<Value, Finding> {
     let missing = || {
         Err(Origin::file("metadata/annotations.yaml")
             .finding("the file is missing")
             .fix("add it, with the package's name under `annotations`"))
     };
-    let (origin, annotations) = metadata(files, "annotations", limits).unwrap_or_else(missing)?;
+    let (origin, annotations) = metadata(files, "annotations", reader).unwrap_or_else(missing)?;
     if text(&annotations[PACKAGE]).is_empty() {
         return Err(origin
             .finding(format!("package name is empty: set the annotation {PACKAGE}"))
@@ -168,10 +170,14 @@ fn annotations(files: &BTreeMap<String, Vec<u8>>, limits: Limits) -> Result<Valu
 }
 
 /// Like opm, goes by content and not by name. Upstream installs without reading these, so no fault is fatal.
-fn dependencies(files: &BTreeMap<String, Vec<u8>>, limits: Limits, findings: &mut Findings) -> Vec<Value> {
+fn dependencies(
+    files: &BTreeMap<String, Vec<u8>>,
+    reader: &mut Reader,
+    findings: &mut Findings,
+) -> Vec<Value> {
     let mut all = Vec::new();
     for (path, bytes) in files.iter().filter(|(path, _)| path.starts_with("metadata/")) {
-        match documents(path, bytes, limits) {
+        match reader.documents(path, bytes) {
             Ok(read) => all.extend(read.iter().flat_map(|(_, it)| items(&it["dependencies"])).cloned()),
             Err(Finding { origin, message, fix, .. }) if path.starts_with("metadata/dependencies.") => {
                 findings

@@ -28,6 +28,9 @@ pub enum Cause {
     /// YAML aliases stand for more than [`Limits::blob_bytes`](crate::Limits::blob_bytes).
     #[error("YAML aliases expand to more than the blob limit of {}", size(*.0))]
     TooManyAliases(usize),
+    /// The documents so far are over [`Limits::parsed_bytes`](crate::Limits::parsed_bytes).
+    #[error("once parsed, the documents up to here take more memory than the limit of {}", size(*.0))]
+    TooLargeParsed(usize),
     /// A document is over [`Limits::nesting`](crate::Limits::nesting).
     #[error("lists and objects are nested deeper than the nesting limit of {0}")]
     TooDeep(usize),

@@ -3,6 +3,7 @@
 //! Both parsers fill a [`tree::Tree`], which is then written out, so the two formats cannot drift apart.
 
 mod blob;
+mod budget;
 mod error;
 mod input;
 mod json;
@@ -19,30 +20,33 @@ use std::io::Read;
 use serde_json::Value;
 
 pub use blob::Blob;
+pub use budget::Budget;
 pub use error::{Cause, Error};
 pub use stray::Stray;
 use stream::{Document, Stream};
 pub use yaml::YamlText;
 
-/// How much a single document may ask for.
+/// How much documents may ask for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Limits {
     /// The size of one document, both as written and with its aliases expanded. At most 1 GiB.
     pub blob_bytes: usize,
     /// How deep lists and objects may nest. At most 1024.
     pub nesting: usize,
+    /// The memory of all the values that [`documents`] or one [`Budget`] makes. Blobs stay text, and take none.
+    pub parsed_bytes: usize,
 }
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { blob_bytes: 64 << 20, nesting: 512 }
+        Self { blob_bytes: 64 << 20, nesting: 512, parsed_bytes: 128 << 20 }
     }
 }
 
 impl Limits {
     /// Trees count in 32 bits, and are walked on the stack.
     fn clamped(self) -> Self {
-        Self { blob_bytes: self.blob_bytes.min(1 << 30), nesting: self.nesting.min(1024) }
+        Self { blob_bytes: self.blob_bytes.min(1 << 30), nesting: self.nesting.min(1024), ..self }
     }
 
     /// A value costs more in memory than in text, so their number has a limit of its own.
@@ -117,7 +121,7 @@ pub fn blobs(source: impl Read, limits: Limits) -> impl Iterator<Item = Result<B
 
 /// Every document of a JSON or YAML file with the line it starts on, as Kubernetes' Go tools read them.
 ///
-/// Empty documents are left out. Since all are held at once, they share one allowance for aliases.
+/// Empty documents are left out. Since all are held at once, they share one [`Budget`].
 ///
 /// ```
 /// let documents = olm_fbc::documents(b"# a comment\n---\nready: yes\nmode: 0644\n", Default::default())?;
@@ -125,16 +129,5 @@ pub fn blobs(source: impl Read, limits: Limits) -> impl Iterator<Item = Result<B
 /// # Ok::<(), olm_fbc::Error>(())
 /// ```
 pub fn documents(bytes: &[u8], limits: Limits) -> Result<Vec<(usize, Value)>, Error> {
-    let mut stream = Stream::new(bytes, limits.clamped());
-    let (mut documents, mut expanded) = (Vec::new(), 0);
-    while let Some(document) = stream.next()? {
-        match document {
-            Document::Json { line, root } => documents.push((line, root.to_value())),
-            Document::Yaml(text) => text.each(&mut expanded, |line, root| {
-                documents.push((line, root.to_value()));
-                Ok(())
-            })?,
-        }
-    }
-    Ok(documents)
+    Budget::new(limits).documents(bytes)
 }

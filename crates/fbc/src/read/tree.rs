@@ -173,7 +173,7 @@ impl<'a> Ref<'a> {
     }
 
     /// Empty unless it is a list.
-    pub fn items(self) -> impl Iterator<Item = Self> {
+    pub fn items(self) -> impl ExactSizeIterator<Item = Self> {
         self.children(Kind::List).iter().map(move |&item| self.tree.at(item))
     }
 
@@ -181,6 +181,11 @@ impl<'a> Ref<'a> {
     pub fn members(self) -> impl Iterator<Item = (Cow<'a, str>, Self)> {
         let members = self.children(Kind::Object).as_chunks().0.iter();
         members.map(move |&[key, value]| (string::unquote(key.of(&self.tree.text)), self.tree.at(value)))
+    }
+
+    /// An object's keys and values, alternating.
+    pub fn keys_and_values(self) -> impl ExactSizeIterator<Item = Self> {
+        self.children(Kind::Object).iter().map(move |&child| self.tree.at(child))
     }
 
     /// The member whose key is `key`, which needs no escapes, in any case.
@@ -197,7 +202,8 @@ impl<'a> Ref<'a> {
             .map(|&[_, value]| self.tree.at(value))
     }
 
-    fn text(self) -> &'a [u8] {
+    /// A scalar's JSON.
+    pub fn text(self) -> &'a [u8] {
         self.node.of(&self.tree.text)
     }
 
@@ -245,19 +251,20 @@ impl<'a> Ref<'a> {
     /// Unlike [`Ref::to_line`], keeps 64-bit integers exact, as Kubernetes does.
     pub fn to_value(self) -> Value {
         match self.kind() {
+            // Lists get no spare room, and objects built at once have full nodes, as `Budget` counts them.
             Kind::List => {
-                let mut items = Vec::new();
+                let mut items = Vec::with_capacity(self.items().len());
                 for item in self.items() {
                     items.push(item.to_value());
                 }
                 Value::Array(items)
             }
             Kind::Object => {
-                let mut members = serde_json::Map::new();
+                let mut members = Vec::with_capacity(self.keys_and_values().len() / 2);
                 for (key, value) in self.members() {
-                    members.insert(key.into_owned(), value.to_value());
+                    members.push((key.into_owned(), value.to_value()));
                 }
-                Value::Object(members)
+                Value::Object(members.into_iter().collect())
             }
             _ => serde_json::from_slice(self.text()).unwrap_or_default(),
         }

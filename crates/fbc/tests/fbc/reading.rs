@@ -2,7 +2,7 @@
 
 use std::io::{self, Read};
 
-use olm_fbc::{Cause, Limits, Piece, Reader, blobs, documents};
+use olm_fbc::{Budget, Cause, Limits, Piece, Reader, blobs, documents};
 use serde_json::json;
 
 use crate::{Trickle, lines, read};
@@ -171,6 +171,32 @@ fn aliases_cannot_expand_past_the_blob_limit() {
     documents(nested(4).as_bytes(), limits).unwrap();
     let error = documents(nested(4).repeat(10).as_bytes(), limits).unwrap_err();
     assert!(matches!(error.cause, Cause::TooManyAliases(_)));
+}
+
+#[test]
+fn documents_count_for_what_their_values_take_in_memory() {
+    let spent = |item: &str, count: usize| {
+        let mut budget = Budget::new(Limits::default());
+        let file = format!("a: &a {{b: 0}}\nlist: [{}]", vec![item; count].join(","));
+        budget.documents(file.as_bytes()).unwrap();
+        budget.spent()
+    };
+    // A value is 32 bytes, a short text 32 more, and an object's first node 640.
+    for (item, bytes) in [("0", 32), ("{}", 32), ("text", 64), ("[0]", 80), ("{b: 0}", 704), ("*a", 704)] {
+        assert_eq!(spent(item, 200) - spent(item, 100), 100 * bytes, "{item}");
+    }
+}
+
+#[test]
+fn files_share_a_budget_and_get_nothing_back() {
+    let mut budget = Budget::new(Limits { parsed_bytes: 1 << 20, ..Limits::default() });
+    let file = "{\"a\": 0}\n".repeat(1000);
+    assert_eq!(budget.documents(file.as_bytes()).unwrap().len(), 1000);
+    assert_eq!(
+        budget.documents(file.as_bytes()).unwrap_err().to_string(),
+        "line 395: once parsed, the documents up to here take more memory than the limit of 1 MiB"
+    );
+    assert!(matches!(budget.documents(b"0").unwrap_err().cause, Cause::TooLargeParsed(_)));
 }
 
 #[test]
