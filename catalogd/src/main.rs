@@ -1,6 +1,5 @@
 //! catalogd serves file-based catalogs over HTTPS: source → ingest → store → http.
 
-mod allocator;
 mod cluster;
 mod engine;
 mod exposure;
@@ -20,6 +19,9 @@ mod trust;
 use std::{num::NonZero, process::ExitCode, time::Duration};
 
 use clap::{Parser, Subcommand};
+
+#[global_allocator]
+static ALLOCATOR: olm_service::Allocator = olm_service::Allocator;
 
 /// Serving is copying, and a few cores fill any network. Each further thread costs memory.
 const MOST_THREADS: usize = 8;
@@ -43,7 +45,6 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    allocator::tune();
     let outcome = match Cli::parse() {
         Cli { command: None, cluster } => block_on(cluster::run(cluster)),
         Cli { command: Some(Command::Serve(options)), .. } => block_on(standalone::run(*options)),

@@ -17,6 +17,9 @@ mod triggers;
 
 use clap::Parser;
 
+#[global_allocator]
+static ALLOCATOR: olm_service::Allocator = olm_service::Allocator;
+
 // The controller mostly waits, and one thread for that saves waking others. Heavy work has threads of its own.
 #[tokio::main(worker_threads = 1)]
 async fn main() -> anyhow::Result<()> {

@@ -16,6 +16,7 @@
 //! ```
 
 pub mod account;
+mod allocator;
 pub mod auth;
 pub mod cluster;
 mod error;
@@ -32,6 +33,7 @@ pub mod shutdown;
 pub mod tls;
 pub mod watches;
 
+pub use allocator::Allocator;
 pub use error::{Error, chain};
 pub use flags::Flags;
 pub use service::Service;
