@@ -160,7 +160,8 @@ components:
         One line that says why. 400 a malformed name or parameter, 401 no valid token, 403 no permission,
         404 no such catalog, package or icon, 405 another method, 408 a slow body, 410 the catalog changed between pages,
         412 a failed precondition, 413 a body over 1 MiB, 416 a range past the end, 429 too many unknown
-        tokens, 503 no content on this replica yet, or no API server to check the token.
+        tokens, 503 no content on this replica yet, no API server to check the token, or too many
+        unread replies.
       content: {text/plain: {}}
   schemas:
     Page:

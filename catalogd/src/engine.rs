@@ -14,6 +14,7 @@ use olm_service::{
 use prometheus_client::registry::Registry;
 
 use crate::{
+    graphql::Graphql,
     http::{Api, Cache},
     ingest::{Ingester, Limits},
     loader::Loader,
@@ -39,7 +40,7 @@ pub struct Tuning {
     /// How long a client may take to send a request, or go without reading its reply
     #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = duration)]
     client_timeout: Duration,
-    /// Connections to the catalog API at a time; further ones wait
+    /// Connections to the catalog API at a time; a further one replaces one without a good token, or waits
     #[arg(long, value_name = "COUNT", default_value_t = 1024, value_parser = clap::value_parser!(u32).range(1..))]
     max_connections: u32,
 }
@@ -95,7 +96,7 @@ impl Engine {
             scratch,
             metrics.clone(),
         ));
-        let (graphql, client_timeout) = (Default::default(), tuning.client_timeout);
+        let (graphql, client_timeout) = (Graphql::new(cache.unsent.clone()), tuning.client_timeout);
         let api = Api { store, roster: roster.clone(), authorizer, cache, graphql, metrics, client_timeout };
         Ok(Self { loader: Arc::new(loader), roster, router: api.into_router() })
     }

@@ -15,6 +15,7 @@ mod source;
 mod standalone;
 mod store;
 mod trust;
+mod unsent;
 
 use std::{num::NonZero, process::ExitCode, time::Duration};
 

@@ -68,12 +68,12 @@ impl Metrics {
 
     pub fn serving(&self, name: &str, content: Option<&Content>) {
         let label = [("catalog", name.to_owned())];
-        let Some(index) = content.map(Content::index) else {
+        let Some(content) = content else {
             self.catalog_bytes.remove(&label);
             self.catalog_packages.remove(&label);
             return;
         };
-        self.catalog_bytes.get_or_create(&label).set(index.length() as i64);
-        self.catalog_packages.get_or_create(&label).set(index.packages().count() as i64);
+        self.catalog_bytes.get_or_create(&label).set(content.index().length() as i64);
+        self.catalog_packages.get_or_create(&label).set(content.summaries().len() as i64);
     }
 }

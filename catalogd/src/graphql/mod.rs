@@ -20,10 +20,13 @@ use http::{StatusCode, header};
 use lru::LruCache;
 use parking_lot::Mutex;
 use serde::Deserialize;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::Semaphore;
 
 use self::{budget::Budget, rows::Rows};
-use crate::store::{Content, Digest};
+use crate::{
+    store::{Content, Digest},
+    unsent::{Unsent, counted},
+};
 
 const MAX_QUERY_BYTES: usize = 100_000;
 const MAX_ERRORS: usize = 100;
@@ -31,8 +34,6 @@ const SCHEMAS_KEPT: NonZeroUsize = NonZeroUsize::new(16).expect("it is not zero"
 /// Each running query may hold a few blobs and a whole reply.
 const RUNNING_QUERIES: usize = 2;
 const LONGEST_WAIT: Duration = Duration::from_secs(30);
-/// For finished replies that their clients have yet to read.
-const UNSENT_BYTES: usize = 2 * budget::MAX_REPLY_BYTES;
 
 type SchemaSlot = Arc<Mutex<Option<Schema>>>;
 
@@ -41,17 +42,7 @@ type SchemaSlot = Arc<Mutex<Option<Schema>>>;
 pub struct Graphql {
     schemas: Mutex<LruCache<Digest, SchemaSlot>>,
     running: Arc<Semaphore>,
-    unsent: Arc<Semaphore>,
-}
-
-impl Default for Graphql {
-    fn default() -> Self {
-        Self {
-            schemas: Mutex::new(LruCache::new(SCHEMAS_KEPT)),
-            running: Arc::new(Semaphore::new(RUNNING_QUERIES)),
-            unsent: Arc::new(Semaphore::new(UNSENT_BYTES)),
-        }
-    }
+    unsent: Unsent,
 }
 
 #[derive(Deserialize)]
@@ -71,6 +62,14 @@ enum Refusal {
 }
 
 impl Graphql {
+    pub fn new(unsent: Unsent) -> Self {
+        Self {
+            schemas: Mutex::new(LruCache::new(SCHEMAS_KEPT)),
+            running: Arc::new(Semaphore::new(RUNNING_QUERIES)),
+            unsent,
+        }
+    }
+
     /// Answers one POST. Whatever is wrong with the query itself is reported in `errors`, with status 200.
     pub async fn answer(&self, content: Arc<Content>, body: Bytes) -> Response {
         match self.reply(content, body).await {
@@ -96,21 +95,8 @@ impl Graphql {
             Ok(budget::serialize(run(parse(&body)?, &slot, content).map_err(Refusal::Unreadable)?))
         });
         let json = job.await.map_err(|error| Refusal::Unreadable(error.into()))??;
-        let share =
-            self.unsent.clone().try_acquire_many_owned(json.len() as u32).map_err(|_| Refusal::Busy)?;
-        Ok(Bytes::from_owner(Unsent { json, _share: share }))
-    }
-}
-
-/// A reply that counts against [`UNSENT_BYTES`] until the connection lets go of it.
-struct Unsent {
-    json: Vec<u8>,
-    _share: OwnedSemaphorePermit,
-}
-
-impl AsRef<[u8]> for Unsent {
-    fn as_ref(&self) -> &[u8] {
-        &self.json
+        let share = self.unsent.claim(json.len()).ok_or(Refusal::Busy)?;
+        Ok(counted(json, share))
     }
 }
 

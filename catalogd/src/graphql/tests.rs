@@ -38,16 +38,19 @@ impl Served {
             listing.push(&blob.schema, &blob.package, &blob.name, blob.json.len() as u64);
             all.extend(blob.json);
         }
-        let draft =
-            Draft::write(store.scratch(), listing, |file| file.write_all(&all).map(|()| Digest::of(&all)));
+        let draft = Draft::write(store.scratch(), listing, |file| file.write_all(&all), |_| Ok(()));
         let origin = Origin {
             source: "test".into(),
             unpacked: SystemTime::now(),
             filtered_with: None,
             verified_with: None,
         };
-        let content = store.publish("test", Candidate::New(draft.unwrap()), origin).unwrap().content.clone();
-        Self { graphql: Graphql::default(), content, _directory: directory }
+        let content = store
+            .publish("test", Candidate::New(draft.unwrap().named(Digest::of(&all))), origin)
+            .unwrap()
+            .content
+            .clone();
+        Self { graphql: Graphql::new(Unsent::new(0)), content, _directory: directory }
     }
 
     async fn post(&self, body: impl ToString) -> Response {
@@ -241,7 +244,7 @@ async fn replies_are_bounded_alone_and_together() {
     assert!(served.error(&copies(33)).await.contains("larger than 32 MiB"));
 
     let query = json!({"query": copies(2)});
-    let _others = served.graphql.unsent.acquire_many(UNSENT_BYTES as u32 - (3 << 20)).await.unwrap();
+    let _others = served.graphql.unsent.claim(served.graphql.unsent.left() - (3 << 20)).unwrap();
     let unread = served.post(&query).await;
     assert_eq!(unread.status(), StatusCode::OK);
     assert_eq!(served.post(&query).await.status(), StatusCode::SERVICE_UNAVAILABLE);

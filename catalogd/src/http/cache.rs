@@ -1,6 +1,7 @@
 //! Keeps replies that took work to make: the small ones in memory, the rest in nameless files.
 
 use std::{
+    fs::File,
     io::{self, BufWriter, Seek, Write},
     path::PathBuf,
     sync::Arc,
@@ -15,6 +16,7 @@ use super::reply::{Payload, Tagged};
 use crate::{
     metrics::Metrics,
     store::{CHUNK, Digest, Digesting, Encoding, Slices},
+    unsent::{Unsent, counted},
 };
 
 const LARGEST_IN_MEMORY: usize = 256 * 1024;
@@ -35,13 +37,14 @@ pub struct Cache {
     light_work: Arc<Semaphore>,
     heavy_work: Arc<Semaphore>,
     metrics: Arc<Metrics>,
+    pub unsent: Unsent,
 }
 
 impl Cache {
     pub fn new(memory_bytes: u64, disk_bytes: u64, scratch: PathBuf, metrics: Arc<Metrics>) -> Self {
         let [memory, disk] = [memory_bytes, disk_bytes].map(|room| Mutex::new(Shelf::new(room)));
         let [light_work, heavy_work] = [2, 1].map(|workers| Arc::new(Semaphore::new(workers)));
-        Self { memory, disk, scratch, light_work, heavy_work, metrics }
+        Self { memory, disk, scratch, light_work, heavy_work, metrics, unsent: Unsent::new(memory_bytes) }
     }
 
     /// The reply under `key`, or else what `write` makes of `input_length` bytes on a blocking thread.
@@ -68,7 +71,14 @@ impl Cache {
         tokio::task::spawn_blocking(job).await?
     }
 
-    /// Runs work that reads one blob, in turn with other such work, without keeping its result.
+    /// These bytes in a form that any number of replies share. Blocks.
+    pub fn share(&self, tag: Digest, bytes: &[u8]) -> io::Result<Tagged> {
+        let key = (tag, None);
+        let kept = self.recall(&key).map_or_else(|| self.make(key, |output| output.write_all(bytes)), Ok)?;
+        Ok(Tagged { tag, ..kept })
+    }
+
+    /// Runs a little blocking work, such as reading one blob, in turn with other such work, without keeping its result.
     pub async fn light_work<T: Send + 'static>(
         &self,
         work: impl FnOnce() -> T + Send + 'static,
@@ -94,19 +104,30 @@ impl Cache {
         write(&mut writer)?;
         let (mut spool, tag) = writer.into_inner()?.finish();
         let length = spool.stream_position()?;
-        let (shelf, weight, payload) = match spool.into_inner() {
-            SpooledData::InMemory(bytes) => (
-                &self.memory,
-                length + OVERHEAD,
-                Payload::Memory(bytes.into_inner().into_boxed_slice().into()),
-            ),
-            SpooledData::OnDisk(file) => {
-                (&self.disk, length.max(FILE_WEIGHT), Payload::Disk(Slices::whole(Arc::new(file), length)))
+        // A reply can outlive its place on the shelf, so its bytes count for themselves.
+        let share = if spool.is_rolled() { None } else { self.unsent.claim_spare(length as usize) };
+        let (shelf, weight, payload) = match (spool.into_inner(), share) {
+            (SpooledData::InMemory(bytes), Some(share)) => {
+                (&self.memory, length + OVERHEAD, Payload::Memory(counted(bytes.into_inner(), share)))
+            }
+            (data, _) => {
+                let bytes = Slices::whole(Arc::new(self.on_disk(data)?), length);
+                (&self.disk, length.max(FILE_WEIGHT), Payload::Disk(bytes))
             }
         };
         let reply = Tagged { tag, payload };
         shelf.lock().put(key, reply.clone(), weight);
         Ok(reply)
+    }
+
+    fn on_disk(&self, data: SpooledData) -> io::Result<File> {
+        match data {
+            SpooledData::OnDisk(file) => Ok(file),
+            SpooledData::InMemory(bytes) => {
+                let mut file = tempfile::tempfile_in(&self.scratch)?;
+                file.write_all(bytes.get_ref()).map(|()| file)
+            }
+        }
     }
 }
 
@@ -163,5 +184,17 @@ mod tests {
             }
             assert_eq!(made, "abcb");
         }
+    }
+
+    #[test]
+    fn replies_that_clients_still_hold_send_further_ones_to_the_disk() {
+        let metrics = Arc::new(Metrics::new(&mut Registry::default()));
+        let cache = Cache::new(0, 0, std::env::temp_dir(), metrics);
+        let reply = || cache.share(Digest::of(""), &[0; LARGEST_IN_MEMORY]).unwrap().payload;
+        let unread: Vec<_> = (0..70).map(|_| reply()).collect();
+        let in_memory = unread.iter().filter(|payload| matches!(payload, Payload::Memory(_)));
+        assert_eq!(in_memory.map(Payload::length).sum::<u64>(), 16 << 20);
+        drop(unread);
+        assert!(matches!(reply(), Payload::Memory(_)));
     }
 }

@@ -14,14 +14,14 @@ use std::{
 
 use axum::{
     Extension, RequestExt, Router,
-    body::Bytes,
+    body::{Bytes, HttpBody},
     extract::{DefaultBodyLimit, Path, Request, State},
     middleware::{Next, from_fn_with_state},
     response::{IntoResponse, Response},
     routing::{get, post},
 };
 use http::{HeaderName, HeaderValue, header};
-use olm_service::auth::{Access, Authorizer};
+use olm_service::auth::{Access, Authorizer, Client, Denial};
 use serde::Deserialize;
 
 pub use self::cache::Cache;
@@ -84,7 +84,8 @@ impl Api {
         }
         let (group, resource, subresource) = (olm_api::GROUP, "clustercatalogs", "content");
         let access = Access::Subresource { group, resource, subresource, name: name.clone() };
-        self.authorizer.check(request.headers(), &access).await?;
+        let client = request.extensions().get::<Client>().ok_or(Denial::Unavailable)?;
+        self.authorizer.check(client, request.headers(), &access).await?;
         self.store.get(&name).ok_or_else(|| match self.roster.expects(&name) {
             true => Refusal::NotYet(name),
             false => Refusal::NotFound(format!("no catalog {name:?} is served")),
@@ -112,11 +113,16 @@ async fn gate(State(api): State<Arc<Api>>, mut request: Request, next: Next) -> 
     response
 }
 
-async fn all(Extension(catalog): Served, request: Request) -> Response {
-    reply::all(&catalog, &request.into_parts().0.headers).await
+async fn all(State(api): State<Arc<Api>>, Extension(catalog): Served, request: Request) -> Response {
+    reply::all(&api.cache.unsent, &catalog, &request.into_parts().0.headers).await
 }
 
 async fn graphql(State(api): State<Arc<Api>>, Extension(catalog): Served, request: Request) -> Response {
+    // The query waits its turn in memory.
+    let announced = request.body().size_hint().upper().unwrap_or(u64::MAX);
+    let Some(_share) = api.cache.unsent.claim(announced.min(LARGEST_REQUEST_BODY as u64) as usize) else {
+        return Refusal::Busy.into_response();
+    };
     match tokio::time::timeout(api.client_timeout, request.extract::<Bytes, _>()).await {
         Ok(Ok(body)) => api.graphql.answer(catalog.content.clone(), body).await,
         Ok(Err(rejection)) => rejection.into_response(),

@@ -1,15 +1,17 @@
 //! The routes that answer a question about a catalog, from its index.
 
 use std::{
-    io::{self, Write},
+    io::{self, Read, Write},
     sync::Arc,
 };
 
 use axum::{
     Extension,
+    body::Body,
     extract::{Path, State},
     response::Response,
 };
+use futures::StreamExt;
 use http::{HeaderValue, Uri, header, request::Parts};
 use itertools::Itertools;
 use olm_fbc::{Icon, Summary, schema};
@@ -20,22 +22,57 @@ use super::{
     refusal::Refusal,
     reply::{self, JSON, JSON_LINES, Payload, Tagged},
 };
-use crate::store::{Content, Digest, Fact, Filter};
+use crate::{
+    store::{Content, Digest, Fact, Filter, Slices},
+    unsent::{ALLOWANCE, Share},
+};
 
 const DEFAULT_PAGE: usize = 100;
 const LARGEST_PAGE: usize = 1000;
+/// Looking through this many entries of an index takes under a millisecond.
+const QUICK_SCAN: usize = 8192;
 /// An SVG opened by itself may draw, with its own styles, and do nothing else.
 const ICON_POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; sandbox";
 
 type Answer = Result<Response, Refusal>;
 
 pub async fn metas(State(api): State<Arc<Api>>, Extension(catalog): Served, request: Parts) -> Answer {
-    let [schema, package, name] = parameters(&request.uri, ["schema", "package", "name"])?;
-    let filter = Filter { schema: schema.as_deref(), package: package.as_deref(), name: name.as_deref() };
-    let content = &catalog.content;
-    let payload = Payload::Disk(content.slices(content.select(&filter)));
-    let blobs = Tagged { tag: question(content, format_args!("metas {filter:?}")), payload };
-    Ok(reply::answer(&api.cache, &catalog, &request.headers, JSON_LINES, blobs).await)
+    fn filter([schema, package, name]: &[Option<String>; 3]) -> Filter<'_> {
+        Filter { schema: schema.as_deref(), package: package.as_deref(), name: name.as_deref() }
+    }
+    let wanted = parameters(&request.uri, ["schema", "package", "name"])?;
+    let content = catalog.content.clone();
+    let tag = question(&content, format_args!("metas {:?}", filter(&wanted)));
+    let scanned = content.index().candidates(&filter(&wanted));
+    let (blobs, share) =
+        locate(&api, scanned, move || content.slices(content.select(&filter(&wanted)))).await?;
+    let blobs = Tagged { tag, payload: Payload::Disk(blobs) };
+    Ok(keeping(share, reply::answer(&api.cache, &catalog, &request.headers, JSON_LINES, blobs).await))
+}
+
+/// Runs `find`, which looks through `scanned` entries. Where the blobs are scattered, their list counts as unsent.
+async fn locate(
+    api: &Api,
+    scanned: usize,
+    find: impl FnOnce() -> Slices + Send + 'static,
+) -> Result<(Slices, Option<Share>), Refusal> {
+    let blobs = if scanned > QUICK_SCAN { api.cache.light_work(find).await? } else { find() };
+    // Compression and hashing work on a copy.
+    let share = match 2 * blobs.weight() {
+        0..=ALLOWANCE => None,
+        weight => Some(api.cache.unsent.claim(weight).ok_or(Refusal::Busy)?),
+    };
+    Ok((blobs, share))
+}
+
+/// The same response, whose body keeps `share`.
+fn keeping(share: Option<Share>, response: Response) -> Response {
+    let Some(share) = share else { return response };
+    response.map(|body| {
+        Body::from_stream(body.into_data_stream().inspect(move |_| {
+            let _kept = &share;
+        }))
+    })
 }
 
 pub async fn package(
@@ -46,7 +83,10 @@ pub async fn package(
 ) -> Answer {
     let [view] = parameters(&request.uri, ["view"])?;
     let content = catalog.content.clone();
-    let blobs = content.slices(content.index().package(&name));
+    let scanned = content.index().package_candidates(&name);
+    let (searched, wanted) = (content.clone(), name.clone());
+    let (blobs, share) =
+        locate(&api, scanned, move || searched.slices(searched.index().package(&wanted))).await?;
     let package = match view.as_deref() {
         Some(other) if other != "resolve" => {
             return Err(Refusal::BadRequest(format!("unknown view {other:?}: the only one is \"resolve\"")));
@@ -54,13 +94,19 @@ pub async fn package(
         _ if blobs.length() == 0 => {
             return Err(Refusal::NotFound(format!("the catalog has no package {name:?}")));
         }
-        None => Tagged { tag: content.package_digest(&name).await?, payload: Payload::Disk(blobs) },
+        None => {
+            let tag = match content.known_package_digest(&name) {
+                Some(known) => known,
+                None => api.cache.light_work(move || content.package_digest(&name)).await??,
+            };
+            Tagged { tag, payload: Payload::Disk(blobs) }
+        }
         Some(_) => {
             let key = (question(&content, format_args!("resolve {name}")), None);
             api.cache.get(key, blobs.length(), move |output| resolve_view(&content, &name, output)).await?
         }
     };
-    Ok(reply::answer(&api.cache, &catalog, &request.headers, JSON_LINES, package).await)
+    Ok(keeping(share, reply::answer(&api.cache, &catalog, &request.headers, JSON_LINES, package).await))
 }
 
 fn resolve_view(content: &Content, package: &str, output: &mut dyn Write) -> io::Result<()> {
@@ -79,20 +125,20 @@ pub async fn icon(
     request: Parts,
 ) -> Answer {
     let [] = parameters(&request.uri, [])?;
-    let content = catalog.content.clone();
+    let (content, cache) = (catalog.content.clone(), api.cache.clone());
     let decode = move || {
         let filter = Filter { schema: Some(schema::PACKAGE), name: Some(&name), package: None };
         let line = content.select(&filter).last().map(|entry| content.read(entry)).transpose()?;
-        let icon = line.and_then(|line| Icon::of_package(&line));
+        let icon = line.as_deref().and_then(Icon::of_package);
         let image =
             icon.ok_or_else(|| Refusal::NotFound(format!("there is no icon of package {name:?}")))?.decode();
         let image =
             image.map_err(|why| Refusal::NotFound(format!("package {name:?} has no usable icon: {why}")))?;
-        Ok::<_, Refusal>((Digest::of([image.media_type.as_bytes(), &image.bytes].concat()), image))
+        let tag = Digest::of_stream(image.media_type.as_bytes().chain(image.bytes.as_slice()))?;
+        Ok::<_, Refusal>((image.media_type, cache.share(tag, &image.bytes)?))
     };
-    let (tag, image) = api.cache.light_work(decode).await??;
-    let icon = Tagged { tag, payload: Payload::Memory(image.bytes.into()) };
-    let mut response = reply::answer(&api.cache, &catalog, &request.headers, image.media_type, icon).await;
+    let (media_type, icon) = api.cache.light_work(decode).await??;
+    let mut response = reply::answer(&api.cache, &catalog, &request.headers, media_type, icon).await;
     response.headers_mut().insert(header::CONTENT_SECURITY_POLICY, HeaderValue::from_static(ICON_POLICY));
     Ok(response)
 }
@@ -115,9 +161,8 @@ pub async fn packages(State(api): State<Arc<Api>>, Extension(catalog): Served, r
     };
     let start = resume.map(|token| page_start(&content, &token)).transpose()?.unwrap_or(0);
     let key = (question(&content, format_args!("packages {start} {limit} {words}")), None);
-    let unread = if content.is_summarised() { 0 } else { content.index().length() };
     let list = move |output: &mut dyn Write| {
-        let hits = olm_fbc::search(content.summaries()?, &words);
+        let hits = olm_fbc::search(content.summaries(), &words);
         let end = start.saturating_add(limit);
         let page = Page {
             packages: hits.iter().skip(start).take(limit).map(|hit| hit.summary).collect(),
@@ -126,7 +171,7 @@ pub async fn packages(State(api): State<Arc<Api>>, Extension(catalog): Served, r
         };
         write_json(output, &page)
     };
-    let page = api.cache.get(key, unread, list).await?;
+    let page = api.cache.get(key, 0, list).await?;
     Ok(reply::answer(&api.cache, &catalog, &request.headers, JSON, page).await)
 }
 

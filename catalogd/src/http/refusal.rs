@@ -24,6 +24,8 @@ pub enum Refusal {
     StalePage,
     #[error("this replica does not have catalog {0:?} yet")]
     NotYet(String),
+    #[error("too many replies are waiting to be read: try again shortly")]
+    Busy,
     #[error("the reply cannot be made now: {0}")]
     Disk(#[from] io::Error),
 }
@@ -38,7 +40,7 @@ impl IntoResponse for Refusal {
             Self::WrongMethod => StatusCode::METHOD_NOT_ALLOWED,
             Self::SlowBody => StatusCode::REQUEST_TIMEOUT,
             Self::StalePage => StatusCode::GONE,
-            Self::NotYet(_) | Self::Disk(_) => {
+            Self::NotYet(_) | Self::Busy | Self::Disk(_) => {
                 return (StatusCode::SERVICE_UNAVAILABLE, [(RETRY_AFTER, "1")], text).into_response();
             }
         };

@@ -15,7 +15,10 @@ use super::{
     conditions::{Part, Validators},
     negotiate,
 };
-use crate::store::{Catalog, Digest, Encoding, Slices};
+use crate::{
+    store::{Catalog, Digest, Encoding, Slices},
+    unsent::Unsent,
+};
 
 pub const JSON: &str = "application/json";
 pub const JSON_LINES: &str = "application/jsonl";
@@ -50,7 +53,7 @@ pub struct Tagged {
 }
 
 /// Sends a whole catalog, or a range of it, from a stored form.
-pub async fn all(catalog: &Catalog, request: &HeaderMap) -> Response {
+pub async fn all(unsent: &Unsent, catalog: &Catalog, request: &HeaderMap) -> Response {
     let (content, plain) = (&catalog.content, catalog.content.all());
     let wanted =
         negotiate::encoding(request, plain.length()).filter(|_| !wants_plain_range(catalog, request));
@@ -64,9 +67,9 @@ pub async fn all(catalog: &Catalog, request: &HeaderMap) -> Response {
     }
     let length = bytes.length();
     let mut response = match validators.part(request, length) {
-        Part::Whole => body(Payload::Disk(bytes), JSON_LINES, encoding),
+        Part::Whole => body(unsent, Payload::Disk(bytes), JSON_LINES, encoding),
         Part::Range(range) => {
-            let mut response = body(Payload::Disk(bytes.narrow(range.clone())), JSON_LINES, encoding);
+            let mut response = body(unsent, Payload::Disk(bytes.narrow(range.clone())), JSON_LINES, encoding);
             *response.status_mut() = StatusCode::PARTIAL_CONTENT;
             ContentRange::bytes(range, length)
                 .into_iter()
@@ -110,21 +113,26 @@ pub async fn answer(
         let plain = payload.clone();
         let encode = move |output: &mut dyn io::Write| encoding.encode(plain.reader(), length, output);
         match cache.get((tag, Some(encoding)), length, encode).await {
-            Ok(encoded) => return describe(body(encoded.payload, media_type, Some(encoding)), &validators),
+            Ok(encoded) => {
+                return describe(
+                    body(&cache.unsent, encoded.payload, media_type, Some(encoding)),
+                    &validators,
+                );
+            }
             // The plain bytes need no room on the disk.
             Err(error) => tracing::warn!(%error, "cannot compress a reply"),
         }
     }
     let validators = Validators::new(tag, catalog.origin.unpacked);
     let refusal = validators.refusal(request).map(IntoResponse::into_response);
-    describe(refusal.unwrap_or_else(|| body(payload, media_type, None)), &validators)
+    describe(refusal.unwrap_or_else(|| body(&cache.unsent, payload, media_type, None)), &validators)
 }
 
-fn body(payload: Payload, media_type: &'static str, encoding: Option<Encoding>) -> Response {
+fn body(unsent: &Unsent, payload: Payload, media_type: &'static str, encoding: Option<Encoding>) -> Response {
     let length = payload.length();
     let mut response = Response::new(match payload {
         Payload::Memory(bytes) => Body::from(bytes),
-        Payload::Disk(slices) => Body::from_stream(slices.into_stream()),
+        Payload::Disk(slices) => Body::from_stream(unsent.stream(slices)),
     });
     let headers = response.headers_mut();
     headers.reserve(12);

@@ -8,23 +8,24 @@ use std::{
 };
 
 use super::{
-    Limits,
-    budget::Usage,
+    budget::{Budget, Usage},
     parse::{Blobs, Parsed, Slot},
 };
 use crate::{
     failure::Failure,
-    store::{CHUNK, Digest, Digesting, Draft, Listing, Slices},
+    store::{CHUNK, Digest, Digesting, Draft, Footprint, Listing, Slices},
 };
 
-pub(super) fn assemble(files: &[(String, Slot)], limits: &Limits, scratch: &Path) -> Result<Draft, Failure> {
+pub(super) fn assemble(files: &[(String, Slot)], budget: &Budget, scratch: &Path) -> Result<Draft, Failure> {
     let (mut parts, mut listing, mut bytes) = (Vec::new(), Listing::default(), 0);
     for (path, slot) in files {
         match slot.get() {
             Some(Parsed::Blobs(blobs)) => {
                 // Links can repeat a file any number of times.
                 bytes += blobs.range.end - blobs.range.start;
-                limits.admit(Usage { bytes, index: (listing.weight() + blobs.listing.weight()) as u64 })?;
+                let index = (listing.weight() + blobs.listing.weight()) as u64;
+                budget.limits.admit(Usage { bytes, index })?;
+                budget.spend(Usage { bytes: 0, index: index.saturating_sub(budget.index()) })?;
                 listing.append(&blobs.listing);
                 parts.push(blobs);
             }
@@ -35,14 +36,15 @@ pub(super) fn assemble(files: &[(String, Slot)], limits: &Limits, scratch: &Path
             None => return Err(Failure::Transient(format!("{} was not read", path.escape_debug()))),
         }
     }
-    let fill = |output: &mut File| {
-        thread::scope(|scope| {
-            let hashing = thread::Builder::new().spawn_scoped(scope, || digest(&parts))?;
-            parts.iter().try_for_each(|part| copy(part, output))?;
-            hashing.join().map_err(|_| io::Error::other("hashing ended unexpectedly"))?
-        })
-    };
-    Draft::write(scratch, listing, fill).map_err(Failure::of_disk)
+    thread::scope(|scope| {
+        let hashing = thread::Builder::new().spawn_scoped(scope, || digest(&parts))?;
+        let fill = |output: &mut File| parts.iter().try_for_each(|part| copy(part, output));
+        let summaries = Footprint::default();
+        let afford = move |bytes| budget.afford(Usage { bytes: 0, index: bytes as u64 }, &summaries);
+        let written = Draft::write(scratch, listing, fill, afford)?;
+        let digest = hashing.join().map_err(|_| io::Error::other("hashing ended unexpectedly"))?;
+        Ok(written.named(digest.map_err(Failure::of_disk)?))
+    })
 }
 
 /// From file to file, which the kernel does by itself.

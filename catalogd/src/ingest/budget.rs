@@ -8,20 +8,23 @@ use std::sync::{
 use olm_service::flags::size;
 use tokio_util::sync::CancellationToken;
 
-use crate::failure::Failure;
+use crate::{failure::Failure, store::Footprint};
 
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Limits")]
 pub struct Limits {
     /// The largest blob, with YAML aliases expanded
-    #[arg(long, value_name = "SIZE", default_value = "64Mi", value_parser = size)]
+    #[arg(long, value_name = "SIZE", default_value = "16Mi", value_parser = size)]
     pub max_blob_size: u64,
     /// The largest catalog, unpacked
     #[arg(long, value_name = "SIZE", default_value = "8Gi", value_parser = size)]
     pub max_catalog_size: u64,
     /// The largest index of one catalog, which is held in memory
-    #[arg(long, value_name = "SIZE", default_value = "256Mi", value_parser = size)]
+    #[arg(long, value_name = "SIZE", default_value = "64Mi", value_parser = size)]
     pub max_index_size: u64,
+    /// The indexes of all catalogs together, served or being built; at least twice --max-index-size
+    #[arg(long, value_name = "SIZE", default_value = "192Mi", value_parser = size)]
+    pub max_total_index_size: u64,
     /// The largest image manifest or configuration
     #[arg(long, value_name = "SIZE", default_value = "4Mi", value_parser = size)]
     pub max_manifest_size: u64,
@@ -37,6 +40,17 @@ impl Limits {
         }
         if index > self.max_index_size {
             return Err(Failure::past_limit("the catalog's index", self.max_index_size, "max-index-size"));
+        }
+        Ok(())
+    }
+
+    /// Not the fault of this catalog alone, so it is tried again: another may have gone by then.
+    fn admit_all_indexes(&self, bytes: u64) -> Result<(), Failure> {
+        // A catalog is served while its successor is built.
+        let limit = self.max_total_index_size.max(self.max_index_size.saturating_mul(2));
+        if bytes > limit {
+            let what = "the indexes of all catalogs together are larger than the limit";
+            return Err(Failure::Transient(format!("{what} of {limit} bytes (--max-total-index-size)")));
         }
         Ok(())
     }
@@ -57,7 +71,7 @@ pub(super) struct Usage {
 pub(super) struct Budget<'a> {
     pub limits: &'a Limits,
     bytes: AtomicU64,
-    index: AtomicU64,
+    index: Footprint,
     cancel: CancellationToken,
     failure: OnceLock<Failure>,
 }
@@ -68,17 +82,25 @@ impl<'a> Budget<'a> {
         Self { limits, bytes, index, cancel, failure }
     }
 
-    /// Whether the ingest goes on, and has room for this much more.
-    pub fn afford(&self, more: Usage) -> Result<(), Failure> {
+    /// Whether the ingest goes on, and has room for this much more. `held` is what the caller holds of
+    /// the index's part, where other ingests see it too.
+    pub fn afford(&self, more: Usage, held: &Footprint) -> Result<(), Failure> {
+        held.grow_to(more.index);
         self.check()?;
-        let (bytes, index) = (self.bytes.load(Relaxed) + more.bytes, self.index.load(Relaxed) + more.index);
-        self.limits.admit(Usage { bytes, index })
+        let (bytes, index) = (self.bytes.load(Relaxed) + more.bytes, self.index.bytes() + more.index);
+        self.limits.admit(Usage { bytes, index })?;
+        self.limits.admit_all_indexes(Footprint::total())
     }
 
     pub fn spend(&self, more: Usage) -> Result<(), Failure> {
         self.bytes.fetch_add(more.bytes, Relaxed);
-        self.index.fetch_add(more.index, Relaxed);
-        self.afford(Usage::default())
+        self.index.add(more.index);
+        self.afford(Usage::default(), &Footprint::default())
+    }
+
+    /// The bytes of the index that are accounted for.
+    pub fn index(&self) -> u64 {
+        self.index.bytes()
     }
 
     pub fn abort(&self, why: &Failure) {

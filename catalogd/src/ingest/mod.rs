@@ -73,6 +73,6 @@ impl Ingester {
             }
             budget.check().and(files)
         })?;
-        assemble::assemble(&selection::select(files)?, &self.limits, scratch)
+        assemble::assemble(&selection::select(files)?, &budget, scratch)
     }
 }

@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     failure::Failure,
-    store::{CHUNK, Fact, Listing},
+    store::{CHUNK, Fact, Footprint, Listing},
 };
 
 /// Nearly all real blobs are smaller.
@@ -125,7 +125,7 @@ impl Parser<'_> {
         };
         let mut output = BufWriter::with_capacity(2 * CHUNK, &**spool);
         let start = output.stream_position().map_err(Failure::of_disk)?;
-        let (mut listing, mut used) = (Listing::default(), Usage::default());
+        let (mut listing, mut used, held) = (Listing::default(), Usage::default(), Footprint::default());
         for blob in olm_fbc::blobs(job.reader()?, limits) {
             let blob = match blob {
                 Ok(blob) if self.packages.keeps(blob.owner()) => blob,
@@ -142,9 +142,10 @@ impl Parser<'_> {
             used.bytes += blob.json.len() as u64;
             list(blob, &mut listing);
             used.index = listing.weight() as u64;
-            self.budget.afford(used)?;
+            self.budget.afford(used, &held)?;
         }
         output.flush().map_err(Failure::of_disk)?;
+        drop(held);
         self.budget.spend(used)?;
         Ok(Ok(Blobs { spool: spool.clone(), range: start..start + used.bytes, listing }))
     }

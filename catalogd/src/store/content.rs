@@ -1,6 +1,7 @@
 //! One immutable catalog on disk: its blobs, their index and the compressed forms.
 
 use std::{
+    collections::HashMap,
     fs::File,
     io::{self, BufReader, Read},
     path::{Path, PathBuf},
@@ -8,11 +9,16 @@ use std::{
     time::{Duration, Instant},
 };
 
+use olm_fbc::Summary;
 use tempfile::TempDir;
 use tokio::sync::{Mutex, Semaphore};
 use tokio_util::sync::CancellationToken;
 
-use super::{Digest, Encoding, Entry, Filter, Index, Listing, Sealed, Slices, packages::Packages};
+use super::{
+    Digest, Encoding, Entry, Filter, Footprint, Index, Line, Listing, Sealed, Slices,
+    summaries::{self, Afford},
+};
+use crate::failure::Failure;
 
 const BLOBS: &str = "all.jsonl";
 const INDEX: &str = "index";
@@ -22,27 +28,64 @@ const FORM_RETRY: Duration = Duration::from_secs(30);
 /// Bounds the memory and the cores that compression takes, however many catalogs there are.
 static FORM_MAKERS: Semaphore = Semaphore::const_new(2);
 
+/// The blobs, and what is kept in memory about them.
+#[derive(Debug)]
+struct Indexed {
+    blobs: Arc<File>,
+    index: Index,
+    summaries: Vec<Summary>,
+    _footprint: Footprint,
+}
+
+impl Indexed {
+    fn new(blobs: Arc<File>, index: Index, summaries: Vec<Summary>) -> Box<Self> {
+        let footprint = Footprint::default();
+        footprint.add((index.weight() + summaries.iter().map(Summary::weight).sum::<usize>()) as u64);
+        Box::new(Self { blobs, index, summaries, _footprint: footprint })
+    }
+}
+
 /// Content that is complete, and not yet in the store. Dropping it removes its files.
 #[derive(Debug)]
 pub struct Draft {
-    directory: TempDir,
-    blobs: File,
+    written: Written,
     digest: Digest,
-    index: Index,
+}
+
+/// A [`Draft`] but for its digest, which can be worked out meanwhile.
+#[derive(Debug)]
+pub struct Written {
+    directory: TempDir,
+    indexed: Box<Indexed>,
+}
+
+impl Written {
+    /// `digest` is the SHA-256 of all the blobs.
+    pub fn named(self, digest: Digest) -> Draft {
+        Draft { written: self, digest }
+    }
 }
 
 impl Draft {
-    /// `fill` writes the blobs that `listing` describes, and returns their digest.
+    /// `fill` writes the blobs that `listing` describes.
     pub fn write(
         scratch: &Path,
         listing: Listing,
-        fill: impl FnOnce(&mut File) -> io::Result<Digest>,
-    ) -> io::Result<Self> {
-        let directory = TempDir::new_in(scratch)?;
-        let mut blobs = File::create_new(directory.path().join(BLOBS))?;
-        let digest = fill(&mut blobs)?;
-        Sealed::create(directory.path(), INDEX, |file| Ok(serde_json::to_writer(file, &listing)?))?;
-        Ok(Self { directory, blobs, digest, index: Index::new(listing) })
+        fill: impl FnOnce(&mut File) -> io::Result<()>,
+        afford: impl Afford,
+    ) -> Result<Written, Failure> {
+        let write = || {
+            let directory = TempDir::new_in(scratch)?;
+            let mut blobs = File::create_new(directory.path().join(BLOBS))?;
+            fill(&mut blobs)?;
+            Sealed::create(directory.path(), INDEX, |file| Ok(serde_json::to_writer(file, &listing)?))?;
+            Ok((directory, Arc::new(blobs)))
+        };
+        let (directory, blobs) = write().map_err(Failure::of_disk)?;
+        let index = Index::new(listing);
+        let summaries = summaries::make(&blobs, &index, afford)?;
+        summaries::save(directory.path(), &summaries).map_err(Failure::of_disk)?;
+        Ok(Written { directory, indexed: Indexed::new(blobs, index, summaries) })
     }
 
     pub fn digest(&self) -> Digest {
@@ -50,9 +93,9 @@ impl Draft {
     }
 
     pub(super) fn move_to(mut self, directory: PathBuf) -> io::Result<Content> {
-        std::fs::rename(self.directory.path(), &directory)?;
-        self.directory.disable_cleanup(true);
-        Ok(Content::new(directory, self.blobs, self.digest, self.index))
+        std::fs::rename(self.written.directory.path(), &directory)?;
+        self.written.directory.disable_cleanup(true);
+        Ok(Content::new(directory, self.digest, self.written.indexed))
     }
 }
 
@@ -67,34 +110,31 @@ enum Form {
 #[derive(Debug)]
 pub struct Content {
     directory: PathBuf,
-    blobs: Arc<File>,
     digest: Digest,
-    index: Index,
+    indexed: Box<Indexed>,
     forms: [Arc<Mutex<Form>>; 2],
     retired: CancellationToken,
-    pub(super) packages: Packages,
+    package_digests: parking_lot::Mutex<HashMap<String, Digest>>,
 }
 
 impl Content {
-    fn new(directory: PathBuf, blobs: File, digest: Digest, index: Index) -> Self {
-        let (forms, retired, packages) = Default::default();
-        Self { directory, blobs: Arc::new(blobs), digest, index, forms, retired, packages }
+    fn new(directory: PathBuf, digest: Digest, indexed: Box<Indexed>) -> Self {
+        let (forms, retired, package_digests) = Default::default();
+        Self { directory, digest, indexed, forms, retired, package_digests }
     }
 
     /// Opens stored content, and reads all of it to see that it is what its name says.
     pub(super) fn open(directory: PathBuf, digest: Digest) -> io::Result<Self> {
-        let blobs = File::open(directory.join(BLOBS))?;
+        let blobs = Arc::new(File::open(directory.join(BLOBS))?);
         let saved = Sealed::find(&directory, INDEX)?.ok_or_else(|| damaged("its index is missing"))?;
         let index = Index::new(serde_json::from_reader(BufReader::new(saved.bytes))?);
-        let content = Self::new(directory, blobs, digest, index);
-        content.verify()?;
-        Ok(content)
+        verify(&blobs, &index, digest)?;
+        let summaries = summaries::open(&directory, &blobs, &index)?;
+        Ok(Self::new(directory, digest, Indexed::new(blobs, index, summaries)))
     }
 
     pub(super) fn verify(&self) -> io::Result<()> {
-        let all = Slices::whole(self.blobs.clone(), self.index.length());
-        let intact = Digest::of_stream(all)? == self.digest;
-        intact.then_some(()).ok_or_else(|| damaged("its bytes do not match its digest"))
+        verify(&self.indexed.blobs, self.index(), self.digest)
     }
 
     /// Forgets each compressed form that is damaged, so that the next request has it made again. Blocks.
@@ -113,27 +153,42 @@ impl Content {
     }
 
     pub fn index(&self) -> &Index {
-        &self.index
+        &self.indexed.index
+    }
+
+    /// One for each package, sorted by name.
+    pub fn summaries(&self) -> &[Summary] {
+        &self.indexed.summaries
+    }
+
+    /// The SHA-256 of a package's blobs. Blocks.
+    pub fn package_digest(&self, name: &str) -> io::Result<Digest> {
+        let digest = Digest::of_stream(self.slices(self.index().package(name)))?;
+        self.package_digests.lock().insert(name.into(), digest);
+        Ok(digest)
+    }
+
+    /// The same, if it has been asked for before.
+    pub fn known_package_digest(&self, name: &str) -> Option<Digest> {
+        self.package_digests.lock().get(name).copied()
     }
 
     /// The blobs that pass the filter, in the catalog's order.
     pub fn select<'a, 'f>(&'a self, filter: &Filter<'f>) -> impl Iterator<Item = &'a Entry> + use<'a, 'f> {
-        self.index.select(filter)
+        self.index().select(filter)
     }
 
     pub fn all(&self) -> Slices {
-        Slices::whole(self.blobs.clone(), self.index.length()).raising(&self.retired)
+        Slices::whole(self.indexed.blobs.clone(), self.index().length()).raising(&self.retired)
     }
 
     pub fn slices<'a>(&self, entries: impl IntoIterator<Item = &'a Entry>) -> Slices {
-        Slices::new(self.blobs.clone(), entries.into_iter().map(Entry::range)).raising(&self.retired)
+        Slices::new(self.indexed.blobs.clone(), entries.into_iter().map(Entry::range)).raising(&self.retired)
     }
 
-    /// One blob's line, with its line feed. Blocks.
-    pub fn read(&self, entry: &Entry) -> io::Result<Vec<u8>> {
-        let mut line = vec![0; entry.length as usize];
-        self.slices([entry]).read_exact(&mut line)?;
-        Ok(line)
+    /// Blocks.
+    pub fn read(&self, entry: &Entry) -> io::Result<Line> {
+        Line::read(self.slices([entry]), entry.length)
     }
 
     /// Marks content that no catalog points to, or that is damaged. Its readers finish undisturbed.
@@ -188,7 +243,7 @@ impl Content {
             Some(found) => found,
             None => Sealed::create(&self.directory, encoding.name(), |file| {
                 let blobs = WhileWanted { blobs: self.all(), retired: &self.retired };
-                encoding.encode(blobs, self.index.length(), file)
+                encoding.encode(blobs, self.index().length(), file)
             })?,
         };
         Ok(Sealed { bytes: form.bytes.raising(&self.retired), ..form })
@@ -208,6 +263,11 @@ impl Read for WhileWanted<'_> {
         }
         self.blobs.read(buffer)
     }
+}
+
+fn verify(blobs: &Arc<File>, index: &Index, digest: Digest) -> io::Result<()> {
+    let intact = Digest::of_stream(Slices::whole(blobs.clone(), index.length()))? == digest;
+    intact.then_some(()).ok_or_else(|| damaged("its bytes do not match its digest"))
 }
 
 fn damaged(how: &str) -> io::Error {

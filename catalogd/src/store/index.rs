@@ -6,6 +6,9 @@ use itertools::{Either, Itertools};
 use olm_fbc::schema;
 use serde::{Deserialize, Serialize};
 
+/// What a text on the heap takes beside its bytes.
+const TEXT_OVERHEAD: usize = 32;
+
 /// One blob. A key that it lacks is empty.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Entry {
@@ -22,6 +25,12 @@ impl Entry {
     pub fn range(&self) -> Range<u64> {
         self.offset..self.offset + self.length
     }
+
+    /// While an index is built, an entry is in its file's listing, in the catalog's, and in each order.
+    fn weight(&self) -> usize {
+        let keys = KEYS.iter().map(|key| size_of::<usize>() + TEXT_OVERHEAD + key(self).len());
+        2 * size_of::<Self>() + keys.sum::<usize>()
+    }
 }
 
 /// Something that a bundle can be looked up by.
@@ -36,14 +45,20 @@ pub enum Fact {
 }
 
 impl Fact {
+    /// It is in two listings too, each a B-tree whose nodes may be half empty.
     fn weight(&self) -> usize {
-        size_of::<(Self, Vec<usize>)>()
-            + match self {
-                Self::Api { group, version, kind } => group.len() + version.len() + kind.len(),
-                Self::Label(text) | Self::Property(text) => text.len(),
+        let texts = match self {
+            Self::Api { group, version, kind } => {
+                3 * TEXT_OVERHEAD + group.len() + version.len() + kind.len()
             }
+            Self::Label(text) | Self::Property(text) => TEXT_OVERHEAD + text.len(),
+        };
+        2 * (2 * size_of::<(Self, Vec<usize>)>() + TEXT_OVERHEAD + texts)
     }
 }
+
+/// A position in a list that grows by doubling, in two listings.
+const HOLDER_WEIGHT: usize = 4 * size_of::<usize>();
 
 /// The blobs of a file or of a whole catalog, in order. This is the part of an index that is saved.
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -68,7 +83,7 @@ impl Listing {
             length,
             offset: 0,
         };
-        self.weight += 2 * size_of::<Entry>() + schema.len() + package.len() + name.len();
+        self.weight += entry.weight();
         self.entries.push(entry);
     }
 
@@ -80,7 +95,7 @@ impl Listing {
             Vec::new()
         });
         if holders.last() != Some(&position) {
-            self.weight += size_of::<usize>();
+            self.weight += HOLDER_WEIGHT;
             holders.push(position);
         }
     }
@@ -108,6 +123,14 @@ pub struct Filter<'a> {
     pub name: Option<&'a str>,
 }
 
+impl<'a> Filter<'a> {
+    /// For a package's own blob, and for those that belong to it.
+    fn of_package(name: &'a str) -> [Self; 2] {
+        let own = Self { schema: Some(schema::PACKAGE), name: Some(name), package: None };
+        [own, Self { package: Some(name), ..Self::default() }]
+    }
+}
+
 type Key = fn(&Entry) -> &str;
 const KEYS: [Key; 3] = [|entry| &entry.schema, |entry| &entry.package, |entry| &entry.name];
 
@@ -131,6 +154,13 @@ impl Index {
         Self { listing, orders }
     }
 
+    /// As [`Listing::weight`], which a stored listing does not remember.
+    pub fn weight(&self) -> usize {
+        let facts =
+            self.listing.facts.iter().map(|(fact, holders)| fact.weight() + holders.len() * HOLDER_WEIGHT);
+        self.listing.entries.iter().map(Entry::weight).chain(facts).sum()
+    }
+
     /// The length of all the blobs together.
     pub fn length(&self) -> u64 {
         self.listing.entries.last().map_or(0, |last| last.range().end)
@@ -140,14 +170,7 @@ impl Index {
     pub fn select<'a, 'f>(&'a self, filter: &Filter<'f>) -> impl Iterator<Item = &'a Entry> + use<'a, 'f> {
         let entries = &self.listing.entries;
         let wanted = [filter.schema, filter.package, filter.name];
-        let narrowest = itertools::izip!(KEYS, &self.orders, wanted)
-            .filter_map(|(key, order, value)| {
-                let value = value?;
-                let rest = &order[order.partition_point(|&at| key(&entries[at]) < value)..];
-                Some(&rest[..rest.partition_point(|&at| key(&entries[at]) == value)])
-            })
-            .min_by_key(|positions| positions.len());
-        let candidates = match narrowest {
+        let candidates = match self.narrowest(filter) {
             Some(positions) => Either::Left(positions.iter().map(|&at| &entries[at])),
             None => Either::Right(entries.iter()),
         };
@@ -156,10 +179,31 @@ impl Index {
         })
     }
 
+    /// How many entries [`select`](Self::select) looks at.
+    pub fn candidates(&self, filter: &Filter) -> usize {
+        self.narrowest(filter).map_or(self.listing.entries.len(), <[_]>::len)
+    }
+
+    /// The positions that pass whichever of the filter's values the fewest have.
+    fn narrowest(&self, filter: &Filter) -> Option<&[usize]> {
+        let entries = &self.listing.entries;
+        itertools::izip!(KEYS, &self.orders, [filter.schema, filter.package, filter.name])
+            .filter_map(|(key, order, value)| {
+                let value = value?;
+                let rest = &order[order.partition_point(|&at| key(&entries[at]) < value)..];
+                Some(&rest[..rest.partition_point(|&at| key(&entries[at]) == value)])
+            })
+            .min_by_key(|positions| positions.len())
+    }
+
+    /// How many entries [`package`](Self::package) looks at.
+    pub fn package_candidates(&self, name: &str) -> usize {
+        Filter::of_package(name).iter().map(|filter| self.candidates(filter)).sum()
+    }
+
     /// A package's own blob and all that belong to it, in the catalog's order.
     pub fn package<'a, 'n>(&'a self, name: &'n str) -> impl Iterator<Item = &'a Entry> + use<'a, 'n> {
-        let own = self.select(&Filter { schema: Some(schema::PACKAGE), name: Some(name), package: None });
-        let members = self.select(&Filter { package: Some(name), ..Filter::default() });
+        let [own, members] = Filter::of_package(name).map(|filter| self.select(&filter));
         own.merge_by(members, |a, b| a.offset <= b.offset).dedup_by(|a, b| a.offset == b.offset)
     }
 

@@ -3,7 +3,7 @@
 //! ```text
 //! lock                  held by the one process that uses the store
 //! v1/catalogs/<name>    a pointer, replaced by rename
-//! v1/content/<hex>/     all.jsonl, index.<hex>, gzip.<hex>, zstd.<hex>
+//! v1/content/<hex>/     all.jsonl, index.<hex>, summaries.<hex>, gzip.<hex>, zstd.<hex>
 //! v1/scratch/           work in progress
 //! ```
 //!
@@ -12,10 +12,12 @@
 mod content;
 mod digest;
 mod encoding;
+mod footprint;
 mod index;
-mod packages;
+mod line;
 mod sealed;
 mod slices;
+mod summaries;
 
 use std::{
     collections::HashMap,
@@ -35,7 +37,9 @@ pub use self::{
     content::{Content, Draft},
     digest::{Digest, Digesting},
     encoding::Encoding,
+    footprint::Footprint,
     index::{Entry, Fact, Filter, Index, Listing},
+    line::Line,
     sealed::Sealed,
     slices::Slices,
 };

@@ -9,12 +9,8 @@ use std::{
     sync::Arc,
 };
 
-use bytes::Bytes;
-use futures::Stream;
 use itertools::Itertools;
 use tokio_util::sync::CancellationToken;
-
-use super::CHUNK;
 
 /// Ranges of a file, read one after the other.
 #[derive(Clone, Debug)]
@@ -57,25 +53,22 @@ impl Slices {
         self
     }
 
-    /// The bytes, in chunks. Only a read that has to wait for the disk leaves the async thread.
-    pub fn into_stream(self) -> impl Stream<Item = io::Result<Bytes>> + Send {
-        let length = self.length();
-        futures::stream::try_unfold((self, length), |(mut slices, left)| async move {
-            if left == 0 {
-                return Ok(None);
-            }
-            let mut chunk = vec![0; left.min(CHUNK as u64) as usize];
-            let mut filled = 0;
-            while let Ok(count @ 1..) = slices.read_with(&mut chunk[filled..], read_if_cached) {
-                filled += count;
-            }
-            if filled < chunk.len() {
-                let rest = move || slices.read_exact(&mut chunk[filled..]).map(|()| (slices, chunk));
-                (slices, chunk) = tokio::task::spawn_blocking(rest).await??;
-            }
-            let left = left - chunk.len() as u64;
-            Ok(Some((chunk.into(), (slices, left))))
-        })
+    /// The memory that the list of ranges takes.
+    pub fn weight(&self) -> usize {
+        self.ranges.capacity() * size_of::<Range<u64>>()
+    }
+
+    /// Takes the next `size` bytes. Only a read that has to wait for the disk leaves the async thread.
+    pub async fn next_chunk(mut self, size: usize) -> io::Result<(Self, Vec<u8>)> {
+        let (mut chunk, mut filled) = (vec![0; size], 0);
+        while let Ok(count @ 1..) = self.read_with(&mut chunk[filled..], read_if_cached) {
+            filled += count;
+        }
+        if filled == size {
+            return Ok((self, chunk));
+        }
+        tokio::task::spawn_blocking(move || self.read_exact(&mut chunk[filled..]).map(|()| (self, chunk)))
+            .await?
     }
 
     fn read_with(&mut self, buffer: &mut [u8], read_at: ReadAt) -> io::Result<usize> {
@@ -121,8 +114,6 @@ fn read_if_cached(_: &File, _: &mut [u8], _: u64) -> io::Result<usize> {
 mod tests {
     use std::io::Write;
 
-    use futures::TryStreamExt;
-
     use super::*;
 
     fn digits() -> Arc<File> {
@@ -142,10 +133,9 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn a_short_file_fails_the_stream_and_raises_the_alarm() {
+    async fn a_short_file_fails_the_read_and_raises_the_alarm() {
         let alarm = CancellationToken::new();
-        let stream = Slices::whole(digits(), 11).raising(&alarm).into_stream();
-        assert!(stream.try_collect::<Vec<_>>().await.is_err());
+        assert!(Slices::whole(digits(), 11).raising(&alarm).next_chunk(11).await.is_err());
         assert!(alarm.is_cancelled());
     }
 }

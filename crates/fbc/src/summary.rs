@@ -1,17 +1,19 @@
 //! The few facts about a package that a list of packages shows.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 
 use crate::decode::Members;
 use crate::model::keep_last;
-use crate::{Bundle, Channel, DisplayMetadata, Package, schema};
+use crate::{Bundle, Channel, ChannelEntry, DisplayMetadata, Package, schema};
 
 /// Summaries stay in memory, so a catalog must not decide how large their text is.
 const MAX_DESCRIPTION_CHARS: usize = 300;
 const MAX_LABEL_CHARS: usize = 100;
 const MAX_LABELS: usize = 32;
+/// What a text on the heap takes beside its bytes, with the `String` that points to it.
+const TEXT_OVERHEAD: usize = 48;
 
 /// A package at a glance. The descriptive fields are those of the default channel's head.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -40,6 +42,22 @@ pub struct Summary {
     pub deprecation: Option<String>,
 }
 
+impl Summary {
+    /// Roughly the bytes of memory that it takes.
+    pub fn weight(&self) -> usize {
+        let own = [&self.name, &self.display_name, &self.description, &self.provider, &self.default_channel];
+        let channels = self.channels.iter().flat_map(|channel| {
+            [&channel.name, &channel.head, &channel.version].into_iter().chain(&channel.deprecation)
+        });
+        let labels = self.categories.iter().chain(&self.keywords).chain(&self.deprecation);
+        size_of::<Self>() + weight(own.into_iter().chain(labels).chain(channels))
+    }
+}
+
+fn weight<'a>(texts: impl IntoIterator<Item = &'a String>) -> usize {
+    texts.into_iter().map(|text| TEXT_OVERHEAD + text.len()).sum()
+}
+
 /// A channel at a glance.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -63,6 +81,7 @@ pub struct SummaryBuilder {
     /// Without its bundles.
     package: Package,
     bundles: HashMap<String, Brief>,
+    weight: usize,
 }
 
 #[derive(Debug)]
@@ -75,17 +94,64 @@ struct Brief {
 impl SummaryBuilder {
     /// Starts on the package `name`.
     pub fn new(name: impl Into<String>) -> Self {
-        Self { package: Package { name: name.into(), ..Package::default() }, bundles: HashMap::new() }
+        Self {
+            package: Package { name: name.into(), ..Package::default() },
+            bundles: HashMap::new(),
+            weight: 0,
+        }
     }
 
     /// Takes in one line. A malformed blob adds nothing: browsing shows what it can.
     pub fn add(&mut self, line: &[u8]) {
         let Ok(blob) = serde_json::from_slice::<Members>(line) else { return };
-        if self.package.add(&blob).is_ok()
-            && let Some(bundle) = self.package.bundles.pop()
-        {
-            self.bundles.insert(bundle.name.clone(), Brief::of(&bundle));
+        let channels = self.package.channels.len();
+        if self.package.add(&blob).is_err() {
+            return;
         }
+        if let Some(bundle) = self.package.bundles.pop() {
+            let brief = Brief::of(&bundle);
+            self.weight +=
+                2 * size_of::<Brief>() + weight([&bundle.name, &brief.version]) + brief.about.weight();
+            self.bundles.insert(bundle.name, brief);
+        }
+        self.package.properties = Vec::new();
+        for channel in self.package.channels.iter_mut().skip(channels) {
+            channel.properties = Vec::new();
+            let texts = channel.entries.iter().flat_map(|entry| {
+                [&entry.name].into_iter().chain(&entry.replaces).chain(&entry.skips).chain(&entry.skip_range)
+            });
+            self.weight += 2 * size_of::<Channel>() + weight([&channel.name, &channel.package]);
+            self.weight += channel.entries.len() * size_of::<ChannelEntry>() + weight(texts);
+        }
+    }
+
+    /// Roughly the bytes of memory that it keeps, beside the package's own blob and its deprecations.
+    pub fn weight(&self) -> usize {
+        self.weight
+    }
+
+    /// The bundles that can head a channel, once all channels have been added. The summary depends on no
+    /// others, provided that it [has a default head](Self::has_default_head).
+    pub fn possible_heads(&self) -> HashSet<&str> {
+        let mut names = HashSet::new();
+        for channel in &self.package.channels {
+            let mut heads: Vec<_> = channel.heads().collect();
+            if heads.is_empty() {
+                heads.extend(&channel.entries);
+            }
+            names.extend(heads.into_iter().map(|entry| entry.name.as_str()));
+        }
+        names
+    }
+
+    /// Whether the bundle that heads the default channel has been added. If not, the newest of all is shown.
+    pub fn has_default_head(&self) -> bool {
+        let default =
+            self.package.channels.iter().rfind(|channel| channel.name == self.package.default_channel);
+        default.is_some_and(|channel| {
+            let head = self.channel(channel, None).head;
+            !head.is_empty() && self.bundles.contains_key(&head)
+        })
     }
 
     /// The summary of all that was added.

@@ -14,7 +14,7 @@ use prometheus_client::{
     registry::Registry,
 };
 
-use crate::auth::{Access, Authorizer};
+use crate::auth::{Access, Authorizer, Client};
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 const SECONDS: [f64; 13] = [0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0];
@@ -79,9 +79,9 @@ impl ReconcileMetrics {
 /// Serves `/metrics` to those who may `get` that non-resource URL.
 pub fn router(registry: Registry, authorizer: Authorizer) -> Router {
     let shared = Arc::new((registry, authorizer));
-    let metrics = async move |headers: HeaderMap| {
+    let metrics = async move |axum::Extension(client): axum::Extension<Client>, headers: HeaderMap| {
         let (registry, authorizer) = &*shared;
-        if let Err(denial) = authorizer.check(&headers, &Access::path("/metrics")).await {
+        if let Err(denial) = authorizer.check(&client, &headers, &Access::path("/metrics")).await {
             return denial.into_response();
         }
         let mut text = String::new();

@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use olm_e2e::{block_on, certificates, client};
+use olm_e2e::{block_on, certificates, client, json};
 use olm_service::tls::Profile;
 use rustls::{
     ClientConnection, RootCertStore, StreamOwned,
@@ -88,6 +88,23 @@ fn a_client_that_does_not_read_over_http2_is_dropped_too() {
         block_on(async { client.get(serve.url("c", "all")).bearer_auth(TOKEN).send().await }).unwrap();
     assert_eq!(reply.version(), reqwest::Version::HTTP_2);
     serve.wait_logs("stopped reading");
+}
+
+#[test]
+fn unread_icons_hold_no_copies() {
+    const ICON_BYTES: usize = 3 << 20;
+    let icon = json!({"mediatype": "image/png", "base64data": "AAAA".repeat(ICON_BYTES / 3)});
+    let blob = json!({"schema": "olm.package", "name": "a", "icon": icon}).to_string();
+    let serve = Serve::start(&[("c.json", blob)], &["c=c.json", "--client-timeout=5m"]);
+    let ca = reqwest::Certificate::from_pem(&fs::read(&certificates().ca).unwrap());
+    let client = reqwest::Client::builder().tls_certs_only(ca).no_proxy().build().unwrap();
+    let ask =
+        || block_on(async { client.get(serve.url("c", "packages/a/icon")).bearer_auth(TOKEN).send().await });
+    assert_eq!(block_on(ask().unwrap().bytes()).unwrap(), vec![0; ICON_BYTES]);
+    let before = serve.peak_bytes();
+    let unread: Vec<_> = (0..24).map(|_| ask().unwrap()).collect();
+    assert!(unread.iter().all(|reply| reply.status() == 200));
+    assert!(serve.peak_bytes() - before < 12 * ICON_BYTES as u64);
 }
 
 #[test]

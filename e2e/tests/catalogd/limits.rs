@@ -1,6 +1,6 @@
 //! Each limit refuses by name, and bounds memory.
 
-use olm_e2e::{Layer, Registry};
+use olm_e2e::{Layer, Registry, json};
 
 use crate::{
     fixtures::{bulky, image_of, package},
@@ -21,7 +21,14 @@ fn past_each_limit_the_refusal_names_it() {
     let many = |count, content: &str| Layer::of((0..count).map(|n| (format!("{n}.yaml"), content))).stored();
     let linked =
         (0..40).fold(Layer::new().file("a", bulky("a", 1)), |layer, n| layer.symlink(&format!("l{n}"), "a"));
+    let packages = |count| (0..count).map(|n| package(&format!("p{n}"))).collect::<String>();
+    let channel =
+        json!({"schema": "olm.channel", "package": "a", "name": "s", "entries": vec![json!({}); 1000]});
     for (file, content, flag, cause) in [
+        ("c.json", blob_of(63 << 20).into_bytes(), "-v0", "blob limit of 16 MiB (--max-blob-size)"),
+        // Their entries fit, and their summaries do not.
+        ("c.json", packages(150).into(), "--max-index-size=64Ki", "--max-index-size"),
+        ("c.json", format!("{}{channel}", package("a")).into(), "--max-index-size=64Ki", "--max-index-size"),
         ("c.json", blob_of(2 << 20).into_bytes(), "--max-blob-size=1Mi", "--max-blob-size"),
         ("c.yaml", alias_bomb(12).into(), "--max-blob-size=8Mi", "aliases expand"),
         ("c.json", format!("{{\"a\":{}", "[".repeat(100_000)).into(), "-v0", "nesting limit of 512"),
@@ -35,6 +42,37 @@ fn past_each_limit_the_refusal_names_it() {
         let refusal = Serve::refusal(&[(file, content)], &[&format!("c={file}"), flag]);
         assert!(refusal.contains(cause), "{file} with {flag}: {refusal}");
     }
+}
+
+#[test]
+fn a_catalog_that_does_not_fit_beside_the_others_waits_for_room() {
+    let blobs = |name: &str| package(name) + &format!("{{\"name\":\"{name}\"}}").repeat(3400);
+    let files = [("a.json", blobs("a")), ("b.json", blobs("b")), ("c.json", package("old"))];
+    let flags = ["a=a.json", "b=b.json", "c=c.json", "--max-index-size=1Mi", "--max-total-index-size=2560Ki"];
+    let serve = Serve::start(&files, &flags);
+    serve.write("c.json", blobs("new") + &"{}".repeat(500));
+    serve.wait_logs("--max-total-index-size");
+    assert_eq!(serve.packages(), ["old"]);
+    serve.write("a.json", package("a"));
+    serve.wait_serves(&["new"]);
+}
+
+#[test]
+fn the_memory_of_a_large_ingest_is_given_back() {
+    let serve = Serve::start(&[("c.json", package("a"))], &["c=c.json"]);
+    let anonymous_kib = || {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", serve.pid())).unwrap();
+        let line = status.lines().find_map(|line| line.strip_prefix("RssAnon:")).unwrap();
+        line.trim_end_matches("kB").trim().parse::<u64>().unwrap()
+    };
+    let before = anonymous_kib();
+    let blobs: String = (0..2000).map(|n| format!("{{\"name\":\"{n}{}\"}}", "x".repeat(10_000))).collect();
+    serve.write("c.json", package("large") + &blobs);
+    serve.wait_serves(&["large"]);
+    assert!(anonymous_kib() > before + 16_000);
+    serve.write("c.json", package("small"));
+    serve.wait_serves(&["small"]);
+    serve.wait_until("the memory to be given back", || anonymous_kib() < before + 4000);
 }
 
 #[test]

@@ -39,11 +39,12 @@ fn a_changed_byte_in_any_stored_file_is_never_served() {
             );
         }
         assert_eq!(serve.packages(), ["a"]);
+        assert_eq!(serve.get("packages").json()["packages"][0]["name"], "a");
     };
     check();
     let directory = content_directory(&serve);
     let files: Vec<_> = listing(&directory).iter().map(|name| directory.join(name)).collect();
-    assert_eq!(files.len(), 4);
+    assert_eq!(files.len(), 5);
     for file in files.into_iter().chain([serve.path("cache/v1/catalogs/c")]) {
         serve.kill();
         let mut bytes = fs::read(&file).unwrap();

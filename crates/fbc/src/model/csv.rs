@@ -181,13 +181,21 @@ pub(super) fn manifest(value: &RawValue) -> Result<Vec<u8>, DecodeError> {
     data.map_err(|error| error.within(Property::BUNDLE_OBJECT))
 }
 
+/// Several times those of the largest real ClusterServiceVersion.
+const MAX_EMBEDDED_VALUES: usize = 1 << 18;
+
 fn embedded_csv(value: &RawValue) -> Option<Box<RawValue>> {
     if opens_as_crd(value) {
         return None;
     }
     let manifest = manifest(value).ok()?;
+    // In base64, it has escaped the limits on the blob that holds it.
+    if memchr::memchr3_iter(b',', b'{', b'[', &manifest).nth(MAX_EMBEDDED_VALUES).is_some() {
+        return None;
+    }
+    let limits = Limits { blob_bytes: 4 << 20, parsed_bytes: 16 << 20, ..Limits::default() };
     let json = serde_json::from_slice::<Box<RawValue>>(&manifest).ok().or_else(|| {
-        let (_, first) = documents(&manifest, Limits::default()).ok()?.into_iter().next()?;
+        let (_, first) = documents(&manifest, limits).ok()?.into_iter().next()?;
         serde_json::value::to_raw_value(&first).ok()
     })?;
     (Members::of(&json)?.text("kind") == "ClusterServiceVersion").then_some(json)

@@ -1,5 +1,6 @@
 //! Who may read what: bearer tokens, checked by the API server or against a file.
 
+mod rations;
 mod review;
 mod token_file;
 mod verdicts;
@@ -13,6 +14,7 @@ use axum::{
 use prometheus_client::registry::Registry;
 use sha2::{Digest, Sha256};
 
+pub use self::rations::Client;
 use self::{review::Reviewer, token_file::TokenFile, verdicts::Verdicts};
 
 /// Carries the token through the API server's proxy, which drops `Authorization`.
@@ -135,7 +137,7 @@ impl Authorizer {
     }
 
     /// Passes if the request's token grants `access`.
-    pub async fn check(&self, headers: &HeaderMap, access: &Access) -> Result<(), Denial> {
+    pub async fn check(&self, client: &Client, headers: &HeaderMap, access: &Access) -> Result<(), Denial> {
         match &self.0 {
             Mode::Open => Ok(()),
             Mode::File(file) => {
@@ -147,7 +149,7 @@ impl Authorizer {
                     let (reviewer, token, access) = (reviewer.clone(), token.to_owned(), access.clone());
                     async move { reviewer.review(&token, access).await }
                 };
-                verdicts.decide((hash(token), access.clone()), review).await
+                verdicts.decide(client, (hash(token), access.clone()), review).await
             }
         }
     }

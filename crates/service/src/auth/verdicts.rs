@@ -11,15 +11,18 @@ use prometheus_client::{
 };
 use tokio::time::Instant;
 
-use super::{Access, Denial, TokenHash};
+use super::{
+    Access, Denial, TokenHash,
+    rations::{Client, Ration, Rations},
+};
 
 /// How long a revoked permission may still work.
 const ALLOWED_FOR: Duration = Duration::from_secs(30);
 /// How long a new permission may still be refused.
 const REFUSED_FOR: Duration = Duration::from_secs(5);
 const REMEMBERED: NonZeroUsize = NonZeroUsize::new(4096).expect("not zero");
+/// For tokens that are known to be good, when they ask for something new.
 const REVIEWS_PER_SECOND: f64 = 20.0;
-const REVIEW_BURST: f64 = 100.0;
 
 type Key = (TokenHash, Access);
 type Verdict = Result<(), Denial>;
@@ -40,7 +43,7 @@ struct State {
     good_tokens: LruCache<TokenHash, ()>,
     under_review: HashMap<Key, Review>,
     for_good_tokens: Ration,
-    for_strangers: Ration,
+    for_strangers: Rations,
 }
 
 impl Verdicts {
@@ -53,15 +56,20 @@ impl Verdicts {
             refused: LruCache::sparse(REMEMBERED),
             good_tokens: LruCache::sparse(REMEMBERED),
             under_review: HashMap::new(),
-            for_good_tokens: Ration::full(),
-            for_strangers: Ration::full(),
+            for_good_tokens: Ration::full(REVIEWS_PER_SECOND),
+            for_strangers: Rations::new(),
         };
         let [cached, shared, reviewed, throttled] =
             ["cached", "shared", "reviewed", "throttled"].map(counter);
         Self { state: Mutex::new(state), cached, shared, reviewed, throttled }
     }
 
-    pub(super) async fn decide<F>(self: &Arc<Self>, key: Key, review: impl FnOnce() -> F) -> Verdict
+    pub(super) async fn decide<F>(
+        self: &Arc<Self>,
+        client: &Client,
+        key: Key,
+        review: impl FnOnce() -> F,
+    ) -> Verdict
     where
         F: Future<Output = Verdict> + Send + 'static,
     {
@@ -74,9 +82,9 @@ impl Verdicts {
             if let Some(review) = state.under_review.get(&key) {
                 self.shared.inc();
                 review.clone()
-            } else if state.may_review(&key) {
+            } else if state.may_review(client, &key) {
                 self.reviewed.inc();
-                let review = self.start(key.clone(), review());
+                let review = self.start(client.clone(), key.clone(), review());
                 state.under_review.insert(key, review.clone());
                 review
             } else {
@@ -88,11 +96,16 @@ impl Verdicts {
     }
 
     /// A task of its own, so that the review ends and is recorded even if every caller hangs up.
-    fn start(self: &Arc<Self>, key: Key, review: impl Future<Output = Verdict> + Send + 'static) -> Review {
+    fn start(
+        self: &Arc<Self>,
+        client: Client,
+        key: Key,
+        review: impl Future<Output = Verdict> + Send + 'static,
+    ) -> Review {
         let this = self.clone();
         let task = tokio::spawn(async move {
             let verdict = review.await;
-            this.state.lock().record(key, &verdict);
+            this.state.lock().record(&client, key, &verdict);
             verdict
         });
         task.map(|ended| ended.unwrap_or(Err(Denial::Unavailable))).boxed().shared()
@@ -108,21 +121,23 @@ impl State {
         (at.elapsed() < REFUSED_FOR).then(|| Err(denial.clone()))
     }
 
-    fn may_review(&mut self, key: &Key) -> bool {
+    fn may_review(&mut self, client: &Client, key: &Key) -> bool {
         self.allowed.contains(key)
             || (self.good_tokens.contains(&key.0) && self.for_good_tokens.take())
-            || self.for_strangers.take()
+            || self.for_strangers.take(client)
     }
 
-    fn record(&mut self, key: Key, verdict: &Verdict) {
+    fn record(&mut self, client: &Client, key: Key, verdict: &Verdict) {
         self.under_review.remove(&key);
         match verdict {
             Ok(()) => {
+                self.for_strangers.record(client, false);
                 self.good_tokens.put(key.0, ());
                 self.allowed.put(key, Instant::now());
             }
             Err(Denial::Unavailable) => {}
             Err(denial) => {
+                self.for_strangers.record(client, true);
                 if *denial == Denial::InvalidToken {
                     self.good_tokens.pop(&key.0);
                 }
@@ -130,26 +145,6 @@ impl State {
                 self.refused.put(key, (Instant::now(), denial.clone()));
             }
         }
-    }
-}
-
-/// A token bucket.
-struct Ration {
-    left: f64,
-    at: Instant,
-}
-
-impl Ration {
-    fn full() -> Self {
-        Self { left: REVIEW_BURST, at: Instant::now() }
-    }
-
-    fn take(&mut self) -> bool {
-        let since = std::mem::replace(&mut self.at, Instant::now());
-        self.left = REVIEW_BURST.min(self.left + (self.at - since).as_secs_f64() * REVIEWS_PER_SECOND);
-        let granted = self.left >= 1.0;
-        self.left -= f64::from(granted);
-        granted
     }
 }
 
@@ -167,6 +162,10 @@ mod tests {
         (hash(token), Access::path(path))
     }
 
+    fn from(host: u8) -> Client {
+        Client::new([10, 0, 0, host].into())
+    }
+
     fn age(verdicts: &Verdicts, key: &Key) {
         *verdicts.state.lock().allowed.get_mut(key).unwrap() -= ALLOWED_FOR;
     }
@@ -174,7 +173,8 @@ mod tests {
     #[tokio::test]
     async fn concurrent_misses_share_one_review() {
         let verdicts = verdicts();
-        let checks = (0..50).map(|_| verdicts.decide(key("t", "/a"), || ready(Ok(()))));
+        let client = from(1);
+        let checks = (0..50).map(|_| verdicts.decide(&client, key("t", "/a"), || ready(Ok(()))));
         assert!(futures::future::join_all(checks).await.iter().all(Result::is_ok));
         assert_eq!(verdicts.reviewed.get(), 1);
     }
@@ -183,33 +183,56 @@ mod tests {
     async fn a_verdict_is_remembered_briefly_and_for_one_access_only() {
         let verdicts = verdicts();
         let revoked = || ready(Err(Denial::InvalidToken));
-        verdicts.decide(key("t", "/a"), || ready(Ok(()))).await.unwrap();
-        assert_eq!(verdicts.decide(key("t", "/a"), revoked).await, Ok(()));
-        assert_eq!(verdicts.decide(key("t", "/b"), revoked).await, Err(Denial::InvalidToken));
+        verdicts.decide(&from(1), key("t", "/a"), || ready(Ok(()))).await.unwrap();
+        assert_eq!(verdicts.decide(&from(1), key("t", "/a"), revoked).await, Ok(()));
+        assert_eq!(verdicts.decide(&from(1), key("t", "/b"), revoked).await, Err(Denial::InvalidToken));
         age(&verdicts, &key("t", "/a"));
-        assert_eq!(verdicts.decide(key("t", "/a"), revoked).await, Err(Denial::InvalidToken));
+        assert_eq!(verdicts.decide(&from(1), key("t", "/a"), revoked).await, Err(Denial::InvalidToken));
     }
 
     #[tokio::test]
     async fn an_outage_is_not_remembered() {
         let verdicts = verdicts();
-        let outage = verdicts.decide(key("t", "/a"), || ready(Err(Denial::Unavailable))).await;
+        let outage = verdicts.decide(&from(1), key("t", "/a"), || ready(Err(Denial::Unavailable))).await;
         assert_eq!(outage, Err(Denial::Unavailable));
-        assert_eq!(verdicts.decide(key("t", "/a"), || ready(Ok(()))).await, Ok(()));
+        assert_eq!(verdicts.decide(&from(1), key("t", "/a"), || ready(Ok(()))).await, Ok(()));
+    }
+
+    #[tokio::test]
+    async fn a_new_good_token_is_reviewed_amid_a_flood_from_other_clients() {
+        for flooders in [1, 40] {
+            let verdicts = verdicts();
+            let clients: Vec<_> = (1..=flooders).map(from).collect();
+            for (n, client) in clients.iter().cycle().take(2000).enumerate() {
+                let forged =
+                    verdicts.decide(client, key(&n.to_string(), "/a"), || ready(Err(Denial::InvalidToken)));
+                assert!(forged.await.is_err());
+            }
+            assert!(verdicts.throttled.get() > verdicts.reviewed.get());
+            // The second shares a flooder's address, as behind a load balancer.
+            for (name, client) in [("elsewhere", from(200)), ("neighbour", from(1))] {
+                for n in 0..20 {
+                    let good = verdicts.decide(&client, key(&format!("{name}{n}"), "/a"), || ready(Ok(())));
+                    assert_eq!(good.await, Ok(()), "{name} {n}, beside {flooders}");
+                }
+            }
+        }
     }
 
     #[tokio::test]
     async fn a_flood_of_strangers_is_throttled_and_a_good_token_is_not() {
         let verdicts = verdicts();
-        verdicts.decide(key("good", "/a"), || ready(Ok(()))).await.unwrap();
+        verdicts.decide(&from(1), key("good", "/a"), || ready(Ok(()))).await.unwrap();
         for n in 0..2 * REMEMBERED.get() {
-            let forged = verdicts.decide(key(&n.to_string(), "/a"), || ready(Err(Denial::InvalidToken)));
-            assert!(forged.await.is_err());
+            let forged = verdicts
+                .decide(&from(1), key(&n.to_string(), "/a"), || ready(Err(Denial::InvalidToken)))
+                .await;
+            assert!(forged.is_err());
         }
         assert!(verdicts.throttled.get() > verdicts.reviewed.get());
         age(&verdicts, &key("good", "/a"));
         for path in ["/a", "/b"] {
-            assert_eq!(verdicts.decide(key("good", path), || ready(Ok(()))).await, Ok(()));
+            assert_eq!(verdicts.decide(&from(1), key("good", path), || ready(Ok(()))).await, Ok(()));
         }
     }
 }

@@ -1,10 +1,8 @@
 //! The life of one connection: handshake, requests, and its end by timeout or shutdown.
 
-use std::{net::SocketAddr, pin::pin, sync::Arc};
+use std::{net::SocketAddr, pin::pin, sync::Arc, time::Duration};
 
-use axum::{BoxError, Router, body::Body, extract::ConnectInfo, http::Request};
-use futures::TryFutureExt;
-use http_body_util::BodyExt;
+use axum::{BoxError, Router, http::Request};
 use hyper::{
     body::Incoming,
     server::conn::{http1, http2},
@@ -26,17 +24,22 @@ use tower::ServiceExt;
 
 use super::{
     Limits,
-    progress::{Progress, Watched},
+    exchange::Room,
+    progress::{Lull, Progress},
 };
+use crate::auth::Client;
 
-/// Bounds both a request's head and the part of a reply that is queued for a slow client.
-const BUFFER_BYTES: usize = 128 << 10;
+/// Bounds a request's head, the bodies that no handler has read yet, and what is queued of a reply.
+const BUFFER_BYTES: usize = 64 << 10;
+/// How long an unused connection has to acknowledge its end, or to slip in a last request.
+const FAREWELL: Duration = Duration::from_secs(1);
 const STREAMS_PER_CONNECTION: u32 = 100;
 
 pub(super) struct Server {
     pub(super) router: Router,
     pub(super) tls: Option<Arc<ServerConfig>>,
     pub(super) limits: Limits,
+    pub(super) room: Room,
 }
 
 impl Server {
@@ -44,16 +47,16 @@ impl Server {
         &self,
         stream: TcpStream,
         peer: SocketAddr,
+        progress: &Arc<Progress>,
         shutdown: CancellationToken,
     ) -> Result<(), BoxError> {
         stream.set_nodelay(true)?;
-        let (stream, progress) = Watched::new(stream);
         let Some(config) = self.tls.clone() else {
-            return self.speak(stream, false, peer, &progress, shutdown).await;
+            return self.speak(stream, false, peer, progress, shutdown).await;
         };
         let stream = timeout(self.limits.handshake, TlsAcceptor::from(config).accept(stream)).await??;
         let http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
-        self.speak(stream, http2, peer, &progress, shutdown).await
+        self.speak(stream, http2, peer, progress, shutdown).await
     }
 
     async fn speak(
@@ -61,22 +64,19 @@ impl Server {
         stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
         http2: bool,
         peer: SocketAddr,
-        progress: &Progress,
+        progress: &Arc<Progress>,
         shutdown: CancellationToken,
     ) -> Result<(), BoxError> {
-        let router = self.router.clone();
-        let answer = move |mut request: Request<Incoming>| {
-            request.extensions_mut().insert(ConnectInfo(peer));
-            router.clone().oneshot(request)
-        };
+        let (client, reporting) = (Client::new(peer.ip()), progress.clone());
+        let (router, room) = (self.router.clone(), self.room.clone());
+        let service = service_fn(move |mut request: Request<Incoming>| {
+            request.extensions_mut().insert(client.clone());
+            room.clone().exchange(reporting.clone(), router.clone().oneshot(request))
+        });
         if http2 {
-            let replies = Arc::downgrade(&progress.replies);
-            let service = service_fn(move |request| {
-                let replies = replies.clone();
-                answer(request).map_ok(move |reply| reply.map(|body| holding(body, replies.upgrade())))
-            });
             let connection = http2::Builder::new(TokioExecutor::new())
                 .max_concurrent_streams(STREAMS_PER_CONNECTION)
+                .initial_connection_window_size(BUFFER_BYTES as u32)
                 .max_send_buf_size(BUFFER_BYTES)
                 .serve_connection(TokioIo::new(stream), service);
             self.supervise(connection, progress, shutdown).await
@@ -85,7 +85,7 @@ impl Server {
                 .timer(TokioTimer::new())
                 .header_read_timeout(self.limits.header_read)
                 .max_buf_size(BUFFER_BYTES)
-                .serve_connection(TokioIo::new(stream), service_fn(answer));
+                .serve_connection(TokioIo::new(stream), service);
             self.supervise(connection, progress, shutdown).await
         }
     }
@@ -97,21 +97,25 @@ impl Server {
         shutdown: CancellationToken,
     ) -> Result<(), BoxError> {
         let mut connection = pin!(connection);
-        tokio::select! {
-            biased;
-            outcome = connection.as_mut() => return Ok(outcome?),
-            reason = progress.stalled(&self.limits) => return Err(reason.into()),
-            () = shutdown.cancelled() => {}
+        let mut limits = self.limits;
+        let mut is_closing = false;
+        loop {
+            tokio::select! {
+                biased;
+                outcome = connection.as_mut() => return Ok(outcome?),
+                lull = progress.lull(&limits) => match lull {
+                    Lull::Stuck(reason) => return Err(reason.into()),
+                    Lull::Unused if is_closing => return Err("the client asked for nothing".into()),
+                    // A request may be on its way, so the client is told first.
+                    Lull::Unused => {
+                        connection.as_mut().graceful_shutdown();
+                        (is_closing, limits.header_read) = (true, FAREWELL);
+                    }
+                },
+                () = shutdown.cancelled() => break,
+            }
         }
         connection.as_mut().graceful_shutdown();
         Ok(timeout(self.limits.drain, connection).await??)
     }
-}
-
-/// The same body, which keeps `token` for as long as it lives.
-fn holding(body: Body, token: Option<Arc<()>>) -> Body {
-    Body::new(body.map_err(move |error| {
-        let _held = &token;
-        error
-    }))
 }

@@ -1,7 +1,9 @@
 //! Serves an axum `Router` on a port, with TLS or without, and keeps slow clients from piling up.
 
 mod connection;
+mod exchange;
 mod progress;
+mod seats;
 
 use std::{
     io,
@@ -12,24 +14,28 @@ use std::{
 
 use axum::Router;
 use rustls::ServerConfig;
-use tokio::{net::TcpListener, sync::Semaphore};
+use tokio::net::TcpListener;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{Error, flags::BindAddress};
 use connection::Server;
+use exchange::Room;
+use seats::Seats;
 
 /// What a client is allowed.
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
-    /// Open connections. Further ones wait in the kernel's queue.
+    /// Open connections. A further one replaces one that has only ever been refused, or else waits.
     pub connections: usize,
+    /// Requests under way on all connections, not counting the first of each. Further ones get 503.
+    pub requests: usize,
     /// Time for the TLS handshake.
     pub handshake: Duration,
-    /// Time for the head of an HTTP/1.1 request, counted from the end of the reply before it.
+    /// Time for the head of a request, counted from the end of the reply before it.
     pub header_read: Duration,
     /// How long a client may take no byte of a reply that is waiting for it.
     pub stalled_write: Duration,
-    /// How long a connection may go without being sent anything, whatever the reason.
+    /// How long a connection may go without a request or a byte of a reply, whatever the reason.
     pub idle: Duration,
     /// How long requests in flight get at shutdown.
     pub drain: Duration,
@@ -39,6 +45,7 @@ impl Default for Limits {
     fn default() -> Self {
         Self {
             connections: 4096,
+            requests: 1024,
             handshake: Duration::from_secs(10),
             header_read: Duration::from_secs(30),
             stalled_write: Duration::from_secs(60),
@@ -96,23 +103,29 @@ impl Listener {
         self.address
     }
 
-    /// Serves until `shutdown`, then lets requests in flight finish. Each has a `ConnectInfo<SocketAddr>`.
+    /// Serves until `shutdown`, then lets requests in flight finish. Each has a [`Client`](crate::auth::Client).
     pub async fn serve(self, router: Router, shutdown: CancellationToken) {
         let Self { socket, tls, limits, .. } = self;
         // Giving the state builds the routes once, where each request would otherwise do it.
-        let server = Arc::new(Server { router: router.with_state(()), tls, limits });
-        let slots = Arc::new(Semaphore::new(limits.connections));
+        let server =
+            Arc::new(Server { router: router.with_state(()), tls, limits, room: Room::new(limits.requests) });
+        let seats = Seats::new(limits.connections);
         let connections = TaskTracker::new();
         let accepting = async {
-            while let Ok(slot) = slots.clone().acquire_owned().await {
+            loop {
                 match socket.accept().await {
                     Ok((stream, peer)) => {
+                        let seat = seats.take().await;
                         let (server, shutdown) = (server.clone(), shutdown.child_token());
                         connections.spawn(async move {
-                            if let Err(error) = server.serve(stream, peer, shutdown).await {
+                            let seat = seat;
+                            let serving = server.serve(stream, peer, &seat.occupant.progress, shutdown);
+                            let ended = seat.occupant.evicted.run_until_cancelled(serving).await;
+                            if let Err(error) =
+                                ended.unwrap_or_else(|| Err("it made room for another".into()))
+                            {
                                 tracing::debug!(%peer, %error, "connection ended");
                             }
-                            drop(slot);
                         });
                     }
                     // Most likely out of file descriptors, which only time can mend.

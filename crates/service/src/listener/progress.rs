@@ -1,107 +1,56 @@
-//! Notices a connection on which nothing gets written, at the cost of one store per write.
+//! Notices a connection on which nothing gets done.
+//!
+//! Only requests and the bytes of replies count. Traffic does not: a client can have HTTP/2's PINGs and
+//! SETTINGS answered for ever.
 
 use std::{
-    io::{self, IoSlice},
-    pin::Pin,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering::Relaxed},
-    },
-    task::{Context, Poll},
+    sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
     time::Duration,
-};
-
-use tokio::{
-    io::{AsyncRead, AsyncWrite, ReadBuf},
-    net::TcpStream,
 };
 
 use super::Limits;
 
 #[derive(Default)]
 pub(super) struct Progress {
-    /// Something was written since the last look.
-    wrote: AtomicBool,
-    /// The last write found the socket full.
-    blocked: AtomicBool,
-    /// Cloned for each HTTP/2 reply under way. A client that stops reading one fills its window, not the socket.
-    pub(super) replies: Arc<()>,
+    /// Something was done since the last look.
+    moved: AtomicBool,
+    /// Requests whose reply has not been sent in full.
+    pub(super) open: AtomicUsize,
+    /// Those of them whose reply has not begun.
+    pub(super) unanswered: AtomicUsize,
+    /// Some reply was no refusal, so the client has whatever token it needs.
+    pub(super) served: AtomicBool,
+}
+
+pub(super) enum Lull {
+    /// The client asks for nothing.
+    Unused,
+    /// A request is under way and gets nowhere, for this reason.
+    Stuck(&'static str),
 }
 
 impl Progress {
-    /// Resolves, with the reason, once the connection has passed one of its limits.
-    pub(super) async fn stalled(&self, limits: &Limits) -> &'static str {
-        let step = limits.stalled_write.min(limits.idle) / 4;
+    pub(super) fn note(&self) {
+        self.moved.store(true, Relaxed);
+    }
+
+    /// Resolves once the connection has passed one of its limits.
+    pub(super) async fn lull(&self, limits: &Limits) -> Lull {
+        let step = limits.stalled_write.min(limits.header_read).min(limits.idle) / 4;
         let mut quiet = Duration::ZERO;
         loop {
             tokio::time::sleep(step).await;
-            quiet = if self.wrote.swap(false, Relaxed) { Duration::ZERO } else { quiet + step };
-            let is_owed_bytes = self.blocked.load(Relaxed) || Arc::strong_count(&self.replies) > 1;
-            if quiet >= limits.stalled_write && is_owed_bytes {
-                return "the client stopped reading";
+            quiet = if self.moved.swap(false, Relaxed) { Duration::ZERO } else { quiet + step };
+            let open = self.open.load(Relaxed);
+            if open == 0 && quiet >= limits.header_read {
+                return Lull::Unused;
+            }
+            if open > self.unanswered.load(Relaxed) && quiet >= limits.stalled_write {
+                return Lull::Stuck("the client stopped reading");
             }
             if quiet >= limits.idle {
-                return "the connection was idle";
+                return Lull::Stuck("the connection was idle");
             }
         }
-    }
-}
-
-/// A socket that reports its writes.
-pub(super) struct Watched {
-    stream: TcpStream,
-    progress: Arc<Progress>,
-}
-
-impl Watched {
-    pub(super) fn new(stream: TcpStream) -> (Self, Arc<Progress>) {
-        let progress = Arc::<Progress>::default();
-        (Self { stream, progress: progress.clone() }, progress)
-    }
-
-    fn note(&self, write: Poll<io::Result<usize>>) -> Poll<io::Result<usize>> {
-        self.progress.blocked.store(write.is_pending(), Relaxed);
-        if write.is_ready() {
-            self.progress.wrote.store(true, Relaxed);
-        }
-        write
-    }
-}
-
-impl AsyncRead for Watched {
-    fn poll_read(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        buf: &mut ReadBuf<'_>,
-    ) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_read(cx, buf)
-    }
-}
-
-impl AsyncWrite for Watched {
-    fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &[u8]) -> Poll<io::Result<usize>> {
-        let write = Pin::new(&mut self.stream).poll_write(cx, buf);
-        self.note(write)
-    }
-
-    fn poll_write_vectored(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        bufs: &[IoSlice<'_>],
-    ) -> Poll<io::Result<usize>> {
-        let write = Pin::new(&mut self.stream).poll_write_vectored(cx, bufs);
-        self.note(write)
-    }
-
-    fn is_write_vectored(&self) -> bool {
-        true
-    }
-
-    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_flush(cx)
-    }
-
-    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_shutdown(cx)
     }
 }
