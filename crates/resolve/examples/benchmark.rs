@@ -11,9 +11,10 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use itertools::Itertools;
+use olm_api::extension::UpgradeConstraintPolicy;
 use olm_api::{ClusterCatalog, ClusterExtension};
 use olm_resolve::*;
-use serde_json::json;
+use serde_json::{Value, json};
 
 type Outcome<T> = Result<T, Box<dyn Error>>;
 
@@ -40,12 +41,62 @@ fn main() -> Outcome<()> {
     }
     report("one of 1,000 unrelated extensions", &time(&unrelated, &members, "p0")?)?;
 
+    for count in [500, 5000] {
+        floors(count)?;
+    }
+
     if let Some(directory) = std::env::args().nth(1) {
         let mut catalog = Catalog::default();
         catalog.read(Path::new(&directory))?;
         survey(&catalog)?;
     }
     Ok(())
+}
+
+/// Two packages of `count` versions in a chain, where each version of "app" needs at least the same of "lib".
+fn floors(count: usize) -> Outcome<()> {
+    let (catalog, case) = (floored(count, "")?, format!("{count} versions, each with a dependency floor"));
+    report(&case, &time(&catalog, &declared(&["app"])?, "app")?)?;
+    report(
+        "  all but the oldest in conflict",
+        &time(&floored(count, "<=1.0.0")?, &declared(&["app"])?, "app")?,
+    )?;
+
+    let mut members = Members::default();
+    for (name, member) in declared(&["app", "lib"])?.iter() {
+        let mut member = Member::clone(member);
+        let Answer::Package(package) = catalog.answer(&Query::Package(name.clone()))? else { continue };
+        member.installed = package.releases().last().cloned();
+        let filter = Arc::make_mut(&mut member.extension).spec.source.catalog.as_mut().ok_or("no catalog")?;
+        filter.upgrade_constraint_policy = UpgradeConstraintPolicy::CatalogPath;
+        members.insert(member);
+    }
+    report("  the path from the oldest to the newest", &time(&catalog, &members, "lib")?)
+}
+
+/// With a `ceiling`, "app" also needs a third package, which limits "lib" to that range.
+fn floored(count: usize, ceiling: &str) -> Outcome<Catalog> {
+    let needs = |package: &str, range: &str| json!({"type": "olm.package.required", "value": {"packageName": package, "versionRange": range}});
+    let bundle = |package: &str, minor: usize, mut properties: Vec<Value>| {
+        let version = json!({"packageName": package, "version": format!("1.{minor}.0")});
+        properties.push(json!({"type": "olm.package", "value": version}));
+        json!({"schema": "olm.bundle", "package": package, "name": format!("v{minor}"), "properties": properties})
+    };
+    let mut blobs = vec![bundle("cap", 0, vec![needs("lib", ceiling)])];
+    for minor in 0..count {
+        let mut required = vec![needs("lib", &format!(">=1.{minor}.0"))];
+        required.extend((!ceiling.is_empty()).then(|| needs("cap", ">=1.0.0")));
+        blobs.extend([bundle("app", minor, required), bundle("lib", minor, Vec::new())]);
+    }
+    for package in ["app", "lib"] {
+        let entry = |minor: usize| json!({"name": format!("v{minor}"), "replaces": minor.checked_sub(1).map(|old| format!("v{old}"))});
+        let entries = (0..count).map(entry).collect_vec();
+        blobs
+            .push(json!({"schema": "olm.channel", "package": package, "name": "stable", "entries": entries}));
+    }
+    let mut catalog = Catalog::default();
+    catalog.add(blobs.iter().join("\n").as_bytes())?;
+    Ok(catalog)
 }
 
 fn survey(catalog: &Catalog) -> Outcome<()> {

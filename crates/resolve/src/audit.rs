@@ -1,13 +1,15 @@
 //! Questions about a whole catalog, without a cluster: what leads nowhere, and what nothing provides.
 
 use std::collections::{HashMap, HashSet};
+use std::ops::Range;
+use std::sync::Arc;
 
 use itertools::Itertools;
 
 use crate::cel_rule::Meter;
 use crate::package::Listing;
 use crate::ranking::Ranking;
-use crate::requirement::Test;
+use crate::requirement::{Test, spans};
 use crate::{Package, Query, Release, Trait};
 
 impl Package {
@@ -49,9 +51,12 @@ impl Package {
 /// The bundles of some packages, and which of them meet each other's requirements.
 pub struct Providers<'a> {
     listings: Vec<&'a Listing>,
-    /// For each test that some bundle sets, the listings that pass it, best first.
-    passing: HashMap<&'a Test, Vec<usize>>,
+    /// For each test that some bundle sets, the places in `listings` of those that pass it, best first.
+    passing: HashMap<&'a Test, Vec<Stretch>>,
 }
+
+/// Part of a list that all tests share which differ only in their range of versions.
+type Stretch = (Arc<[usize]>, Range<usize>);
 
 /// One requirement of a bundle.
 pub struct Need<'a> {
@@ -81,13 +86,21 @@ impl<'a> Providers<'a> {
             Query::Providers(Trait::Property(_)) => all.as_slice(),
             _ => index.get(query).map_or(&[][..], Vec::as_slice),
         };
-        let mut passing = HashMap::new();
+        let (mut passing, mut shared) = (HashMap::new(), HashMap::<_, Vec<Arc<[usize]>>>::new());
         for test in listings.iter().flat_map(|&listing| tests(&listing.release)) {
             passing.entry(test).or_insert_with(|| {
-                let (leads, meter) = (test.leads(), Meter::new());
-                let candidates = leads.iter().flat_map(found_by).copied().sorted().dedup();
-                let usable = candidates.filter(|&at| listings[at].release.properties.defect.is_none());
-                usable.filter(|&at| test.passes(&listings[at].release, &meter)).collect()
+                let ((range, rest), release) = (test.split(), |at: &usize| &*listings[*at].release);
+                let lists = shared.entry(rest).or_insert_with_key(|rest| {
+                    let (leads, meter) = (test.leads(), Meter::new());
+                    let candidates = leads.iter().flat_map(found_by).copied().sorted().dedup();
+                    let usable = candidates.filter(|at| release(at).properties.defect.is_none());
+                    let all = usable.filter(|at| rest.passes(release(at), &meter)).collect_vec();
+                    all.chunk_by(|a, b| release(a).version >= release(b).version).map(Arc::from).collect()
+                });
+                let stretches = |list: &Arc<[usize]>| {
+                    spans(range, list, release).into_iter().map(|span| (list.clone(), span)).collect_vec()
+                };
+                lists.iter().flat_map(stretches).collect()
             });
         }
         Self { listings, passing }
@@ -97,7 +110,7 @@ impl<'a> Providers<'a> {
     pub fn needs(&self, release: &'a Release) -> impl Iterator<Item = Need<'a>> {
         tests(release).map(|test| Need {
             what: test.to_string(),
-            providers: self.passing(test).iter().map(|&at| &*self.listings[at].release).collect(),
+            providers: self.passing(test).map(|at| &*self.listings[at].release).collect(),
         })
     }
 
@@ -105,7 +118,7 @@ impl<'a> Providers<'a> {
     /// about it. Requirements are followed to any depth, but not weighed against each other.
     pub fn unsatisfiable(&self) -> Vec<(&'a Release, String)> {
         let mut lost = self.listings.iter().map(|it| it.release.properties.defect.is_some()).collect_vec();
-        let is_unmet = |test: &Test, lost: &[bool]| self.passing(test).iter().all(|&at| lost[at]);
+        let is_unmet = |test: &Test, lost: &[bool]| self.passing(test).all(|at| lost[at]);
         let mut spreading = true;
         while std::mem::take(&mut spreading) {
             for (at, listing) in self.listings.iter().enumerate() {
@@ -120,8 +133,8 @@ impl<'a> Providers<'a> {
                 release.properties.defect.iter().map(|why| (release, format!("is never chosen: {why}"))),
             );
             for test in tests(release).filter(|test| is_unmet(test, &lost)) {
-                let why = match self.passing(test).first() {
-                    Some(&at) => format!(
+                let why = match self.passing(test).next() {
+                    Some(at) => format!(
                         "only bundles that lack something themselves, such as {},",
                         self.listings[at].release
                     ),
@@ -133,8 +146,8 @@ impl<'a> Providers<'a> {
         found
     }
 
-    fn passing(&self, test: &Test) -> &[usize] {
-        self.passing.get(test).map_or(&[], Vec::as_slice)
+    fn passing(&self, test: &Test) -> impl Iterator<Item = usize> {
+        self.passing.get(test).into_iter().flatten().flat_map(|(list, span)| &list[span.clone()]).copied()
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use crate::{Api, Package};
+use crate::{Package, Query};
 
 /// A question for one catalog.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -12,26 +12,6 @@ pub struct Request {
     pub catalog: String,
     /// What is wanted of it.
     pub query: Query,
-}
-
-/// The questions that a catalog answers.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Query {
-    /// The content of this package.
-    Package(String),
-    /// The names of the packages that have a bundle like this.
-    Providers(Trait),
-}
-
-/// What bundles can be looked up by.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Trait {
-    /// They provide this API.
-    Api(Api),
-    /// They have this `olm.label`.
-    Label(String),
-    /// They have a property of this type.
-    Property(String),
 }
 
 /// A catalog's answer.

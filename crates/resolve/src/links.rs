@@ -25,13 +25,7 @@ pub(crate) fn is_alone(member: &Member, members: &Members) -> bool {
             || other.published_dependencies().iter().any(|dependency| dependency.name == name)
             || tests(other).any(|test| concerns(test, member, &Meter::new()))
     };
-    !refers_to_others(member) && !members.referring().any(refers)
-}
-
-pub(crate) fn refers_to_others(member: &Member) -> bool {
-    tests(member).next().is_some()
-        || !member.published_dependencies().is_empty()
-        || member.required_by().next().is_some()
+    !member.refers_to_others() && !members.referring().any(refers)
 }
 
 /// What the member's live releases require.
@@ -135,6 +129,7 @@ impl<'a> Links<'a> {
         test.leads().into_iter().flat_map(find).collect()
     }
 
+    /// Whether it is the extension that [stands for its package](Self::of_package). No other meets requirements.
     pub fn is_principal(&self, member: &Member) -> bool {
         self.of_package(member.package()).is_some_and(|principal| principal.name() == member.name())
     }

@@ -1,12 +1,14 @@
-//! An extension together with what its revisions say about it.
+//! Extensions, each together with what its revisions say about it.
 
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Deref;
 use std::sync::Arc;
 
 use olm_api::extension::{CatalogFilter, ClusterExtensionSpec, DependencyStatus};
 use olm_api::object_set::LifecycleState;
 use olm_api::{ClusterExtension, ClusterObjectSet, conditions, keys};
-use sha2::{Digest, Sha256};
 
+use crate::release::{short_digest, source_digest};
 use crate::{Package, Release, Version};
 
 /// An extension, as resolution sees it.
@@ -26,7 +28,7 @@ pub struct Member {
     pub ready: bool,
     /// The message of the operator's `Upgradeable=False` condition.
     pub not_upgradeable: Option<String>,
-    /// The one bundle that a source other than a catalog names, once it is known.
+    /// For a source other than a catalog: its content, once that is known, as a package with a single bundle.
     pub direct: Option<Arc<Package>>,
 }
 
@@ -83,6 +85,28 @@ impl Member {
         }
     }
 
+    /// Whether the spec names content that has to be read, and given to [`supply`](Self::supply), before a plan.
+    pub fn awaits_content(&self) -> bool {
+        self.spec().source.direct().is_some() && self.direct.is_none()
+    }
+
+    /// Takes a release as what the spec names, if it was made from the very same source.
+    pub fn supply(&mut self, release: &Arc<Release>) {
+        if self.awaits_content() && release.source == source_digest(&self.spec().source) {
+            self.direct = Some(Arc::new(Package::of_one(release.clone())));
+        }
+    }
+
+    /// Takes the content from a revision that was made from the same source, so that the image need not be pulled
+    /// again after a restart. A retained revision counts only for a digest, since a tag may have moved since.
+    fn recall_content(&mut self) {
+        let Some(direct) = self.spec().source.direct() else { return };
+        let is_pinned = direct.image.as_ref().is_none_or(|image| image.ref_.contains('@'));
+        let earlier = self.retained.iter().filter(|_| is_pinned);
+        let known: Vec<_> = self.rolling.iter().chain(&self.installed).chain(earlier).cloned().collect();
+        known.iter().for_each(|release| self.supply(release));
+    }
+
     /// The release that the extension runs or is about to.
     pub fn current(&self) -> Option<&Arc<Release>> {
         let abandoned =
@@ -136,8 +160,62 @@ impl Member {
         self.annotation(keys::REQUIRED_BY).into_iter().flat_map(|names| names.split(',')).map(str::trim)
     }
 
+    /// Whether its releases, its status or its annotations mention other extensions.
+    pub(crate) fn refers_to_others(&self) -> bool {
+        self.live().any(|release| !release.properties.requires.is_empty())
+            || !self.published_dependencies().is_empty()
+            || self.required_by().next().is_some()
+    }
+
     pub(crate) fn published_dependencies(&self) -> &[DependencyStatus] {
         self.extension.status.as_ref().map_or(&[], |status| &status.dependencies)
+    }
+}
+
+/// Every extension of the cluster. It reads as a map by name.
+#[derive(Clone, Debug, Default)]
+pub struct Members {
+    all: BTreeMap<String, Arc<Member>>,
+    /// The names of those that refer to others. Most don't, so planning for one need not look at them all.
+    referring: BTreeSet<String>,
+}
+
+impl Members {
+    /// Adds the member, or replaces the one of its name.
+    pub fn insert(&mut self, member: Member) {
+        let name = member.name().to_owned();
+        if member.refers_to_others() {
+            self.referring.insert(name.clone());
+        } else {
+            self.referring.remove(&name);
+        }
+        self.all.insert(name, member.into());
+    }
+
+    /// Removes the member of this name, if there is one.
+    pub fn remove(&mut self, name: &str) {
+        self.referring.remove(name);
+        self.all.remove(name);
+    }
+
+    pub(crate) fn referring(&self) -> impl Iterator<Item = &Member> {
+        self.referring.iter().filter_map(|name| self.all.get(name)).map(Arc::as_ref)
+    }
+}
+
+impl Deref for Members {
+    type Target = BTreeMap<String, Arc<Member>>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.all
+    }
+}
+
+impl FromIterator<Member> for Members {
+    fn from_iter<I: IntoIterator<Item = Member>>(all: I) -> Self {
+        let mut members = Self::default();
+        all.into_iter().for_each(|member| members.insert(member));
+        members
     }
 }
 
@@ -146,10 +224,6 @@ impl Member {
 pub fn request_digest(spec: &ClusterExtensionSpec) -> String {
     let filter = spec.source.catalog.as_ref().map(|filter| (&filter.version, &filter.channels));
     let approved = spec.upgrade.as_ref().and_then(|upgrade| upgrade.approved_version.as_ref());
-    let direct = crate::direct::digest(&spec.source).unwrap_or_default();
+    let direct = source_digest(&spec.source).unwrap_or_default();
     short_digest(&format!("{}{direct}", serde_json::json!([filter, approved])))
-}
-
-pub(crate) fn short_digest(text: &str) -> String {
-    hex::encode(&Sha256::digest(text)[..8])
 }

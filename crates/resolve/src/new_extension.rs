@@ -8,8 +8,7 @@ use olm_api::extension::{CatalogFilter, ClusterExtensionSpec, Config, Source, So
 use olm_api::{ClusterExtension, keys};
 use serde_json::{Map, Value, json};
 
-use crate::member::short_digest;
-use crate::release::InstallMode;
+use crate::release::{InstallMode, short_digest};
 use crate::{Members, Release};
 
 /// The longest DNS label, and so the longest name of a namespace.

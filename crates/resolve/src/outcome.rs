@@ -7,7 +7,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use olm_api::extension::{DependencyStatus, VersionNote};
 
-use crate::{NewExtension, Release, Request};
+use crate::{Deprecations, NewExtension, Release, Request};
 
 /// The result of one call to [`plan`](crate::plan).
 #[derive(Debug)]
@@ -90,7 +90,8 @@ pub struct Offer {
 /// Why an upgrade has not started. Its `Display` is the message for status.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Hold {
-    /// Nothing holds it any more. It stays on offer until its revision exists, so that its approval lasts.
+    /// Nothing holds it any more. It stays in status until its revision exists, because `OnPermissionChange` reads
+    /// its approval from there.
     Cleared,
     /// This extension is paused: the upgrade's own, or one that it was installed for.
     Paused(String),
@@ -140,25 +141,6 @@ impl fmt::Display for Hold {
             ),
             Self::Requirement(message) | Self::Cluster(message) => f.write_str(message),
         }
-    }
-}
-
-/// The messages of the deprecation conditions. `None` means not deprecated.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Deprecations {
-    /// For PackageDeprecated.
-    pub package: Option<String>,
-    /// For ChannelDeprecated.
-    pub channel: Option<String>,
-    /// For BundleDeprecated: about the installed bundle.
-    pub bundle: Option<String>,
-}
-
-impl Deprecations {
-    /// For Deprecated: all of the others.
-    pub fn summary(&self) -> Option<String> {
-        let messages = [&self.package, &self.channel, &self.bundle];
-        messages.into_iter().flatten().cloned().reduce(|all, next| format!("{all}\n{next}"))
     }
 }
 

@@ -8,7 +8,7 @@ use itertools::Itertools;
 use olm_fbc::{Deprecation, schema};
 
 use crate::requirement::Test;
-use crate::{CatalogRange, Deprecations, Release};
+use crate::{CatalogRange, Release};
 
 /// A package's bundles, upgrade edges and deprecations.
 #[derive(Debug)]
@@ -38,6 +38,25 @@ struct Entry {
     replaces: Option<String>,
     skips: Vec<String>,
     skip_range: Option<CatalogRange>,
+}
+
+/// The messages of the deprecation conditions. `None` means not deprecated.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Deprecations {
+    /// For PackageDeprecated.
+    pub package: Option<String>,
+    /// For ChannelDeprecated.
+    pub channel: Option<String>,
+    /// For BundleDeprecated: about the installed bundle.
+    pub bundle: Option<String>,
+}
+
+impl Deprecations {
+    /// For Deprecated: all of the others.
+    pub fn summary(&self) -> Option<String> {
+        let messages = [&self.package, &self.channel, &self.bundle];
+        messages.into_iter().flatten().cloned().reduce(|all, next| format!("{all}\n{next}"))
+    }
 }
 
 impl Package {

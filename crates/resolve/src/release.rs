@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use itertools::Itertools;
+use olm_api::extension::{PLAIN_MANIFESTS, Source};
 use olm_api::keys;
 use olm_fbc::Property;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 
 use crate::cel_rule::Meter;
 use crate::cluster::Platform;
@@ -100,6 +102,22 @@ impl Release {
         Ok(release)
     }
 
+    /// The release of the bundle or the manifests that `source` names, given their catalog entry.
+    pub fn direct(source: &Source, entry: &olm_fbc::Bundle) -> Result<Self, String> {
+        let release = Self::new("", entry).map_err(|error| format!("its version is unusable: {error}"))?;
+        let asked = source.direct().map_or("", |direct| &direct.package_name);
+        if release.package != asked {
+            return Err(format!("it belongs to package {:?}, but packageName is {asked:?}", release.package));
+        }
+        Ok(Self { catalog: None, source: source_digest(source), ..release })
+    }
+
+    /// Whether its image holds plain manifests, and no registry+v1 bundle.
+    pub fn is_plain(&self) -> bool {
+        let (property, plain) = PLAIN_MANIFESTS;
+        self.properties.other.iter().any(|(kind, value)| kind == property && value.trim_matches('"') == plain)
+    }
+
     fn read_properties(&mut self, bundle: &olm_fbc::Bundle) -> Result<(), Box<dyn std::error::Error>> {
         // Upstream installs bundles without reading what they ask of the cluster, so a slip there isn't fatal.
         let prerequisites = bundle.prerequisites().unwrap_or_default();
@@ -189,6 +207,15 @@ impl Release {
         let all = [(Property::PACKAGE, package)].into_iter().chain(apis.map(|api| (Property::GVK, api)));
         all.chain(labels).chain(other).map(|(kind, value)| json!({"type": kind, "value": value})).collect()
     }
+}
+
+/// A digest of a source that names its content itself, or `None` for a catalog.
+pub(crate) fn source_digest(source: &Source) -> Option<String> {
+    source.direct().map(|_| short_digest(&json!(source).to_string()))
+}
+
+pub(crate) fn short_digest(text: &str) -> String {
+    hex::encode(&Sha256::digest(text)[..8])
 }
 
 fn other_properties(bundle: &olm_fbc::Bundle) -> Vec<(String, String)> {

@@ -1,13 +1,14 @@
-//! What one bundle asks of another.
+//! What one bundle asks of another, and how to look for such a bundle in a catalog.
 
 use std::fmt;
+use std::ops::Range;
 
 use itertools::Itertools;
 use olm_fbc::{Gvk, PackageRequirement, Property, Rule};
 use serde::{Deserialize, Serialize};
 
 use crate::cel_rule::{CelRule, Meter};
-use crate::{Api, CatalogRange, Cluster, Query, Release, Trait};
+use crate::{Api, CatalogRange, Cluster, Release};
 
 /// A test that some one bundle must pass.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize, Serialize)]
@@ -29,6 +30,26 @@ pub(crate) enum Test {
     All(Vec<Test>),
     Any(Vec<Test>),
     Not(Vec<Test>),
+}
+
+/// The questions that a catalog answers.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Query {
+    /// The content of this package.
+    Package(String),
+    /// The names of the packages that have a bundle like this.
+    Providers(Trait),
+}
+
+/// What bundles can be looked up by.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Trait {
+    /// They provide this API.
+    Api(Api),
+    /// They have this `olm.label`.
+    Label(String),
+    /// They have a property of this type.
+    Property(String),
 }
 
 impl Requirement {
@@ -104,6 +125,22 @@ impl Test {
         }
     }
 
+    /// The test in two parts, both of which a bundle must pass.
+    pub fn split(&self) -> (Option<&CatalogRange>, Unversioned<'_>) {
+        let parts = if let Self::All(tests) = self { tests } else { std::slice::from_ref(self) };
+        let mut rest = Unversioned { package: None, tests: Vec::new() };
+        let mut range = None;
+        for part in parts {
+            match part {
+                Self::Package(name, versions) if range.is_none() => {
+                    (rest.package, range) = (Some(name.as_str()), Some(versions))
+                }
+                _ => rest.tests.push(part),
+            }
+        }
+        (range, rest)
+    }
+
     /// Whether APIs that no extension installed are enough.
     pub fn is_served(&self, cluster: &Cluster) -> bool {
         match self {
@@ -149,6 +186,31 @@ impl Test {
             _ => false,
         }
     }
+}
+
+/// A test without its range of versions. Each of a package's thousands of versions may set another floor on the
+/// same dependency. This part is the same for them all, so it is tried once, and each range is a binary search.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) struct Unversioned<'a> {
+    pub package: Option<&'a str>,
+    tests: Vec<&'a Test>,
+}
+
+impl Unversioned<'_> {
+    pub fn passes(&self, release: &Release, meter: &Meter) -> bool {
+        self.package.is_none_or(|package| package == release.package)
+            && self.tests.iter().all(|test| test.passes(release, meter))
+    }
+}
+
+/// The stretches of a list, sorted by falling version, that are in the range. No range stands for all.
+pub(crate) fn spans<'r, T>(
+    range: Option<&CatalogRange>,
+    newest_first: &[T],
+    release: impl Fn(&T) -> &'r Release,
+) -> Vec<Range<usize>> {
+    let all = || std::iter::once(0..newest_first.len()).collect();
+    range.map_or_else(all, |range| range.spans(newest_first, |item| release(item).version.number()))
 }
 
 /// Reads as the object of "needs".

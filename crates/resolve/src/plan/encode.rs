@@ -5,11 +5,11 @@ use std::collections::{BTreeSet, HashMap};
 
 use itertools::Itertools;
 
-use super::choice::Move;
+use super::menu::Move;
 use super::universe::{Ask, Universe};
 use crate::Member;
-use crate::requirement::Test;
-use crate::solver::{Candidate, CandidateId, Claim, Problem, SlotId};
+use crate::requirement::{Test, spans};
+use crate::solver::{Candidate, CandidateId, Claim, Problem, Satisfiers, Shared, SlotId};
 
 pub(super) type Kind<'a> = (&'a str, &'a str);
 
@@ -27,7 +27,7 @@ impl<'a> Encoded<'a> {
     pub fn new(universe: &Universe<'a>) -> Self {
         let needs = satisfiers(universe);
         let is_met_today =
-            |need: &usize| needs[*need].iter().any(|&id| universe.candidates[id].choice.kind == Move::Stay);
+            |need: &usize| needs[*need].iter().any(|id| universe.candidates[id].choice.kind == Move::Stay);
         let candidates = universe.candidates.iter().map(|candidate| Candidate {
             slot: candidate.slot,
             needs: candidate
@@ -50,8 +50,10 @@ impl<'a> Encoded<'a> {
         encoded
     }
 
-    /// A dependency is brought in only if it would be the one provider of its APIs. Extensions that are there
-    /// anyway share one claim: if they collide, their revisions say so, and name the CRD.
+    /// Keeps a dependency out if another extension provides one of its kinds, since a CRD has only one owner.
+    ///
+    /// Extensions that exist anyway all claim as holder 0, so the solver sees no conflict among them. If two of
+    /// them do ship one CRD, the revision that comes second reports it.
     fn claim_apis(&mut self, universe: &Universe<'a>) {
         let mut resources = HashMap::new();
         let ids = 0..universe.candidates.len();
@@ -82,31 +84,46 @@ impl<'a> Encoded<'a> {
     }
 }
 
-fn satisfiers(universe: &Universe) -> Vec<Vec<CandidateId>> {
+fn satisfiers(universe: &Universe) -> Vec<Satisfiers> {
     if universe.needs.is_empty() {
         return Vec::new();
     }
     let eligible =
         universe.slots.iter().filter(|slot| slot.member().is_none_or(|it| universe.links().is_principal(it)));
     let everyone = eligible.flat_map(|slot| &slot.candidates).copied().collect_vec();
-    let by_package = everyone.iter().copied().into_group_map_by(|&id| &universe.release(id).package);
+    let by_package = everyone.iter().copied().into_group_map_by(|&id| universe.release(id).package.as_str());
     let apis = everyone
         .iter()
         .flat_map(|&id| universe.release(id).properties.provides.iter().map(move |api| (api, id)));
     let by_api = apis.unique().into_group_map();
 
-    let satisfiers = |ask: &Ask| {
-        let test = &ask.requirement.test;
-        let pool = match test {
-            Test::Package(package, _) => by_package.get(package),
-            Test::Api(api) => by_api.get(api),
-            _ => Some(&everyone),
-        };
-        let pool = pool.into_iter().flatten().copied().filter(|&id| is_available(universe, ask, id));
-        let passing = pool.filter(|&id| test.passes(universe.release(id), &universe.meter));
-        passing.sorted_by_cached_key(|&id| preference(universe, ask, id)).collect()
-    };
-    universe.needs.iter().map(|need| satisfiers(&need.ask)).collect()
+    // Those that pass all of a test but its range, best first, cut into lists of falling versions of one slot.
+    let mut lists: HashMap<_, Vec<Shared>> = HashMap::new();
+    let mut satisfiers = Vec::new();
+    for ask in universe.needs.iter().map(|need| &need.ask) {
+        let (range, rest) = ask.requirement.test.split();
+        let key = (rest.clone(), ask.package, ask.catalog, &ask.scope, ask.staying);
+        let lists = lists.entry(key).or_insert_with(|| {
+            let pool = match (rest.package, &ask.requirement.test) {
+                (Some(package), _) => by_package.get(package),
+                (None, Test::Api(api)) => by_api.get(api),
+                (None, _) => Some(&everyone),
+            };
+            let pool = pool.into_iter().flatten().copied().filter(|&id| is_available(universe, ask, id));
+            let passing = pool.filter(|&id| rest.passes(universe.release(id), &universe.meter));
+            let sorted = passing.sorted_by_cached_key(|&id| preference(universe, ask, id)).collect_vec();
+            let continues = |&a: &CandidateId, &b: &CandidateId| {
+                universe.candidates[a].slot == universe.candidates[b].slot
+                    && universe.release(a).version >= universe.release(b).version
+            };
+            sorted.chunk_by(continues).map(Shared::from).collect()
+        });
+        let stretches = lists.iter().flat_map(|list| {
+            spans(range, list, |&id| universe.release(id)).into_iter().map(|span| (list.clone(), span))
+        });
+        satisfiers.push(stretches.collect());
+    }
+    satisfiers
 }
 
 fn is_available(universe: &Universe, ask: &Ask, id: CandidateId) -> bool {
@@ -150,10 +167,7 @@ fn precedence(universe: &Universe, problem: &Problem) -> Vec<SlotId> {
     slots.iter().enumerate().for_each(|(place, &slot)| places[slot] = place);
     let dependencies = |&slot: &SlotId| {
         let needs = problem.slots[slot].iter().flat_map(|&id| &problem.candidates[id].needs).unique();
-        needs
-            .flat_map(|&need| &problem.needs[need])
-            .map(|&id| places[problem.slot(id)])
-            .collect::<BTreeSet<_>>()
+        needs.flat_map(|&need| problem.slots_for(need)).map(|slot| places[slot]).collect::<BTreeSet<_>>()
     };
     let edges = slots.iter().map(dependencies).collect_vec();
     let mut dependents = vec![0; slots.len()];

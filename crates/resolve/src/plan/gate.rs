@@ -1,13 +1,15 @@
 //! Whether an extension may make a move now: pauses, approvals, windows and the operator's own say.
 
+use croner::Cron;
 use jiff::Timestamp;
-use olm_api::extension::{Approval, Upgrade};
+use jiff::tz::TimeZone;
+use olm_api::extension::{Approval, Upgrade, Window};
 
-use super::choice::{Choice, Move};
+use super::menu::{Choice, Move};
 use crate::cel_rule::Meter;
 use crate::links::Links;
 use crate::requirement::Test;
-use crate::{Hold, Member, Version, window};
+use crate::{Hold, Member, Version};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Gate {
@@ -17,7 +19,8 @@ pub(super) enum Gate {
     Closed(Hold),
 }
 
-/// The gates of one extension. An automatic one obeys its sponsors' too.
+/// What may hold back the moves of one extension. An automatic one also obeys its sponsors: the extensions that
+/// users declared and that need it, directly or not.
 pub(super) struct Gates<'a> {
     member: &'a Member,
     sponsors: Vec<&'a Member>,
@@ -39,7 +42,7 @@ fn approved(member: &Member) -> Option<&str> {
 impl<'a> Gates<'a> {
     pub fn new(member: &'a Member, sponsors: Vec<&'a Member>, now: Timestamp) -> Self {
         let gates = Self { member, sponsors, window: None };
-        let window = gates.deciders().iter().find_map(|it| window::hold(settings(it)?.window.as_ref()?, now));
+        let window = gates.deciders().iter().find_map(|it| window_hold(settings(it)?.window.as_ref()?, now));
         Self { window, ..gates }
     }
 
@@ -77,7 +80,8 @@ impl<'a> Gates<'a> {
         }
     }
 
-    /// Whose approval modes and windows count. An automatic extension's own are a copy, which may be out of date.
+    /// Whose approval modes and windows count. An automatic extension's own were copied from its dependent when
+    /// it was created, and may be out of date, so its sponsors' count instead.
     fn deciders(&self) -> &[&'a Member] {
         if self.sponsors.is_empty() { std::slice::from_ref(&self.member) } else { &self.sponsors }
     }
@@ -90,14 +94,16 @@ impl<'a> Gates<'a> {
         let destination = choice.destination();
         let offer =
             self.member.extension.status.as_ref().and_then(|status| status.available_upgrade.as_ref());
-        // Another operator has permissions of its own, which the offer doesn't list.
+        // `OnPermissionChange` approves an upgrade whose published offer adds no permissions. That list leaves out
+        // the permissions of new dependencies, so an upgrade that brings any is never approved this way.
         let harmless = !brings_extensions
             && offer.is_some_and(|offer| {
                 offer.name == destination.name
                     && offer.catalog.as_ref() == self.member.other_catalog(destination)
                     && offer.added_permissions.is_empty()
             });
-        // An approval that was used for one release of a version says nothing about the next.
+        // `approvedVersion: 1.1.0` matches any rebuild of 1.1.0. Once 1.1.0+1 is installed, the approval has been
+        // used, and must not let 1.1.0+2 through.
         let mut others = self.member.installed.iter().filter(|it| it.version != destination.version);
         let names_it =
             |text| destination.version.is_called(text) && !others.any(|it| it.version.is_called(text));
@@ -129,7 +135,8 @@ impl<'a> Gates<'a> {
 pub(super) struct Circumstances {
     /// The move would have other extensions created.
     pub brings_extensions: bool,
-    /// A dependency has made its half of this upgrade, so it waits for no window.
+    /// A dependency has already moved to a version that only this upgrade supports. The running version is left
+    /// with an unmet requirement, so the upgrade doesn't wait for a window.
     pub joint: bool,
     /// It replaces an upgrade that has begun, so it waits neither for a window nor for the operator.
     pub replaces_rollout: bool,
@@ -146,4 +153,26 @@ pub(super) fn dependency_went_ahead(member: &Member, choice: &Choice, links: &Li
             !old.test.passes(dependency, &meter) && new.any(|new| new.test.passes(dependency, &meter))
         })
     })
+}
+
+/// What keeps an upgrade from starting now, if anything.
+fn window_hold(window: &Window, now: Timestamp) -> Option<Hold> {
+    match next_opening(window, now) {
+        Ok(opens) => (opens > now).then_some(Hold::Window { opens }),
+        Err(cause) => Some(Hold::InvalidWindow(cause)),
+    }
+}
+
+/// The first opening whose window has not closed yet.
+fn next_opening(window: &Window, now: Timestamp) -> Result<Timestamp, String> {
+    let Window { schedule, duration, time_zone } = window;
+    let start = window.length().and_then(|length| now.checked_sub(length).ok());
+    let start = start.ok_or_else(|| format!("{duration:?} is not a duration such as 4h"))?;
+    let zone = time_zone.as_deref().map_or(Ok(TimeZone::UTC), TimeZone::get);
+    let zone =
+        zone.map_err(|_| format!("{:?} is not a known time zone", time_zone.as_deref().unwrap_or_default()))?;
+    let start = Timestamp::from_second(start.as_second()).unwrap_or(start).to_zoned_datetime(zone);
+    let cron: Cron = schedule.parse().map_err(|error| format!("schedule {schedule:?}: {error}"))?;
+    let opening = cron.find_next_occurrence(&start, false);
+    Ok(opening.map_err(|_| format!("schedule {schedule:?} never occurs"))?.timestamp())
 }

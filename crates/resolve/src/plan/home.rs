@@ -11,7 +11,7 @@ use kube::core::{Selector, SelectorExt};
 use olm_api::{ClusterCatalog, keys};
 
 use super::catalogs::Found;
-use crate::member::short_digest;
+use crate::release::short_digest;
 use crate::{Member, Package, Release};
 
 /// The name of the one catalog that the extension may take bundles from. `None` leaves the choice open.

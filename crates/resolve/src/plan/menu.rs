@@ -7,11 +7,63 @@ use itertools::Itertools;
 use olm_api::extension::UpgradeConstraintPolicy as Policy;
 
 use super::catalogs::{Found, Outage, Source};
-use super::choice::{Choice, Move};
 use super::wanted::{Refusal, Wanted, upgrading_from};
 use crate::package::Listing;
 use crate::upgrade_graph::Path;
 use crate::{Deprecations, Failure, FailureKind, Hold, Member, Package, Release};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Move {
+    /// Keep what runs or is rolling out.
+    Stay,
+    /// Nothing has been installed yet.
+    Install,
+    Upgrade,
+    /// Go back to a release that has run here before.
+    Return,
+}
+
+/// One thing that an extension could do next.
+#[derive(Clone)]
+pub(super) struct Choice<'a> {
+    pub kind: Move,
+    /// The release that the solver works with. On a `CatalogPath` that is the next stop, and on a path that a
+    /// dependent asks for, it is the last.
+    pub release: &'a Arc<Release>,
+    /// If it takes several edges: every release to install, in order.
+    pub path: Vec<&'a Arc<Release>>,
+    /// Whether it is, or leads to, what the spec asks for.
+    pub on_spec: bool,
+    /// Where a catalog lists it.
+    pub listed: Option<(Source<'a>, &'a Listing)>,
+}
+
+impl<'a> Choice<'a> {
+    pub fn new(kind: Move, release: &'a Arc<Release>) -> Self {
+        Self { kind, release, path: Vec::new(), on_spec: true, listed: None }
+    }
+
+    pub fn listed(kind: Move, source: Source<'a>, listing: &'a Listing) -> Self {
+        Self { listed: Some((source, listing)), ..Self::new(kind, &listing.release) }
+    }
+
+    pub fn along(self, path: &[&'a Listing]) -> Self {
+        Self {
+            path: path.iter().filter(|_| path.len() > 1).map(|listing| &listing.release).collect(),
+            ..self
+        }
+    }
+
+    /// The release to run now.
+    pub fn first_stop(&self) -> &'a Arc<Release> {
+        self.path.first().unwrap_or(&self.release)
+    }
+
+    /// The release that an approval names.
+    pub fn destination(&self) -> &'a Arc<Release> {
+        self.path.last().unwrap_or(&self.release)
+    }
+}
 
 #[derive(Default)]
 pub(super) struct Menu<'a> {
@@ -28,16 +80,17 @@ pub(super) struct Menu<'a> {
     pub unreadable: &'a [String],
 }
 
-/// What dependents may ask of an extension beyond its own next step.
+/// Which moves to list beyond the extension's own next step, in case a dependent needs one.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Latitude {
-    /// To walk several edges.
+    /// Upgrades over several edges.
     pub detours: bool,
-    /// To go back to a retained revision, as they do.
+    /// Returns to retained revisions, for a dependent that is rolling back.
     pub retreat: bool,
 }
 
-type Shelves<'a> = Found<'a, &'a Package>;
+/// The package, in each selected catalog that has it.
+type Listed<'a> = Found<'a, &'a Package>;
 
 /// What one catalog offers.
 struct Bid<'a> {
@@ -54,7 +107,7 @@ impl<'a> Menu<'a> {
         Self { choices: stay.into_iter().collect(), problem: Some(problem), ..Self::default() }
     }
 
-    pub fn new(wanted: &Wanted<'a>, found: &Shelves<'a>, home: Option<&str>, latitude: Latitude) -> Self {
+    pub fn new(wanted: &Wanted<'a>, found: &Listed<'a>, home: Option<&str>, latitude: Latitude) -> Self {
         let member = wanted.member;
         let mut menu = Self::default();
         let mut bids =
@@ -80,7 +133,7 @@ impl<'a> Menu<'a> {
             }
             menu.add_last_resorts(wanted, winner, latitude);
         } else {
-            // Which catalog suits a dependency depends on its dependent, so all stay in the running.
+            // The best catalog for a dependency is its dependent's, which the solver knows. So all are listed.
             let running = bids.iter().filter(|bid| match member.is_automatic() {
                 true => found.outage_above(bid.source.priority).is_none(),
                 false => winner.is_some_and(|winner| winner.source == bid.source),
@@ -116,10 +169,11 @@ impl<'a> Menu<'a> {
         Bid { source, package, paths }
     }
 
+    /// Lists the catalog's choices in its order, with `Stay` in the place of the running version.
     fn list_moves(
         &mut self,
         wanted: &Wanted<'a>,
-        found: &Shelves<'a>,
+        found: &Listed<'a>,
         bid: Option<&Bid<'a>>,
         current: &'a Arc<Release>,
     ) {
@@ -150,6 +204,8 @@ impl<'a> Menu<'a> {
         };
         worse.retain(|choice| choice.release.version > current.version);
 
+        // While an upgrade rolls out, `back` is the release that it replaces. A rollout that the spec still allows
+        // is left only for a newer version. Otherwise a release that ran before is a way out that needs no edge.
         let back = installed.filter(|installed| !installed.same_bundle(current));
         if stay.on_spec && back.is_some() && place.is_none() {
             choices.retain(|choice| choice.release.version > current.version);
@@ -196,7 +252,7 @@ impl<'a> Menu<'a> {
         }
     }
 
-    fn nothing_fits(&self, wanted: &Wanted<'a>, found: &Shelves<'a>, home: Option<&str>) -> Failure {
+    fn nothing_fits(&self, wanted: &Wanted<'a>, found: &Listed<'a>, home: Option<&str>) -> Failure {
         let counts = |source: &Source| home.is_none_or(|home| source.name == home);
         let packages = || found.hits.iter().filter(|(source, _)| counts(source)).map(|&(_, package)| package);
         let (kind, detail) = if let Some((release, refusal)) = self.refused.first() {
@@ -250,7 +306,7 @@ fn elsewhere<'a>(member: &Member, home: &str, bids: &[Bid<'a>]) -> Option<Choice
 /// The one catalog that the extension takes its bundles from.
 fn winner<'a, 'b>(
     wanted: &Wanted,
-    found: &Shelves,
+    found: &Listed,
     home: Option<&str>,
     bids: &'b [Bid<'a>],
 ) -> Result<Option<&'b Bid<'a>>, Failure> {
@@ -277,19 +333,19 @@ fn winner<'a, 'b>(
     Ok(Some(best))
 }
 
-fn listings_of<'a>(found: &Shelves<'a>, release: &Release) -> impl Iterator<Item = &'a Listing> {
+fn listings_of<'a>(found: &Listed<'a>, release: &Release) -> impl Iterator<Item = &'a Listing> {
     let listings = found.hits.iter().flat_map(|&(_, package)| &package.listings);
     listings.filter(|listing| listing.release.version == release.version)
 }
 
 /// Whether a release on the cluster is what the spec asks for. One that catalogs have dropped keeps its channel.
-fn suits(wanted: &Wanted, found: &Shelves, release: &Release) -> bool {
+fn suits(wanted: &Wanted, found: &Listed, release: &Release) -> bool {
     let in_channel = listings_of(found, release).map(|listing| listing.is_in(wanted.channels)).max();
     wanted.in_range(release) && in_channel.unwrap_or(true)
 }
 
 /// The fullest record of a release: a catalog's, if the revision has only what upstream wrote.
-fn recorded<'a>(found: &Shelves<'a>, release: &'a Arc<Release>) -> &'a Arc<Release> {
+fn recorded<'a>(found: &Listed<'a>, release: &'a Arc<Release>) -> &'a Arc<Release> {
     let mut listed = listings_of(found, release).map(|listing| &listing.release);
     listed.find(|listed| release.catalog.is_none() && listed.same_bundle(release)).unwrap_or(release)
 }

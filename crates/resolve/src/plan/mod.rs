@@ -1,11 +1,17 @@
 //! Planning for one extension.
 //!
-//! Each extension has a `menu` of choices. Those that depend on each other, and the packages that they might
-//! bring in, make a `universe`, which is solved as a whole. The `verdict` is the same for all of the group, and
-//! the `report` is one extension's part of it.
+//! An extension can't be planned alone: its version limits those of its dependencies, and theirs limit its own.
+//! So each call solves the whole group of linked extensions, and returns one extension's share. The result
+//! doesn't depend on who asks, which is how extensions that reconcile separately come to agree.
+//!
+//! 1. `menu` lists what each extension could do next, best first. It takes the spec from `wanted`, the packages
+//!    from `catalogs`, and the catalog to stay with from `home`.
+//! 2. `universe` gathers the menus of the group, and the packages that could be brought in as dependencies.
+//! 3. `encode` states that as a problem for the solver.
+//! 4. `verdict` solves it twice: without and with what `gate` holds back, such as upgrades that lack approval.
+//! 5. `report` makes the plan, with the order of moves from `sequence` and the reasons from `explain`.
 
 mod catalogs;
-mod choice;
 mod encode;
 mod explain;
 mod gate;
@@ -17,26 +23,13 @@ mod universe;
 mod verdict;
 mod wanted;
 
-use std::sync::Arc;
-
 use catalogs::Catalogs;
-use olm_api::ClusterCatalog;
 use report::Report;
 use universe::Universe;
+pub use universe::World;
 use verdict::Verdict;
 
-use crate::{Cluster, Failure, FailureKind, Fetched, Hold, Member, Members, Plan, Resolution, Step};
-
-/// All that a plan depends on, apart from the content of catalogs.
-#[derive(Clone, Copy)]
-pub struct World<'a> {
-    /// Every extension.
-    pub members: &'a Members,
-    /// Every catalog, in any order.
-    pub catalogs: &'a [Arc<ClusterCatalog>],
-    /// The cluster.
-    pub cluster: &'a Cluster,
-}
+use crate::{Failure, FailureKind, Fetched, Hold, Member, Plan, Resolution, Step};
 
 /// Decides what the extension should run, or asks for more of the catalogs first.
 pub fn plan(name: &str, world: &World, fetched: &Fetched) -> Step {

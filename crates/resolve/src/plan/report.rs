@@ -5,9 +5,9 @@ use std::sync::Arc;
 use itertools::Itertools;
 use olm_api::extension::{DependencyStatus, UpgradeConstraintPolicy, VersionNote};
 
-use super::choice::{Choice, Move};
 use super::gate::{Gate, Gates};
 use super::home::with_selector;
+use super::menu::{Choice, Move};
 use super::universe::Slot;
 use super::verdict::{Verdict, may_create};
 use super::wanted::{Refusal, upgrading_from};
@@ -24,7 +24,7 @@ pub(super) struct Report<'v, 'a> {
     pub gates: &'v Gates<'a>,
 }
 
-/// A release that would have been preferred, and what holds it, unless it is out for good.
+/// A newer release that was not chosen. It has a `hold`, and can be offered, if the obstacle may go away.
 struct PassedOver<'a> {
     release: &'a Arc<Release>,
     message: String,

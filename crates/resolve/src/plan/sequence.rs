@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use itertools::Itertools;
 
-use super::choice::Move;
+use super::menu::Move;
 use super::verdict::Verdict;
 use crate::new_extension::free_name;
 use crate::requirement::Test;
@@ -63,7 +63,8 @@ impl Verdict<'_> {
         created
     }
 
-    /// Dependencies go first, except in a cycle. A dependent goes first if it can, when the move would break it.
+    /// The slots that must act before this one moves: its dependencies that aren't ready, and the dependents whose
+    /// running versions the move would break. A wait that would close a cycle is left out, so that none deadlocks.
     pub fn waits(&self, slot: SlotId) -> Vec<SlotId> {
         if !self.moves(slot) {
             return Vec::new();
@@ -95,23 +96,23 @@ impl Verdict<'_> {
         let Some((member, stay)) = self.member(slot).zip(universe.stay(slot)) else { return false };
         let test = &universe.needs[need].ask.requirement.test;
         member.ready
-            && self.encoded.problem.needs[need].contains(&stay)
+            && self.encoded.problem.needs[need].contains(stay)
             && member.installed.as_ref().is_some_and(|installed| {
                 installed.same_bundle(universe.release(stay)) || test.passes(installed, &universe.meter)
             })
     }
 
-    /// Those that must act before the slot's move leaves everything that runs with its requirements met.
+    /// If the slot's move would take away what a running release needs: that release's slot, which has to upgrade
+    /// first, or the new provider that it will use instead.
     fn endangered(&self, slot: SlotId) -> Vec<SlotId> {
         let (universe, problem) = (&self.universe, &self.encoded.problem);
         let Some((from, to)) = universe.stay(slot).zip(self.chosen(slot)).filter(|_| self.moves(slot)) else {
             return Vec::new();
         };
         let loses = |need: NeedId| {
-            let mut others =
-                problem.needs[need].iter().map(|&id| problem.slot(id)).filter(|&other| other != slot);
-            problem.needs[need].contains(&from)
-                && !problem.needs[need].contains(&to)
+            let mut others = problem.slots_for(need).filter(|&other| other != slot);
+            problem.needs[need].contains(from)
+                && !problem.needs[need].contains(to)
                 && !others.any(|other| self.serves_today(other, need))
         };
         let first_to_act = |other: SlotId| {
@@ -129,6 +130,7 @@ impl Verdict<'_> {
         (0..universe.slots.len()).filter(|&other| other != slot).filter_map(first_to_act).collect()
     }
 
+    /// The kinds that the slot's chosen release provides, and that another extension has now but is about to drop.
     pub fn handovers(&self, slot: SlotId) -> Vec<Handover> {
         let universe = &self.universe;
         let kinds = |id: Option<CandidateId>| id.into_iter().flat_map(|id| universe.release(id).kinds());

@@ -1,32 +1,47 @@
 //! Gathers the extensions and packages that have a bearing on one extension, with their choices and needs.
 
 use std::cell::OnceCell;
-use std::collections::{HashMap, HashSet};
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
-use super::World;
+use itertools::Itertools;
+use olm_api::ClusterCatalog;
+
 use super::catalogs::{Catalogs, Found, Outage, Scope};
-use super::choice::{Choice, Move};
 use super::gate::{Circumstances, Gate, Gates};
 use super::home::home;
-use super::menu::{Latitude, Menu};
+use super::menu::{Choice, Latitude, Menu, Move};
 use super::wanted::{Refusal, Wanted};
 use crate::cel_rule::Meter;
 use crate::links::{Links, is_alone};
 use crate::new_extension::is_package_name;
-use crate::requirement::Requirement;
+use crate::package::Listing;
+use crate::requirement::{Requirement, Unversioned, spans};
 use crate::solver::{CandidateId, NeedId, SlotId};
-use crate::{Failure, FailureKind, Member, Query, Release};
+use crate::{Cluster, Failure, FailureKind, Member, Members, Package, Query, Release};
 
 const MAX_CANDIDATES: usize = 100_000;
 
-/// An extension, or a package that may become one.
+/// All that a plan depends on, apart from the content of catalogs.
+#[derive(Clone, Copy)]
+pub struct World<'a> {
+    /// Every extension.
+    pub members: &'a Members,
+    /// Every catalog, in any order.
+    pub catalogs: &'a [Arc<ClusterCatalog>],
+    /// The cluster.
+    pub cluster: &'a Cluster,
+}
+
+/// An extension, or a package that may become one. At most one of its candidates is chosen.
 pub(super) struct Slot<'a> {
     pub package: &'a str,
     pub member: Option<(&'a Member, Gates<'a>)>,
     /// Its choices have moved to `candidates`.
     pub menu: Menu<'a>,
     pub candidates: Vec<CandidateId>,
+    stay: Option<CandidateId>,
 }
 
 impl<'a> Slot<'a> {
@@ -44,29 +59,50 @@ pub(super) struct Candidate<'a> {
     pub slot: SlotId,
     pub choice: Choice<'a>,
     pub needs: Vec<NeedId>,
-    /// A last resort: staying with the needs that are unmet today still unmet. So one broken extension can't
-    /// make the whole group unsolvable.
+    /// Marks a second copy of `Stay` that leaves out the needs that nothing installed meets. It is chosen last,
+    /// so that an extension whose dependency is gone keeps running, and the rest of its group can be solved.
     pub lenient: bool,
     scope: Scope<'a>,
 }
 
-/// A requirement, and who asks.
+/// A requirement, and those facts about the bundle that has it which decide who may meet it.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct Ask<'a> {
     pub requirement: &'a Requirement,
     pub package: &'a str,
     pub catalog: Option<&'a str>,
     pub scope: Scope<'a>,
-    /// An extension that is being deleted still serves those who use it, but takes on no one new.
+    /// Whether that bundle is installed already. Only then may an extension that is being deleted meet the need.
     pub staying: bool,
 }
 
-/// An ask, and what turned up that couldn't meet it.
+/// An ask, and what was found that might have met it. That is for the message if nothing does.
 pub(super) struct Need<'a> {
     pub ask: Ask<'a>,
     pub extension: Option<&'a Member>,
     pub refused: Option<(&'a Release, String)>,
     pub outage: Option<Outage<'a>>,
+}
+
+/// The bundles of one package that pass all of a test but its range.
+struct Prospects<'a> {
+    newest_first: Vec<&'a Listing>,
+    /// The places of those that no range has asked for yet.
+    unasked: BTreeSet<usize>,
+    /// Those that can't be installed on this cluster, by place.
+    refused: BTreeMap<usize, Refusal>,
+}
+
+impl<'a> Prospects<'a> {
+    fn new(package: &'a Package, test: &Unversioned, cluster: &Cluster, meter: &Meter) -> Self {
+        let passing = package.listings.iter().filter(|listing| test.passes(&listing.release, meter));
+        let newest_first = passing.sorted_by_key(|listing| Reverse(&listing.release.version)).collect_vec();
+        let refusals = newest_first.iter().map(|listing| Refusal::of(&listing.release, cluster));
+        let refused: BTreeMap<_, _> =
+            refusals.enumerate().filter_map(|(place, it)| Some((place, it?))).collect();
+        let unasked = (0..newest_first.len()).filter(|place| !refused.contains_key(place)).collect();
+        Self { newest_first, unasked, refused }
+    }
 }
 
 pub(super) struct Universe<'a> {
@@ -80,7 +116,10 @@ pub(super) struct Universe<'a> {
     by_name: HashMap<&'a str, SlotId>,
     by_new_package: HashMap<&'a str, SlotId>,
     by_ask: HashMap<Ask<'a>, NeedId>,
+    /// The releases that have become candidates for a package without an extension.
     admitted: HashSet<*const Release>,
+    /// By catalog, package and test.
+    prospects: HashMap<(&'a str, String, Unversioned<'a>), Prospects<'a>>,
 }
 
 impl<'a> Universe<'a> {
@@ -97,6 +136,7 @@ impl<'a> Universe<'a> {
             by_new_package: HashMap::new(),
             by_ask: HashMap::new(),
             admitted: HashSet::new(),
+            prospects: HashMap::new(),
         };
         if is_alone(member, world.members) {
             universe.add_member(member, true);
@@ -129,7 +169,7 @@ impl<'a> Universe<'a> {
 
     /// The candidate that keeps a slot as it is.
     pub fn stay(&self, slot: SlotId) -> Option<CandidateId> {
-        self.slots[slot].candidates.iter().copied().find(|&id| self.candidates[id].choice.kind == Move::Stay)
+        self.slots[slot].stay
     }
 
     fn add_group(&mut self, member: &'a Member) {
@@ -147,7 +187,8 @@ impl<'a> Universe<'a> {
             if may_move && member.is_automatic() { self.links().sponsors(member) } else { Vec::new() };
         let gates = Gates::new(member, sponsors, self.world.cluster.now);
 
-        // Nothing below a choice that is certain to work can be chosen, so its dependencies aren't fetched.
+        // A choice without requirements or holds always works. Worse ones are dropped, so that their
+        // dependencies need not be fetched.
         let is_certain = |choice: &Choice| {
             choice.release.properties.requires.is_empty()
                 && gates.check(choice, Circumstances::default()) == Gate::Open
@@ -163,6 +204,7 @@ impl<'a> Universe<'a> {
             member: Some((member, gates)),
             menu,
             candidates: Vec::new(),
+            stay: None,
         });
         let lenient =
             choices.iter().find(|it| it.kind == Move::Stay && !it.release.properties.requires.is_empty());
@@ -198,7 +240,9 @@ impl<'a> Universe<'a> {
     }
 
     fn add_candidate(&mut self, candidate: Candidate<'a>) {
-        self.slots[candidate.slot].candidates.push(self.candidates.len());
+        let (slot, id) = (&mut self.slots[candidate.slot], self.candidates.len());
+        slot.candidates.push(id);
+        slot.stay = slot.stay.or((candidate.choice.kind == Move::Stay).then_some(id));
         self.candidates.push(candidate);
     }
 
@@ -258,26 +302,45 @@ impl<'a> Universe<'a> {
         }
         let found = self.catalogs.package(&need.ask.scope, package);
         need.outage = need.outage.or(found.outages.first().copied());
-        for (source, listing) in
-            found.hits.iter().flat_map(|&(source, it)| it.listings.iter().map(move |l| (source, l)))
-        {
-            let release = &listing.release;
-            let outranked = need.outage.is_some_and(|outage| outage.source.priority > source.priority);
-            if outranked || !need.ask.requirement.test.passes(release, &self.meter) {
+        let (range, rest) = need.ask.requirement.test.split();
+        for (source, listed) in found.hits {
+            if need.outage.is_some_and(|outage| outage.source.priority > source.priority) {
                 continue;
             }
-            if let Some(refusal) = Refusal::of(release, self.world.cluster) {
-                need.refused.get_or_insert_with(|| (release, refusal.text().to_owned()));
-            } else if self.admitted.insert(Arc::as_ptr(release)) {
-                let slot = *self.by_new_package.entry(&release.package).or_insert_with(|| {
-                    let (menu, candidates) = Default::default();
-                    self.slots.push(Slot { package: &release.package, member: None, menu, candidates });
-                    self.slots.len() - 1
-                });
-                let (choice, scope) =
-                    (Choice::listed(Move::Install, source, listing), need.ask.scope.clone());
-                self.add_candidate(Candidate { slot, choice, needs: Vec::new(), lenient: false, scope });
+            let Prospects { newest_first, unasked, refused } = (self.prospects)
+                .entry((source.name, package.to_owned(), rest.clone()))
+                .or_insert_with(|| Prospects::new(listed, &rest, self.world.cluster, &self.meter));
+            let mut fresh = Vec::new();
+            for span in spans(range, newest_first, |&listing| &listing.release) {
+                if let Some((&place, refusal)) = refused.range(span.clone()).next() {
+                    need.refused
+                        .get_or_insert_with(|| (&newest_first[place].release, refusal.text().to_owned()));
+                }
+                fresh.extend(unasked.extract_if(span, |_| true).map(|place| newest_first[place]));
             }
+            fresh.sort_by_key(|listing| listing.rank());
+            for listing in fresh {
+                self.admit(Choice::listed(Move::Install, source, listing), &need.ask.scope);
+            }
+        }
+    }
+
+    /// Makes a release a candidate for a package that has no extension yet.
+    fn admit(&mut self, choice: Choice<'a>, scope: &Scope<'a>) {
+        let package = choice.release.package.as_str();
+        if self.admitted.insert(Arc::as_ptr(choice.release)) {
+            let slot = *self.by_new_package.entry(package).or_insert_with(|| {
+                let (menu, candidates) = Default::default();
+                self.slots.push(Slot { package, member: None, menu, candidates, stay: None });
+                self.slots.len() - 1
+            });
+            self.add_candidate(Candidate {
+                slot,
+                choice,
+                needs: Vec::new(),
+                lenient: false,
+                scope: scope.clone(),
+            });
         }
     }
 }

@@ -3,9 +3,9 @@
 use itertools::Itertools;
 use olm_api::extension::DependencyPolicy;
 
-use super::choice::Move;
 use super::encode::Encoded;
 use super::gate::{Circumstances, Gate, dependency_went_ahead};
+use super::menu::Move;
 use super::universe::Universe;
 use crate::solver::{CandidateId, Goal, Solution, Unsolved};
 use crate::{Hold, Member};
@@ -66,7 +66,8 @@ fn goal(universe: &Universe, encoded: &Encoded, gates: &[Gate]) -> Goal {
             goal.ranking.push(options);
             continue;
         };
-        // A requirement that can be met is, even if it isn't yet and another extension would rather move on.
+        // If a running extension has an unmet requirement, meeting it comes before any extension's upgrade. Else
+        // a dependency that is still to be installed could be made impossible by a newer version of another.
         let needs = |id: CandidateId| encoded.problem.candidates[id].needs.len();
         if let Some((&last, strict)) = options.split_last()
             && universe.candidates[last].lenient
@@ -90,7 +91,8 @@ fn goal(universe: &Universe, encoded: &Encoded, gates: &[Gate]) -> Goal {
 fn gate(universe: &Universe, encoded: &Encoded, ideal: &Solution, id: CandidateId) -> Gate {
     let candidate = &universe.candidates[id];
     let Some((member, gates)) = &universe.slots[candidate.slot].member else { return Gate::Open };
-    // A first install that lacks dependencies waits for them, and doesn't settle for an old version.
+    // Under the `Require` policy, all versions of a first install are held while the best one lacks dependencies.
+    // Otherwise an old version that happens to need nothing would be installed instead.
     let judged = ideal.chosen[candidate.slot].filter(|_| member.current().is_none() && !may_create(member));
     let missing = missing(universe, encoded, ideal, judged.unwrap_or(id));
 
@@ -124,8 +126,13 @@ fn missing(universe: &Universe, encoded: &Encoded, ideal: &Solution, id: Candida
     let is_chosen = ideal.chosen[problem.slot(id)] == Some(id);
     let describe = |&need: &usize| {
         // Existing extensions rank first, so if the best is new, all are.
-        let provider = ideal.providers.get(&need).filter(|_| is_chosen).or(problem.needs[need].first())?;
-        let slot = Some(&universe.slots[problem.slot(*provider)]).filter(|slot| slot.member.is_none())?;
+        let provider = ideal
+            .providers
+            .get(&need)
+            .copied()
+            .filter(|_| is_chosen)
+            .or(problem.needs[need].iter().next())?;
+        let slot = Some(&universe.slots[problem.slot(provider)]).filter(|slot| slot.member.is_none())?;
         let test = &universe.needs[need].ask.requirement.test;
         Some(if test.names(slot.package) {
             test.to_string()

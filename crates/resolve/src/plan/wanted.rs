@@ -108,7 +108,7 @@ impl<'a> Wanted<'a> {
         else {
             return accepted.map(|listing| vec![listing]).collect();
         };
-        // A stuck rollout must not keep the user from asking for what follows it.
+        // If 1.1.0 is stuck rolling out over 1.0.0 and the user asks for 1.2.0, the edge from 1.1.0 counts too.
         let walks = self.policy == Policy::CatalogPath;
         let unwanted_rollout = self.member.current().filter(|current| !walks && !self.in_range(current));
         let is_near = |listing: &&Listing| {
@@ -127,7 +127,7 @@ impl<'a> Wanted<'a> {
             longer.extend(
                 graph.paths_towards(installed, |listing| self.accepts(listing) && is_approved(listing)),
             );
-            paths.extend(longer.into_iter().filter(|path| path.len() > 1));
+            paths.extend(longer);
             paths.sort_by_key(|path| {
                 (path.last().map(|end| ranking.rank(end)), path.len(), ranking.rank(path[0]))
             });
@@ -153,12 +153,12 @@ impl<'a> Wanted<'a> {
         package: &'a Package,
         from: &Release,
         keep: impl Fn(&Listing) -> bool,
-    ) -> UpgradeGraph<'a, 'a> {
+    ) -> UpgradeGraph<'a> {
         let usable = |it: &&Listing| {
             it.release.version != from.version && keep(it) && self.refusal(&it.release).is_none()
         };
         let listings = Ranking::new(package, self.channels).sorted(package);
-        UpgradeGraph { nodes: listings.into_iter().filter(usable).collect(), channels: self.channels }
+        UpgradeGraph::new(listings.into_iter().filter(usable).collect(), self.channels)
     }
 
     /// A message in upstream's words, which begin with "no bundles found" or "found bundles".

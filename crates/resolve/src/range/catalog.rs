@@ -2,8 +2,10 @@
 
 use std::cmp::Ordering;
 use std::fmt;
+use std::ops::Range;
 use std::str::FromStr;
 
+use itertools::Itertools;
 use semver::Version;
 use serde::{Deserialize, Serialize};
 
@@ -49,6 +51,26 @@ impl CatalogRange {
         };
         let mut candidates = bounds.flat_map(|bound| [bound.clone(), after(bound)]);
         candidates.any(|it| it.cmp_precedence(version).is_gt() && self.contains(&it))
+    }
+
+    /// The stretches of a list, sorted by falling version, that are in the range. It takes logarithmic time.
+    pub(crate) fn spans<'v, T>(
+        &self,
+        newest_first: &[T],
+        version: impl Fn(&T) -> &'v Version,
+    ) -> Vec<Range<usize>> {
+        // The answer can change only at an operand, so one test settles each stretch between two of them.
+        let cuts = self.alternatives.iter().flatten().flat_map(|(operand, _)| {
+            [Ordering::is_gt, Ordering::is_ge].map(|is_before| {
+                newest_first.partition_point(|item| is_before(version(item).cmp_precedence(operand)))
+            })
+        });
+        let stretches = cuts.chain([0, newest_first.len()]).sorted().dedup().tuple_windows();
+        let inside = stretches.filter(|&(start, _)| self.contains(version(&newest_first[start])));
+        let join = |a: Range<usize>, b: Range<usize>| {
+            if a.end == b.start { Ok(a.start..b.end) } else { Err((a, b)) }
+        };
+        inside.map(|(start, end)| start..end).coalesce(join).collect()
     }
 }
 
@@ -143,5 +165,24 @@ impl TryFrom<String> for CatalogRange {
 impl From<CatalogRange> for String {
     fn from(range: CatalogRange) -> Self {
         range.text
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn spans_hold_exactly_the_versions_that_are_contained() {
+        let versions = ["3.0.0", "2.0.0+b", "2.0.0", "2.0.0-rc.1", "1.5.0", "1.0.0", "0.1.0"];
+        let versions = versions.map(|text| Version::parse(text).unwrap());
+        for text in
+            [">=1.0.0", "<2.0.0", "2.0.0", "!=1.5.0", "1.x || >2.0.0", ">1.0.0 <=2.0.0 !2.0.0-rc.1", ">9.0.0"]
+        {
+            let range: CatalogRange = text.parse().unwrap();
+            let expected = versions.iter().positions(|version| range.contains(version)).collect_vec();
+            let spans = range.spans(&versions.each_ref(), |version| version);
+            assert_eq!(spans.into_iter().flatten().collect_vec(), expected, "{text}");
+        }
     }
 }

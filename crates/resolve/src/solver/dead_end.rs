@@ -2,9 +2,10 @@
 //!
 //! A full proof would cover every combination of versions. One dead end is what a person can act on.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::rc::Rc;
 
-use super::{CandidateId, Goal, NeedId, Problem, Solution};
+use super::problem::{CandidateId, Goal, NeedId, Problem, Solution};
 
 /// A need that nothing can meet.
 #[derive(Debug)]
@@ -31,7 +32,7 @@ pub(crate) enum Obstacle {
 }
 
 /// A set of which one candidate must be chosen, and whose need it is.
-type Open<'a> = (&'a [CandidateId], Option<(CandidateId, NeedId)>);
+type Open = (Vec<CandidateId>, Option<(CandidateId, NeedId)>);
 
 impl Problem {
     /// Why `target` was not chosen, given all that takes precedence over its slot.
@@ -51,7 +52,7 @@ impl Problem {
         };
         for set in sets.filter(|set| set.first().is_some_and(|&first| self.slot(first) != slot)) {
             walk.narrow(set, Obstacle::Unwanted);
-            walk.open.push((set, None));
+            walk.open.push((set.to_vec(), None));
         }
         let doomed = walk.doomed();
         walk.choose(target);
@@ -64,7 +65,7 @@ struct Walk<'a> {
     /// By candidate.
     obstacles: Vec<Option<Obstacle>>,
     chosen: Vec<bool>,
-    open: Vec<Open<'a>>,
+    open: Vec<Open>,
     parents: HashMap<CandidateId, CandidateId>,
 }
 
@@ -74,7 +75,7 @@ impl Walk<'_> {
             self.open.retain(|(set, _)| !set.iter().any(|&candidate| self.chosen[candidate]));
             let free =
                 |set: &[CandidateId]| set.iter().copied().filter(|&c| self.obstacles[c].is_none()).collect();
-            let options = self.open.iter().map(|&(set, need)| -> (Vec<_>, _, _) { (free(set), set, need) });
+            let options = self.open.iter().map(|(set, need)| -> (Vec<_>, _, _) { (free(set), set, *need) });
             // The tightest spot first, so that a guess is made only when nothing is forced.
             let (free, set, need) = options.min_by_key(|(free, _, need)| {
                 (
@@ -97,13 +98,25 @@ impl Walk<'_> {
     /// By candidate: whether it fails whatever else is chosen.
     fn doomed(&self) -> Vec<bool> {
         let mut doomed: Vec<_> = self.obstacles.iter().map(Option::is_some).collect();
+        // For each shared list, the places that were not doomed when they were last looked at.
+        let mut hopeful: HashMap<*const [CandidateId], BTreeSet<usize>> = HashMap::new();
+        let mut is_hopeless = |need: NeedId, doomed: &[bool]| {
+            self.problem.needs[need].stretches().iter().all(|(list, span)| {
+                let places = hopeful.entry(Rc::as_ptr(list)).or_insert_with(|| (0..list.len()).collect());
+                while let Some(&place) = places.range(span.clone()).next() {
+                    if !doomed[list[place]] {
+                        return false;
+                    }
+                    places.remove(&place);
+                }
+                true
+            })
+        };
         let mut spreading = true;
         while std::mem::take(&mut spreading) {
             // Providers are mostly found after their dependents, so few passes are needed in this direction.
             for (id, candidate) in self.problem.candidates.iter().enumerate().rev() {
-                if !doomed[id]
-                    && candidate.needs.iter().any(|&n| self.problem.needs[n].iter().all(|&c| doomed[c]))
-                {
+                if !doomed[id] && candidate.needs.iter().any(|&need| is_hopeless(need, &doomed)) {
                     (doomed[id], spreading) = (true, true);
                 }
             }
@@ -123,17 +136,19 @@ impl Walk<'_> {
             }
         }
         for &need in &problem.candidates[id].needs {
-            self.open.push((&problem.needs[need], Some((id, need))));
+            let set: Vec<_> = problem.needs[need].iter().collect();
             if problem.sole_slot(need).is_some() {
-                self.narrow(&problem.needs[need], Obstacle::Narrowed(id, need));
+                self.narrow(&set, Obstacle::Narrowed(id, need));
             }
+            self.open.push((set, Some((id, need))));
         }
     }
 
     /// Puts the obstacle in the way of all the other candidates of the slot that `kept` belongs to.
     fn narrow(&mut self, kept: &[CandidateId], obstacle: Obstacle) {
+        let spared: HashSet<_> = kept.iter().collect();
         for other in kept.iter().take(1).flat_map(|&first| &self.problem.slots[self.problem.slot(first)]) {
-            if !kept.contains(other) {
+            if !spared.contains(other) {
                 self.obstacles[*other].get_or_insert(obstacle);
             }
         }

@@ -6,70 +6,18 @@
 
 mod dead_end;
 mod oracle;
+mod problem;
 #[cfg(test)]
 mod tests;
+mod trim;
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 
 pub(crate) use dead_end::{DeadEnd, Obstacle};
 use oracle::Oracle;
-
-pub(crate) type SlotId = usize;
-pub(crate) type CandidateId = usize;
-pub(crate) type NeedId = usize;
-
-/// Candidates for slots, of which each holds at most one.
-#[derive(Debug, Default)]
-pub(crate) struct Problem {
-    pub slots: Vec<Vec<CandidateId>>,
-    pub candidates: Vec<Candidate>,
-    /// The candidates that satisfy each need, best first.
-    pub needs: Vec<Vec<CandidateId>>,
-}
-
-#[derive(Debug, Default)]
-pub(crate) struct Candidate {
-    pub slot: SlotId,
-    pub needs: Vec<NeedId>,
-    pub claims: Vec<Claim>,
-}
-
-/// All chosen candidates that claim one resource must name the same holder.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Claim {
-    pub resource: usize,
-    pub holder: usize,
-}
-
-/// What is asked of a problem. Each set lists candidates of one slot, best first.
-#[derive(Debug, Default)]
-pub(crate) struct Goal {
-    /// Sets of which one candidate must be chosen.
-    pub musts: Vec<Vec<CandidateId>>,
-    /// Sets of which one is chosen if that can be done, earlier sets first.
-    pub wishes: Vec<Vec<CandidateId>>,
-    /// The order in which slots get their best candidate. Other slots are filled only to meet a need.
-    pub ranking: Vec<Vec<CandidateId>>,
-    /// By candidate: whether it is out of the question.
-    pub banned: Vec<bool>,
-}
-
-#[derive(Debug, Default)]
-pub(crate) struct Solution {
-    /// By slot.
-    pub chosen: Vec<Option<CandidateId>>,
-    /// For each need of a chosen candidate, the one that meets it.
-    pub providers: HashMap<NeedId, CandidateId>,
-    /// The musts, and the wishes that were granted.
-    granted: Vec<Vec<CandidateId>>,
-}
-
-/// Why there is no solution.
-#[derive(Debug, PartialEq, Eq)]
-pub(crate) enum Unsolved {
-    Impossible,
-    OutOfSteps,
-}
+pub(crate) use problem::{
+    Candidate, CandidateId, Claim, Goal, NeedId, Problem, Satisfiers, Shared, SlotId, Solution, Unsolved,
+};
 
 impl Problem {
     pub fn solve(&self, goal: &Goal, steps: u64) -> Result<Solution, Unsolved> {
@@ -106,16 +54,6 @@ impl Problem {
             chosen[self.slot(best)] = Some(best);
             Solution { chosen, providers: HashMap::new(), granted }
         })
-    }
-
-    pub fn slot(&self, candidate: CandidateId) -> SlotId {
-        self.candidates[candidate].slot
-    }
-
-    /// The only slot that can meet the need.
-    pub fn sole_slot(&self, need: NeedId) -> Option<SlotId> {
-        let mut slots = self.needs[need].iter().map(|&candidate| self.slot(candidate));
-        slots.next().filter(|&first| slots.all(|slot| slot == first))
     }
 }
 
@@ -175,17 +113,18 @@ impl Search<'_> {
         let problem = self.problem;
         self.assumed.push(vec![best]);
         self.solution.chosen[problem.slot(best)] = Some(best);
-        self.narrow(problem.slot(best), &[best]);
+        self.narrow(problem.slot(best), [best]);
         for &need in &problem.candidates[best].needs {
             self.open.push_back(need);
             if let Some(slot) = problem.sole_slot(need) {
-                self.narrow(slot, &problem.needs[need]);
+                self.narrow(slot, problem.needs[need].iter());
             }
         }
         Ok(best)
     }
 
-    fn narrow(&mut self, slot: SlotId, kept: &[CandidateId]) {
+    fn narrow(&mut self, slot: SlotId, kept: impl IntoIterator<Item = CandidateId>) {
+        let kept = HashSet::<_>::from_iter(kept);
         for candidate in &self.problem.slots[slot] {
             self.allowed[*candidate] &= kept.contains(candidate);
         }
@@ -195,13 +134,13 @@ impl Search<'_> {
         let problem = self.problem;
         while let Some(need) = self.open.pop_front() {
             if !self.solution.providers.contains_key(&need) {
-                let options = &problem.needs[need];
+                let options: Vec<_> = problem.needs[need].iter().collect();
                 let settled = options
                     .iter()
                     .find(|&&option| self.solution.chosen[problem.slot(option)] == Some(option));
                 let provider = match settled {
                     Some(&provider) => provider,
-                    None => self.settle(options)?,
+                    None => self.settle(&options)?,
                 };
                 self.solution.providers.insert(need, provider);
             }

@@ -5,13 +5,15 @@ use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::fmt::Display;
 
+use itertools::Itertools;
 use resolvo::{
     Candidates, Condition, ConditionId, ConditionalRequirement, DenseIndex, Dependencies, DependencyProvider,
     Interner, KnownDependencies, NameId, SolvableId, Solver, SolverCache, StringId, UnsolvableOrCancelled,
     VersionSetId, VersionSetUnionId,
 };
 
-use super::{CandidateId, Claim, Problem, Unsolved};
+use super::problem::{CandidateId, Claim, Problem, Unsolved};
+use super::trim::trim;
 
 pub(super) struct Oracle<'a> {
     solver: Solver<Encoding<'a>>,
@@ -43,7 +45,9 @@ impl<'a> Oracle<'a> {
     ) -> Result<Option<Vec<Option<CandidateId>>>, Unsolved> {
         let encoding = self.solver.provider();
         let problem = encoding.problem;
-        let Some(requirements) = sets.map(|set| encoding.one_of(set)).collect::<Option<Vec<_>>>() else {
+        let sets = sets.map(Vec::as_slice).collect_vec();
+        let trimmed = sets.iter().map(|set| trim(problem, encoding.banned, set, &sets));
+        let Some(requirements) = trimmed.map(|set| encoding.one_of(&set)).collect::<Option<Vec<_>>>() else {
             return Ok(None);
         };
         encoding.spend(requirements.len());
@@ -99,6 +103,7 @@ impl Encoding<'_> {
             solvables.iter().copied().filter(|&id| self.banned.get(id) != Some(&true)).collect();
         allowed.first()?;
         Some(*self.requirements.borrow_mut().entry(allowed).or_insert_with_key(|allowed| {
+            self.spend(allowed.len());
             // resolvo tries a union's sets in order, so runs of ascending solvables carry any preference.
             let (mut sets, mut unions) = (self.sets.borrow_mut(), self.unions.borrow_mut());
             let first = sets.len();
@@ -181,7 +186,10 @@ impl DependencyProvider for Encoding<'_> {
         let Some(candidate) = self.problem.candidates.get(solvable.to_index()) else {
             return Dependencies::Known(KnownDependencies::default());
         };
-        let needs = candidate.needs.iter().map(|&need| self.one_of(&self.problem.needs[need]));
+        let needs = candidate
+            .needs
+            .iter()
+            .map(|&need| self.one_of(&self.problem.needs[need].iter().collect::<Vec<_>>()));
         let claims = candidate.claims.iter().map(|claim| self.one_of(&[self.claims[claim]]));
         match needs.chain(claims).collect() {
             Some(requirements) => {

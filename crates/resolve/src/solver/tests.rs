@@ -21,6 +21,13 @@ fn of_slot(slot: SlotId, versions: &[usize]) -> Vec<CandidateId> {
     versions.iter().map(|version| slot * VERSIONS + version).collect()
 }
 
+fn satisfiers(candidates: &[CandidateId]) -> Satisfiers {
+    candidates
+        .chunk_by(|a, b| a / VERSIONS == b / VERSIONS)
+        .map(|list| (list.into(), 0..list.len()))
+        .collect()
+}
+
 fn problem() -> impl Strategy<Value = Problem> {
     let need = vec((0..SLOTS, subset()), 0..3)
         .prop_map(|parts| parts.iter().flat_map(|(slot, set)| of_slot(*slot, set)).unique().collect_vec());
@@ -30,7 +37,7 @@ fn problem() -> impl Strategy<Value = Problem> {
         let mut problem = Problem { slots, ..Problem::default() };
         for (id, (needs, claim)) in candidates.into_iter().enumerate() {
             let first = problem.needs.len();
-            problem.needs.extend(needs);
+            problem.needs.extend(needs.iter().map(|need| satisfiers(need)));
             let claims = claim.map(|(resource, holder)| Claim { resource, holder }).into_iter().collect();
             let needs = (first..problem.needs.len()).collect();
             problem.candidates.push(Candidate { slot: id / VERSIONS, needs, claims });
@@ -60,7 +67,9 @@ fn consistent(problem: &Problem, goal: &Goal, choice: &Choice) -> bool {
     let claims = chosen().flat_map(|candidate| &candidate.claims).collect_vec();
     choice.iter().flatten().all(|&id| !goal.banned[id])
         && goal.musts.iter().all(|set| has(choice, set))
-        && chosen().flat_map(|candidate| &candidate.needs).all(|&need| has(choice, &problem.needs[need]))
+        && chosen()
+            .flat_map(|candidate| &candidate.needs)
+            .all(|&need| has(choice, &problem.needs[need].iter().collect_vec()))
         && claims.iter().all(|a| claims.iter().all(|b| a.resource != b.resource || a.holder == b.holder))
 }
 
@@ -80,7 +89,9 @@ fn brute_force(problem: &Problem, goal: &Goal) -> Option<Choice> {
         goal.ranking.iter().filter_map(|set| set.iter().copied().find(|&id| prefer(&[id]))).collect_vec();
     let mut next = 0;
     while let Some(&dependent) = order.get(next) {
-        for options in problem.candidates[dependent].needs.iter().map(|&need| &problem.needs[need]) {
+        for options in
+            problem.candidates[dependent].needs.iter().map(|&need| problem.needs[need].iter().collect_vec())
+        {
             if !options.iter().any(|option| order.contains(option)) {
                 order.extend(options.iter().find(|&&id| prefer(&[id])));
             }
@@ -125,4 +136,28 @@ fn a_search_that_passes_its_limit_is_given_up() {
     goal.musts.clone_from(&problem.slots);
     goal.banned = vec![false; problem.candidates.len()];
     assert_eq!(problem.solve(&goal, 500).err(), Some(Unsolved::OutOfSteps));
+}
+
+#[test]
+fn thousands_of_versions_that_fail_alike_are_ruled_out_together() {
+    // Version n of slot 0 needs one of the first n + 1 of slot 1, and slot 2, which needs one from `oldest` on.
+    const COUNT: usize = 3000;
+    for oldest in [0, 1, 1700, COUNT - 1] {
+        let (library, cap): (Shared, _) = ((COUNT..2 * COUNT).collect(), 2 * COUNT);
+        let slots = vec![(0..COUNT).collect(), library.to_vec(), vec![cap]];
+        let mut problem = Problem { slots, ..Problem::default() };
+        let stretches = (0..COUNT).map(|n| (library.clone(), 0..n + 1));
+        let stretches = stretches.chain([([cap].into(), 0..1), (library.clone(), oldest..COUNT)]);
+        problem.needs.extend(stretches.map(|stretch| Satisfiers::from_iter([stretch])));
+        let candidate = |slot, needs| Candidate { slot, needs, claims: Vec::new() };
+        problem.candidates.extend((0..COUNT).map(|n| candidate(0, vec![n, COUNT])));
+        problem.candidates.extend((0..COUNT).map(|_| candidate(1, Vec::new())));
+        problem.candidates.push(candidate(2, vec![COUNT + 1]));
+        let wanted = vec![problem.slots[0].clone()];
+        let goal =
+            Goal { musts: wanted.clone(), ranking: wanted, banned: vec![false; cap + 1], ..Goal::default() };
+        // Trying them one by one would take COUNT² / 2 steps.
+        let chosen = problem.solve(&goal, 100 * COUNT as u64).map(|solution| solution.chosen);
+        assert_eq!(chosen, Ok(vec![Some(oldest), Some(COUNT + oldest), Some(cap)]));
+    }
 }

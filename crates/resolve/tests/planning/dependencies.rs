@@ -316,3 +316,17 @@ fn a_dependent_is_warned_of_a_dependency_that_does_not_watch_it() {
         [r#"its dependency "lib" doesn't watch namespace "second", only first"#]
     );
 }
+
+#[test]
+fn each_of_many_versions_may_have_its_own_floor() {
+    let versions = (0..300).map(|minor| format!("1.{minor}.0")).collect::<Vec<_>>();
+    let floored = |(bundle, version): (Bundle, &String)| bundle.needs(&format!("lib >={version}"));
+    let app = chain("app", &versions.join(" ")).into_iter().zip(&versions).map(floored);
+    let mut story = Story::new(
+        app.chain(chain("lib", &versions.join(" "))).chain([bundle("cap 1.0.0").needs("lib <1.42.0")]),
+    );
+    assert_eq!(story.apply("app", json!({})).plan("app").create[0].release.to_string(), "lib 1.299.0");
+    story.members.clear();
+    story.apply("cap", json!({})).settle().apply("app", json!({}));
+    assert_eq!(story.settle().running(), "app 1.41.0, cap 1.0.0, lib 1.41.0");
+}
