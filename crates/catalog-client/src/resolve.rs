@@ -12,8 +12,8 @@ use crate::{Client, Error};
 
 /// Each round plans from the start, so past this depth a package's dependencies are fetched along with it.
 const PLAIN_ROUNDS: usize = 4;
-/// With more answers than this, a plan may take long enough to hold up other tasks.
-const QUICK_PLAN_ANSWERS: usize = 64;
+/// With more bundles than this, a plan may take long enough to hold up other tasks, such as renewing the Lease.
+const QUICK_PLAN_BUNDLES: usize = 256;
 const RETRY_AFTER: Duration = Duration::from_secs(5);
 
 impl Client {
@@ -70,7 +70,10 @@ impl Client {
 }
 
 fn step(name: &str, world: &World, fetched: &Fetched) -> Step {
-    if fetched.len() > QUICK_PLAN_ANSWERS && Handle::current().runtime_flavor() == RuntimeFlavor::MultiThread
+    let size =
+        |answer: &Answer| if let Answer::Package(package) = answer { package.releases().count() } else { 1 };
+    if fetched.values().map(size).sum::<usize>() > QUICK_PLAN_BUNDLES
+        && Handle::current().runtime_flavor() == RuntimeFlavor::MultiThread
     {
         tokio::task::block_in_place(|| plan(name, world, fetched))
     } else {
