@@ -18,6 +18,8 @@ catalogd:
   auth: kubernetes
   resources:
     requests: {cpu: 100m, memory: 64Mi}
+    # Fits the largest inputs that the default limits allow. Raise it with any of them.
+    limits: {memory: 1Gi}
   extraArgs: []
   extraEnv: []
   podAnnotations: {}

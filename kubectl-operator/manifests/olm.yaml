@@ -2341,6 +2341,8 @@ spec:
             preStop:
               sleep: {seconds: 5}
           resources:
+            limits:
+              memory: 1Gi
             requests:
               cpu: 100m
               memory: 64Mi

@@ -26,7 +26,7 @@ fn large(name: &str) -> String {
 }
 
 /// Connects, sends these bytes, and reads nothing.
-fn send(serve: &Serve, bytes: &str) -> StreamOwned<ClientConnection, TcpStream> {
+pub fn send(serve: &Serve, bytes: &str) -> StreamOwned<ClientConnection, TcpStream> {
     let mut roots = RootCertStore::empty();
     let ca = fs::read(&certificates().ca).expect("the CA is readable");
     roots.add_parsable_certificates(CertificateDer::from_pem_slice(&ca));
@@ -40,7 +40,7 @@ fn send(serve: &Serve, bytes: &str) -> StreamOwned<ClientConnection, TcpStream> 
     stream
 }
 
-fn head(method: &str, route: &str) -> String {
+pub fn head(method: &str, route: &str) -> String {
     format!(
         "{method} /catalogs/c/api/v1/{route} HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {TOKEN}\r\n"
     )

@@ -6,6 +6,7 @@ mod fixtures;
 mod http;
 mod images;
 mod limits;
+mod memory;
 mod openapi;
 mod properties;
 mod queries;

@@ -1,7 +1,5 @@
 //! One catalog blob in upstream's canonical form, with what an index needs to know about it.
 
-use std::collections::HashMap;
-
 use serde::{Deserialize, Serialize};
 
 use super::error::excerpt;
@@ -99,14 +97,19 @@ impl Blob {
 }
 
 fn refuse_keys_equal_but_for_case(root: Ref) -> Result<(), Cause> {
-    let mut seen = HashMap::new();
-    for (key, _) in root.members() {
-        if let Some(other) = seen.insert(key.to_lowercase(), key.clone()) {
-            let (other, key) = (excerpt(&other), excerpt(&key));
-            return Err(Cause::Invalid(format!("the keys {other} and {key} differ only in case; keep one")));
-        }
+    fn folded(key: &str) -> impl Iterator<Item = char> {
+        key.chars().flat_map(char::to_lowercase)
     }
-    Ok(())
+    // Sorted, since a blob may have half a million keys, and a set of them would take several times its size.
+    let mut keys: Vec<_> = root.members().map(|(key, _)| key).collect();
+    keys.sort_by(|a, b| folded(a).cmp(folded(b)));
+    match keys.windows(2).find(|pair| folded(&pair[0]).eq(folded(&pair[1]))) {
+        Some([first, second]) => {
+            let (first, second) = (excerpt(first), excerpt(second));
+            Err(Cause::Invalid(format!("the keys {first} and {second} differ only in case; keep one")))
+        }
+        _ => Ok(()),
+    }
 }
 
 /// Upstream asserts that the value is a string, so it refuses `null` too.

@@ -10,8 +10,8 @@ use super::{Blob, Cause, Error, Limits, Stray};
 
 /// What each value that an alias repeats counts for beside its text: about its size in memory.
 const VALUE_WEIGHT: usize = 32;
-/// An empty [`Blob`] takes about as much memory as this many values.
-const VALUES_PER_BLOB: usize = 16;
+/// An empty [`Blob`], or an anchor, takes about as much memory as this many values.
+const VALUES_PER_RECORD: usize = 16;
 
 /// A stretch of a YAML file that starts and ends between documents.
 #[derive(Debug)]
@@ -44,7 +44,7 @@ impl YamlText {
         let (mut blobs, most) = (Vec::new(), self.limits.values());
         self.each(&mut 0, |line, root| {
             // Lines that end in a lone carriage return are not split, so one text can be a whole file.
-            if blobs.len() * VALUES_PER_BLOB >= most {
+            if blobs.len() * VALUES_PER_RECORD >= most {
                 return Err(Cause::TooManyValues(most).at(line));
             }
             blobs.push(Blob::new(line, root)?);
@@ -193,6 +193,10 @@ impl Builder {
             _ => return Ok(None),
         };
         if anchor != 0 {
+            let most = self.tree.limits.values();
+            if self.anchors.len() * VALUES_PER_RECORD >= most {
+                return Err(Cause::TooManyValues(most));
+            }
             self.anchors.insert(anchor, built);
         }
         self.place(built)

@@ -137,7 +137,8 @@ fn an_endless_document_is_refused_at_the_blob_limit() {
 
 #[test]
 fn a_blob_of_tiny_values_is_refused_before_it_outgrows_the_limit_in_memory() {
-    for file in [format!("{{\"a\": [{}0]}}", "0,".repeat(100_000)), "--- {}\r".repeat(10_000)] {
+    let anchors = format!("a: [{}]", "&a 0,".repeat(10_000));
+    for file in [format!("{{\"a\": [{}0]}}", "0,".repeat(100_000)), "--- {}\r".repeat(10_000), anchors] {
         let error = read(file.as_bytes(), Limits { blob_bytes: 1 << 20, ..Limits::default() }).unwrap_err();
         assert!(matches!(error.cause, Cause::TooManyValues(_)) && error.cause.is_size_limit());
     }

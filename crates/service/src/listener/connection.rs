@@ -51,6 +51,12 @@ impl Server {
         shutdown: CancellationToken,
     ) -> Result<(), BoxError> {
         stream.set_nodelay(true)?;
+        // Left alone, the kernel queues megabytes for a client that does not read, and charges them to the
+        // container. Bytes that are in flight do not count here, so a long link stays full.
+        #[cfg(target_os = "linux")]
+        if let Err(error) = socket2::SockRef::from(&stream).set_tcp_notsent_lowat(2 * BUFFER_BYTES as u32) {
+            tracing::debug!(%error, "cannot limit a socket's queue");
+        }
         let Some(config) = self.tls.clone() else {
             return self.speak(stream, false, peer, progress, shutdown).await;
         };
