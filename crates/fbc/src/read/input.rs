@@ -6,8 +6,9 @@ use super::Cause;
 
 const CHUNK: usize = 64 << 10;
 
-pub struct Input<R> {
-    source: R,
+pub struct Input<'r> {
+    /// Not generic, so that the parsers are compiled in this crate, which is optimised for speed.
+    source: Box<dyn Read + 'r>,
     buffer: Vec<u8>,
     /// `buffer[at..end]` is read but not consumed.
     at: usize,
@@ -23,8 +24,9 @@ pub struct Input<R> {
     pub line: usize,
 }
 
-impl<R: Read> Input<R> {
-    pub fn new(source: R, limit: usize) -> Self {
+impl<'r> Input<'r> {
+    pub fn new(source: impl Read + 'r, limit: usize) -> Self {
+        let source = Box::new(source);
         Self { source, buffer: Vec::new(), at: 0, end: 0, dropped: 0, start: 0, keep: false, limit, line: 1 }
     }
 

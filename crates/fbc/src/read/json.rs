@@ -1,25 +1,23 @@
 //! Parses one JSON value from a stream into a tree.
 
-use std::io::Read;
-
 use super::error::excerpt;
 use super::input::Input;
 use super::tree::{Kind, Node, Tree};
 use super::{Cause, number, string};
 
-pub fn parse<R: Read>(input: &mut Input<R>, tree: &mut Tree) -> Result<Node, Cause> {
+pub fn parse(input: &mut Input, tree: &mut Tree) -> Result<Node, Cause> {
     tree.clear();
     let root = Parser { input, tree }.value(0)?;
     input.check_size()?;
     Ok(root)
 }
 
-struct Parser<'a, R> {
-    input: &'a mut Input<R>,
+struct Parser<'a, 'r> {
+    input: &'a mut Input<'r>,
     tree: &'a mut Tree,
 }
 
-impl<R: Read> Parser<'_, R> {
+impl Parser<'_, '_> {
     fn value(&mut self, depth: usize) -> Result<Node, Cause> {
         match self.input.peek_token()? {
             Some(b'"') => self.string(),

@@ -75,16 +75,16 @@ impl Piece {
 }
 
 /// Streams one catalog file, holding one document at a time. It ends after its first error.
-pub struct Reader<R>(Option<Stream<R>>);
+pub struct Reader<'r>(Option<Stream<'r>>);
 
-impl<R: Read> Reader<R> {
+impl<'r> Reader<'r> {
     /// Reads from `source`, which needs no buffering.
-    pub fn new(source: R, limits: Limits) -> Self {
+    pub fn new(source: impl Read + 'r, limits: Limits) -> Self {
         Self(Some(Stream::new(source, limits.clamped())))
     }
 }
 
-impl<R: Read> Iterator for Reader<R> {
+impl Iterator for Reader<'_> {
     type Item = Result<Piece, Error>;
 
     fn next(&mut self) -> Option<Self::Item> {
@@ -100,7 +100,7 @@ impl<R: Read> Iterator for Reader<R> {
 }
 
 /// The blobs of one catalog file, parsed on this thread. It ends after its first error.
-pub fn blobs(source: impl Read, limits: Limits) -> impl Iterator<Item = Result<Blob, Error>> {
+pub fn blobs<'r>(source: impl Read + 'r, limits: Limits) -> impl Iterator<Item = Result<Blob, Error>> + 'r {
     let mut reader = Some(Reader::new(source, limits));
     let mut parsed = Vec::new().into_iter();
     std::iter::from_fn(move || {

@@ -19,15 +19,15 @@ enum Format {
     Yaml,
 }
 
-pub struct Stream<R> {
-    input: Input<R>,
+pub struct Stream<'r> {
+    input: Input<'r>,
     format: Format,
     tree: Tree,
     limits: Limits,
 }
 
-impl<R: Read> Stream<R> {
-    pub fn new(source: R, limits: Limits) -> Self {
+impl<'r> Stream<'r> {
+    pub fn new(source: impl Read + 'r, limits: Limits) -> Self {
         let input = Input::new(source, limits.blob_bytes);
         Self { input, format: Format::Unknown, tree: Tree::new(limits), limits }
     }
