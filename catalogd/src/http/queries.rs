@@ -8,11 +8,11 @@ use std::{
 use axum::{
     Extension,
     body::Body,
-    extract::{Path, State},
+    extract::{Path, Request, State},
     response::Response,
 };
 use futures::StreamExt;
-use http::{HeaderValue, Uri, header, request::Parts};
+use http::{HeaderValue, Uri, header};
 use itertools::Itertools;
 use olm_fbc::{Icon, Summary, schema};
 use serde::Serialize;
@@ -36,10 +36,11 @@ const ICON_POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; img-sr
 
 type Answer = Result<Response, Refusal>;
 
-pub async fn metas(State(api): State<Arc<Api>>, Extension(catalog): Served, request: Parts) -> Answer {
+pub async fn metas(State(api): State<Arc<Api>>, Extension(catalog): Served, request: Request) -> Answer {
     fn filter([schema, package, name]: &[Option<String>; 3]) -> Filter<'_> {
         Filter { schema: schema.as_deref(), package: package.as_deref(), name: name.as_deref() }
     }
+    let (request, _) = request.into_parts();
     let wanted = parameters(&request.uri, ["schema", "package", "name"])?;
     let content = catalog.content.clone();
     let tag = question(&content, format_args!("metas {:?}", filter(&wanted)));
@@ -79,8 +80,9 @@ pub async fn package(
     State(api): State<Arc<Api>>,
     Extension(catalog): Served,
     Path((_, name)): Path<(String, String)>,
-    request: Parts,
+    request: Request,
 ) -> Answer {
+    let (request, _) = request.into_parts();
     let [view] = parameters(&request.uri, ["view"])?;
     let content = catalog.content.clone();
     let scanned = content.index().package_candidates(&name);
@@ -122,8 +124,9 @@ pub async fn icon(
     State(api): State<Arc<Api>>,
     Extension(catalog): Served,
     Path((_, name)): Path<(String, String)>,
-    request: Parts,
+    request: Request,
 ) -> Answer {
+    let (request, _) = request.into_parts();
     let [] = parameters(&request.uri, [])?;
     let (content, cache) = (catalog.content.clone(), api.cache.clone());
     let decode = move || {
@@ -151,7 +154,8 @@ struct Page<'a> {
     next: Option<String>,
 }
 
-pub async fn packages(State(api): State<Arc<Api>>, Extension(catalog): Served, request: Parts) -> Answer {
+pub async fn packages(State(api): State<Arc<Api>>, Extension(catalog): Served, request: Request) -> Answer {
+    let (request, _) = request.into_parts();
     let [words, limit, resume] = parameters(&request.uri, ["q", "limit", "continue"])?;
     let (content, words) = (catalog.content.clone(), words.unwrap_or_default());
     let limit = match limit.map(|limit| limit.parse::<usize>()) {
@@ -195,7 +199,8 @@ struct Provider<'a> {
     bundle: &'a str,
 }
 
-pub async fn providers(State(api): State<Arc<Api>>, Extension(catalog): Served, request: Parts) -> Answer {
+pub async fn providers(State(api): State<Arc<Api>>, Extension(catalog): Served, request: Request) -> Answer {
+    let (request, _) = request.into_parts();
     let wanted = parameters(&request.uri, ["group", "version", "kind", "label", "property"])?;
     let content = catalog.content.clone();
     let key = (question(&content, format_args!("providers {wanted:?}")), None);
