@@ -267,6 +267,18 @@ fn strangers_make_room_for_a_new_client_and_a_served_one_stays() {
 }
 
 #[test]
+fn where_all_have_been_served_one_that_is_between_requests_makes_room() {
+    let server = serve(hello(), Limits { connections: 2, ..LAX });
+    let mut busy = http2(&server).unwrap();
+    assert_eq!(busy.get(1, "/").unwrap(), (true, true));
+    let mut done = send(&server, "GET / HTTP/1.1\r\nhost: x\r\n\r\n").unwrap();
+    done.read_exact(&mut [0]).unwrap();
+    assert_eq!(Request::get(&server.url).send().text(), "hello");
+    assert!(is_closed_by_server(done));
+    assert_eq!(busy.get(3, "/").unwrap(), (true, true));
+}
+
+#[test]
 fn unread_replies_share_their_room_and_each_connection_keeps_one_place() {
     let server = serve(hello(), Limits { requests: 2, ..LAX });
     let [mut stranger, mut hog] = [(); 2].map(|()| http2(&server).unwrap());

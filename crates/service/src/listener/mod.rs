@@ -25,7 +25,7 @@ use seats::Seats;
 /// What a client is allowed.
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
-    /// Open connections. A further one replaces one that has only ever been refused, or else waits.
+    /// Open connections. A further one replaces one that has only ever been refused, or else an unused one, or waits.
     pub connections: usize,
     /// Requests under way on all connections, not counting the first of each. Further ones get 503.
     pub requests: usize,
@@ -44,7 +44,7 @@ pub struct Limits {
 impl Default for Limits {
     fn default() -> Self {
         Self {
-            connections: 4096,
+            connections: 256,
             requests: 1024,
             handshake: Duration::from_secs(10),
             header_read: Duration::from_secs(30),
@@ -115,11 +115,16 @@ impl Listener {
             loop {
                 match socket.accept().await {
                     Ok((stream, peer)) => {
-                        let seat = seats.take().await;
-                        let (server, shutdown) = (server.clone(), shutdown.child_token());
+                        let seat = seats.take(&shutdown).await;
+                        let server = server.clone();
                         connections.spawn(async move {
                             let seat = seat;
-                            let serving = server.serve(stream, peer, &seat.occupant.progress, shutdown);
+                            let serving = server.serve(
+                                stream,
+                                peer,
+                                &seat.occupant.progress,
+                                seat.occupant.dismissed.clone(),
+                            );
                             let ended = seat.occupant.evicted.run_until_cancelled(serving).await;
                             if let Err(error) =
                                 ended.unwrap_or_else(|| Err("it made room for another".into()))

@@ -25,8 +25,10 @@ pub(super) struct Seats {
 pub(super) struct Occupant {
     since: Instant,
     pub(super) progress: Arc<Progress>,
-    /// Tells the connection to make room.
+    /// Ends the connection at once.
     pub(super) evicted: CancellationToken,
+    /// Ends it in good order, as at shutdown.
+    pub(super) dismissed: CancellationToken,
 }
 
 /// Free again once it is dropped.
@@ -42,20 +44,28 @@ impl Seats {
     }
 
     /// Waits for a free seat. If there is none, the oldest connection that was never served gives up its own.
-    pub(super) async fn take(self: &Arc<Self>) -> Seat {
+    /// Where all have been served, as on a port that needs no token, the oldest that is between requests does.
+    pub(super) async fn take(self: &Arc<Self>, shutdown: &CancellationToken) -> Seat {
         loop {
             {
                 let mut taken = self.taken.lock();
                 if taken.len() < self.count {
                     let number = taken.last_key_value().map_or(0, |(last, _)| last + 1);
                     let (progress, evicted) = Default::default();
-                    let occupant = Arc::new(Occupant { since: Instant::now(), progress, evicted });
+                    let occupant = Arc::new(Occupant {
+                        since: Instant::now(),
+                        progress,
+                        evicted,
+                        dismissed: shutdown.child_token(),
+                    });
                     taken.insert(number, occupant.clone());
                     return Seat { seats: self.clone(), number, occupant };
                 }
-                if let Some(stranger) = taken.values().find(|occupant| occupant.is_stranger()) {
-                    stranger.evicted.cancel();
+                let mut strangers = taken.values().filter(|it| !it.progress.served.load(Relaxed)).peekable();
+                if strangers.peek().is_none() {
+                    taken.values().find(|it| it.may_be_dismissed()).inspect(|it| it.dismissed.cancel());
                 }
+                strangers.find(|it| it.may_be_evicted()).inspect(|it| it.evicted.cancel());
             }
             let _ = tokio::time::timeout(GRACE / 10, self.freed.notified()).await;
         }
@@ -63,9 +73,14 @@ impl Seats {
 }
 
 impl Occupant {
-    fn is_stranger(&self) -> bool {
-        let Progress { served, unanswered, .. } = &*self.progress;
-        !served.load(Relaxed) && unanswered.load(Relaxed) == 0 && self.since.elapsed() >= GRACE
+    fn may_be_evicted(&self) -> bool {
+        self.progress.unanswered.load(Relaxed) == 0 && self.since.elapsed() >= GRACE
+    }
+
+    fn may_be_dismissed(&self) -> bool {
+        self.progress.open.load(Relaxed) == 0
+            && self.since.elapsed() >= GRACE
+            && !self.dismissed.is_cancelled()
     }
 }
 
