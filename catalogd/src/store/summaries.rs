@@ -72,3 +72,45 @@ pub(super) fn open(directory: &Path, blobs: &Arc<File>, index: &Index) -> io::Re
     }
     Ok(summaries)
 }
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use serde_json::json;
+
+    use super::*;
+    use crate::store::Listing;
+
+    #[test]
+    fn reading_the_heads_alone_gives_what_reading_every_bundle_does() {
+        let bundle = |major: u8| {
+            let properties = json!([
+                {"type": "olm.package", "value": {"packageName": "p", "version": format!("{major}.0.0")}},
+                {"type": "olm.csv.metadata", "value": {"displayName": format!("Edition {major}")}},
+            ]);
+            json!({"schema": "olm.bundle", "package": "p", "name": format!("v{major}"), "properties": properties})
+        };
+        for (entries, shown) in [
+            (json!([{"name": "v1"}, {"name": "v2", "replaces": "v1"}]), "Edition 2"),
+            (json!([{"name": "v2"}, {"name": "v1"}]), "Edition 2"),
+            (json!([{"name": "v2", "replaces": "v1"}, {"name": "v1", "replaces": "v2"}]), "Edition 2"),
+            (json!([{"name": "v1"}, {"name": "missing", "replaces": "v1"}]), "Edition 3"),
+            (json!([]), "Edition 3"),
+        ] {
+            let package = json!({"schema": "olm.package", "name": "p", "defaultChannel": "s"});
+            let channel = json!({"schema": "olm.channel", "package": "p", "name": "s", "entries": entries});
+            let (mut file, mut listing) = (tempfile::tempfile().unwrap(), Listing::default());
+            let mut all = SummaryBuilder::new("p");
+            for blob in [bundle(3), bundle(1), channel, bundle(2), package] {
+                let blob = olm_fbc::Blob::of(&blob).unwrap();
+                listing.push(&blob.schema, &blob.package, &blob.name, blob.json.len() as u64);
+                file.write_all(&blob.json).unwrap();
+                all.add(&blob.json);
+            }
+            let made = make(&Arc::new(file), &Index::new(listing), |_| Ok(())).unwrap();
+            assert_eq!(made[0].display_name, shown);
+            assert_eq!(made, [all.finish()]);
+        }
+    }
+}

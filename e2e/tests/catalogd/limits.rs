@@ -107,3 +107,13 @@ fn many_catalogs_at_the_limit_take_little_more_memory_than_one() {
     let (one, eight) = (peak(1), peak(8));
     assert!(eight < one + LIMIT, "one catalog took {one} bytes, and eight took {eight}");
 }
+
+#[test]
+fn an_answer_of_many_scattered_blobs_is_whole() {
+    let blob = |n: usize| format!("{{\"name\":\"{n}\",\"package\":\"p{}\"}}\n", n % 2);
+    let serve = Serve::start(&[("c.json", (0..20_000).map(blob).collect::<String>())], &["c=c.json"]);
+    let even: String = (0..20_000).step_by(2).map(blob).collect();
+    for route in ["metas?package=p0", "packages/p0"] {
+        assert!(serve.get(route).text() == even, "{route}");
+    }
+}

@@ -140,3 +140,18 @@ fn search_ranks_names_above_descriptions_and_needs_every_word() {
     assert_eq!(found(" "), "backup postgres postgres-classic postgres-operator postgresql-ha redis");
     assert_eq!(search(&summaries[..1], "postgres")[0].score, search(&summaries, "postgres")[4].score);
 }
+
+#[test]
+fn an_embedded_csv_of_too_many_values_is_not_decoded() {
+    for (links, shown) in [(10, "Ant"), (200_000, "")] {
+        let links = "{},".repeat(links);
+        let csv = format!(
+            r#"{{"kind":"ClusterServiceVersion","spec":{{"displayName":"Ant","links":[{links}{{}}]}}}}"#
+        );
+        let object = json!({"type": "olm.bundle.object", "value": {"data": BASE64_STANDARD.encode(csv)}});
+        let bundle = json!({"schema": "olm.bundle", "package": "ant", "name": "v1", "properties": [object]});
+        let mut summary = SummaryBuilder::new("ant");
+        summary.add(bundle.to_string().as_bytes());
+        assert_eq!(summary.finish().display_name, shown);
+    }
+}
