@@ -7,7 +7,6 @@ use olm_api::{ClusterObjectSet, keys};
 use olm_bundle::{Bundle, Object, Options, PlainManifests, Rendered};
 use olm_resolve::Release;
 use serde_json::json;
-use sha2::{Digest, Sha256};
 
 use super::config::Config;
 use super::fetch::{self, Fetched};
@@ -27,22 +26,9 @@ pub struct Draft {
     pub annotations: BTreeMap<String, String>,
 }
 
-/// A digest of everything that the objects depend on. While it is the same, no bundle needs to be read.
-///
-/// The controller's own version is no part of it, so upgrading the controller restarts no operator.
 pub fn inputs(subject: &Subject, release: &Release, config: &Config) -> String {
-    let spec = &subject.extension.spec;
-    let mut inputs = json!({
-        "bundle": [release.name, release.version.to_string(), release.image],
-        "namespace": spec.namespace,
-        "config": config.values,
-        "certificates": format!("{:?}", subject.context.settings.certificates),
-        "adopt": spec.adopts(),
-        "actAs": spec.act_as,
-        "access": spec.access,
-    });
-    inputs.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
-    hex::encode(&Sha256::digest(inputs.to_string())[..16])
+    let (spec, certificates) = (&subject.extension.spec, subject.context.settings.certificates);
+    olm_plan::Inputs { release, spec, config: &config.values, certificates }.digest()
 }
 
 /// The draft for a release, or `None` if the installed revision will do until its image can be pulled again.
