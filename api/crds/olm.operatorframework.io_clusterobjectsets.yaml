@@ -439,6 +439,11 @@ spec:
                 items:
                   type: string
                 type: array
+              warnings:
+                description: Objects that are not repaired for now, and why.
+                items:
+                  type: string
+                type: array
             type: object
         required:
         - spec

@@ -32,6 +32,11 @@ pub const CHANNEL_DEPRECATED: &str = "ChannelDeprecated";
 /// The installed bundle is deprecated.
 pub const BUNDLE_DEPRECATED: &str = "BundleDeprecated";
 
+/// A reason of a revision's Available: a Secret with its objects is gone.
+pub const CONTENT_MISSING: &str = "ContentMissing";
+/// A reason of a revision's Available: it is being torn down, and some of its objects have yet to go.
+pub const AWAITING_DELETION: &str = "AwaitingDeletion";
+
 /// The condition of that type.
 pub fn find<'a>(conditions: &'a [Condition], type_: &str) -> Option<&'a Condition> {
     conditions.iter().find(|condition| condition.type_ == type_)

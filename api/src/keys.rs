@@ -44,10 +44,20 @@ keys! {
     OUTCOME = "outcome";
     /// Annotation on a failed revision: a digest of the request that led to it.
     FAILED_REQUEST = "failed-request";
+    /// Annotation on a revision: why it was made.
+    OCCASION = "occasion";
+    /// Annotation on a revision: the source and the configuration that it was made from, as JSON.
+    REQUEST = "request";
+    /// Annotation on a revision: the Jobs that have finished, as JSON.
+    RUNS = "runs";
+    /// Annotation on an extension: the kinds of which its revisions have left objects, joined by commas.
+    KEPT_KINDS = "kept-kinds";
     /// Annotation on a managed object: the number of the revision that holds it.
     REVISION = "revision";
     /// Annotation on a managed object that existed before its extension did.
     ADOPTED = "adopted";
+    /// Annotation on a Deployment with settings from a Secret, so that nobody can guess them from its hash.
+    SALT = "salt";
     /// Annotation on a CRD: the extension that may take it over from its present owner.
     HAND_OVER_TO = "hand-over-to";
     /// Annotation on a revision that holds values from a Secret: errors about its objects are abridged.
@@ -78,10 +88,16 @@ keys! {
     UNINSTALL = "uninstall";
     /// Finalizer on a revision.
     TEARDOWN = "teardown";
+    /// Finalizer on a Job, until its result is recorded.
+    RECORD_RUN = "record-run";
 
     /// Type of the Secrets that hold a revision's objects.
     OBJECT_DATA = "object-data";
 }
+
+/// Before an extension's name, as an annotation on an object that it shares with its owner. The value is a digest
+/// of the content that the extension ships.
+pub const SHARED_WITH: &str = "shared-with.olm.operatorframework.io/";
 
 /// A resource's name as a label value. Names can be longer than label values, so a long one ends in a hash.
 ///

@@ -11,11 +11,13 @@ pub mod conditions;
 pub mod extension;
 pub mod keys;
 pub mod object_set;
+pub mod revision;
 mod schema;
 
 pub use catalog::ClusterCatalog;
 pub use extension::ClusterExtension;
 pub use object_set::ClusterObjectSet;
+pub use revision::{History, Revision};
 pub use schema::crds;
 
 /// The API group of all three resources.

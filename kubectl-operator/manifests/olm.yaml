@@ -1222,8 +1222,9 @@ spec:
                   data:
                     default: Keep
                     description: |-
-                      Keep leaves CRDs that have instances, Namespaces and volumes, and a reinstall adopts them. Delete
-                      removes the custom resources first, while their operator still runs, and then everything else.
+                      Keep leaves custom resources and their CRDs, Namespaces, volumes, and Secrets and ConfigMaps that hold
+                      what others wrote, and a reinstall adopts them. Delete removes the custom resources first, while their
+                      operator still runs, and then everything else.
                     enum:
                     - Keep
                     - Delete
@@ -1390,6 +1391,10 @@ spec:
                     items:
                       type: string
                     type: array
+                  approved:
+                    description: Nothing holds it any more, and it starts as soon
+                      as its checks pass.
+                    type: boolean
                   catalog:
                     description: |-
                       Its ClusterCatalog, if that is not the installed bundle's. Put it in spec.upgrade.approvedCatalog to
@@ -1523,6 +1528,13 @@ spec:
                 required:
                 - bundle
                 type: object
+              kept:
+                description: |-
+                  Objects that the bundle no longer ships, and that stay because they hold data. During an uninstall: all
+                  that will stay.
+                items:
+                  type: string
+                type: array
               missingPermissions:
                 description: What the account in spec.actAs must be allowed to do
                   before anything is written.
@@ -2032,6 +2044,11 @@ spec:
                 items:
                   type: string
                 type: array
+              warnings:
+                description: Objects that are not repaired for now, and why.
+                items:
+                  type: string
+                type: array
             type: object
         required:
         - spec
@@ -2210,7 +2227,7 @@ metadata:
 rules:
   - {apiGroups: [""], resources: [serviceaccounts/token], resourceNames: [catalog-reader], verbs: [create]}
   - {apiGroups: [""], resources: [serviceaccounts], resourceNames: [catalog-reader], verbs: [get]}
-  - {apiGroups: [""], resources: [configmaps], resourceNames: [olmv1-ca], verbs: [get]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [olmv1-ca, olmv1-settings], verbs: [get]}
   - {apiGroups: [""], resources: [services], resourceNames: [catalogd-service], verbs: [get]}
   - apiGroups: [""]
     resources: [services/proxy]

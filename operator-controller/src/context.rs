@@ -1,55 +1,55 @@
-//! What both reconcilers share: the mirrors of the cluster, and the clients.
+//! What both reconcilers share: the caches, the clients, and the writes to our own resources that keep the two in step.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::fmt::Debug;
 use std::sync::Arc;
+use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Secret;
-use kube::runtime::events::{Event, EventType, Recorder};
+use kube::runtime::events::{Event, EventType, Recorder, Reporter};
 use kube::{Resource, ResourceExt};
 use olm_api::conditions::shorten;
 use olm_api::object_set::Account;
-use olm_api::{ClusterCatalog, ClusterExtension, ClusterObjectSet};
+use olm_api::revision::Amendment;
+use olm_api::{ClusterCatalog, ClusterExtension, ClusterObjectSet, Revision};
+use olm_cluster::{Error, Reader, Target, Writer, kinds};
+use olm_plan::{Family, Settings, Snapshot};
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::cluster::apis::Apis;
-use crate::cluster::live::Live;
-use crate::cluster::mirror::Mirror;
-use crate::cluster::{Cluster, Error, Sighting, Target};
-use crate::extension::roster::Roster;
-use crate::family::Family;
-use crate::flags::Settings;
+use crate::cache::{ApiCache, Cache, ManagedObjects, Summary};
 use crate::metrics::Resolutions;
 use crate::queue::Waker;
+use crate::roster::Roster;
 
 /// The longest note that the API server accepts in an Event.
 const NOTE_LIMIT: usize = 1024;
 
 pub struct Context {
-    pub settings: Settings,
-    /// Where the controller keeps its Secrets.
-    pub namespace: String,
+    pub settings: Arc<Settings>,
+    pub certificate_lifetime: Duration,
 
     /// The API server, with the controller's own rights.
-    pub cluster: Cluster,
+    pub reader: Reader,
+    pub writer: Writer,
+    /// The name by which the API server knows the controller.
+    pub username: String,
     pub identities: olm_service::cluster::Cluster,
     pub catalogd: olm_catalog_client::Client,
     pub puller: olm_image::Puller,
     pub pull_secrets: olm_service::pulling::PullSecrets,
-    pub events: Recorder,
     pub resolutions: Resolutions,
 
-    pub catalogs: Mirror<ClusterCatalog>,
+    pub catalogs: Cache<ClusterCatalog>,
     /// Grouped by family, as are the sets.
-    pub extensions: Mirror<ClusterExtension>,
-    pub sets: Mirror<ClusterObjectSet>,
+    pub extensions: Cache<ClusterExtension>,
+    pub sets: Cache<ClusterObjectSet>,
     /// What upstream's Helm runtime left, grouped by family.
-    pub helm_releases: Mirror<Sighting>,
+    pub helm_releases: Cache<Summary>,
     pub roster: Roster,
-    pub live: Live,
-    pub apis: Apis,
+    pub managed: ManagedObjects,
+    pub apis: ApiCache,
     /// Secrets of new revisions, which spares the revision reconciler from reading them back.
     pub just_written: Mutex<HashMap<Target, Secret>>,
 
@@ -58,23 +58,92 @@ pub struct Context {
 }
 
 impl Context {
+    /// A family as it is now, with the writes of this pass.
     pub fn family(&self, name: &str) -> Family {
-        Family::new(name, self.extensions.group(name).pop(), self.sets.group(name))
+        let history = self.sets.group(name).into_iter().collect();
+        Family { name: name.to_owned(), extension: self.extensions.group(name).pop(), history }
     }
 
-    /// The API server, with an account's rights or else with the controller's.
-    pub fn acting_as(&self, account: Option<&Account>) -> Result<Cluster, Error> {
-        let Some(Account { namespace, service_account }) = account else { return Ok(self.cluster.clone()) };
+    /// The same, with the extension that a pass began with.
+    pub fn family_of(&self, extension: &Arc<ClusterExtension>) -> Family {
+        Family { extension: Some(self.latest(extension)), ..self.family(&Family::name_of(extension)) }
+    }
+
+    /// An extension as it is now, unless its spec has moved on.
+    pub fn latest(&self, extension: &Arc<ClusterExtension>) -> Arc<ClusterExtension> {
+        let identity = |extension: &ClusterExtension| (extension.uid(), extension.metadata.generation);
+        let latest = self.extensions.get("", &extension.name_any());
+        latest.filter(|latest| identity(latest) == identity(extension)).unwrap_or_else(|| extension.clone())
+    }
+
+    pub fn is_active(&self, family: &str) -> bool {
+        self.sets.group(family).into_iter().any(|set| Revision::from(set).is_active())
+    }
+
+    /// Brings the roster up to date with an extension, and returns the families whose plans may change with it.
+    pub fn update_roster(&self, extension: &ClusterExtension) -> BTreeSet<String> {
+        self.roster.update(&extension.name_any(), || self.family(&Family::name_of(extension)))
+    }
+
+    pub fn snapshot(&self, extension: &Arc<ClusterExtension>) -> Snapshot {
+        self.update_roster(extension);
+        Snapshot {
+            family: self.family_of(extension),
+            members: self.roster.members(),
+            catalogs: self.catalogs.all(),
+            apis: self.apis.current(),
+            settings: self.settings.clone(),
+            compared: None,
+        }
+    }
+
+    /// Reads with an account's rights, or else with the controller's.
+    pub fn reader_as(&self, account: Option<&Account>) -> Result<Reader, Error> {
+        self.client_as(account).map(Reader::new)
+    }
+
+    /// Writes with an account's rights, or else with the controller's.
+    pub fn writer_as(&self, account: Option<&Account>) -> Result<Writer, Error> {
+        self.client_as(account).map(Writer::new)
+    }
+
+    fn client_as(&self, account: Option<&Account>) -> Result<kube::Client, Error> {
+        let Some(Account { namespace, service_account }) = account else {
+            return Ok(self.identities.client());
+        };
         let client = self.identities.impersonate(namespace, service_account);
-        client
-            .map(Cluster::new)
-            .map_err(|error| Error::other(format!("acting as {namespace}/{service_account}"), error))
+        client.map_err(|error| Error::other(format!("acting as {namespace}/{service_account}"), error))
+    }
+
+    /// Sends a merge patch, and returns the extension as it is then.
+    pub async fn patch_extension(
+        &self,
+        extension: &ClusterExtension,
+        patch: &Value,
+    ) -> Result<Arc<ClusterExtension>, Error> {
+        let target = kinds::EXTENSION.object_of(&extension.metadata);
+        Ok(self.extensions.record(self.writer.patch(&target, patch).await?))
+    }
+
+    /// Sends a merge patch, and returns the revision as it is then.
+    pub async fn patch_revision(&self, revision: &Revision, patch: &Value) -> Result<Revision, Error> {
+        let target = kinds::OBJECT_SET.object_of(&revision.metadata);
+        Ok(self.sets.record(self.writer.patch(&target, patch).await?).into())
+    }
+
+    /// Records something on a revision. An outcome is recorded only on the very state that it was found for.
+    pub async fn amend(&self, revision: &Revision, amendment: Amendment<'_>) -> Result<Revision, Error> {
+        let mut metadata = json!({"annotations": amendment.annotations()});
+        if matches!(amendment, Amendment::Succeeded | Amendment::Failed { .. }) {
+            metadata["resourceVersion"] = revision.resource_version().into();
+        }
+        self.patch_revision(revision, &json!({"metadata": metadata})).await
     }
 
     /// Adds or removes a finalizer, and returns the object as it is then.
     pub async fn set_finalizer<K>(
         &self,
-        mirror: &Mirror<K>,
+        cache: &Cache<K>,
         target: &Target,
         object: &K,
         finalizer: &str,
@@ -92,8 +161,8 @@ impl Context {
             return Ok(Arc::new(object.clone()));
         }
         let patch = json!({"metadata": {"resourceVersion": object.resource_version(), "finalizers": wanted}});
-        match self.cluster.patch(target, &patch).await {
-            Ok(patched) => Ok(mirror.record(patched)),
+        match self.writer.patch(target, &patch).await {
+            Ok(patched) => Ok(cache.record(patched)),
             Err(error) if error.is_not_found() && !present => Ok(Arc::new(object.clone())),
             Err(error) => Err(error),
         }
@@ -110,7 +179,11 @@ impl Context {
         tracing::info!(extension = extension.name_any(), reason, "{}", message.escape_debug());
         let note = Some(shorten(message, NOTE_LIMIT));
         let event = Event { type_, reason: reason.into(), note, action: "Reconcile".into(), secondary: None };
-        if let Err(error) = self.events.publish(&event, &extension.object_ref(&())).await {
+        // A recorder that is kept counts an Event as a repeat of any with the same reason, whatever its note says.
+        let reporter =
+            Reporter { controller: "operator-controller".into(), instance: std::env::var("HOSTNAME").ok() };
+        let recorder = Recorder::new(self.identities.client(), reporter);
+        if let Err(error) = recorder.publish(&event, &extension.object_ref(&())).await {
             tracing::warn!(%error, "an Event was lost");
         }
     }

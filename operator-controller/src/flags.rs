@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use clap::{Parser, ValueEnum};
 use olm_bundle::Certificates;
+use olm_plan::Settings;
 use olm_service::flags::{Command, duration, size};
 
 /// Resolves, installs, upgrades and removes Kubernetes extensions.
@@ -28,7 +29,7 @@ pub struct Flags {
     certificate_provider: Option<Provider>,
     /// How long a built-in certificate is valid
     #[arg(long, default_value = "17520h", value_parser = duration)]
-    certificate_lifetime: Duration,
+    pub certificate_lifetime: Duration,
     /// The largest bundle, unpacked
     #[arg(long, value_name = "SIZE", default_value = "256Mi", value_parser = size)]
     max_bundle_size: u64,
@@ -55,16 +56,8 @@ enum Provider {
     ServiceCa,
 }
 
-/// What the reconcilers take from the command line.
-pub struct Settings {
-    pub certificates: Certificates,
-    pub certificate_lifetime: Duration,
-    pub bundle_limits: olm_image::Limits,
-    pub document_limits: olm_fbc::Limits,
-}
-
 impl Flags {
-    pub fn settings(&self) -> Settings {
+    pub fn settings(&self, namespace: &str) -> Settings {
         let gate = |name| self.service.feature_gate(name) == Some(true);
         let certificates = match self.certificate_provider {
             Some(Provider::CertManager) => Certificates::CertManager,
@@ -77,7 +70,7 @@ impl Flags {
             [self.max_blob_size, self.max_parsed_size].map(|size| size.try_into().unwrap_or(usize::MAX));
         Settings {
             certificates,
-            certificate_lifetime: self.certificate_lifetime,
+            namespace: namespace.into(),
             bundle_limits: olm_image::Limits { max_bytes: self.max_bundle_size },
             document_limits: olm_fbc::Limits { blob_bytes, nesting: self.max_nesting.into(), parsed_bytes },
         }

@@ -2,16 +2,16 @@
 //!
 //! [`extension`] decides what should run and records it as a revision; [`revision`] makes it so.
 
-mod cluster;
+mod cache;
 mod context;
-mod definition;
 mod extension;
-mod family;
 mod flags;
 mod metrics;
 mod queue;
 mod revision;
+mod roster;
 mod server;
+mod storage_versions;
 mod token;
 mod triggers;
 

@@ -32,6 +32,10 @@ pub enum Next {
 }
 
 impl Next {
+    pub fn at(time: jiff::Timestamp) -> Self {
+        Self::After(time.duration_since(jiff::Timestamp::now()).try_into().unwrap_or_default())
+    }
+
     /// Whichever of the two comes first. A retry outranks a timer that is due later than it could be.
     pub fn or(self, other: Self) -> Self {
         match (self, other) {
@@ -48,9 +52,9 @@ pub trait Reconciler: Send + Sync + 'static {
     /// The `controller` label of its metrics.
     const NAME: &str;
     /// What one pass leaves for the next pass of the same key. Losing it costs requests, never correctness.
-    type Memory: Default + Send;
+    type State: Default + Send;
 
-    fn reconcile(&self, key: &str, memory: &mut Self::Memory) -> impl Future<Output = Next> + Send;
+    fn reconcile(&self, key: &str, state: &mut Self::State) -> impl Future<Output = Next> + Send;
 }
 
 /// Asks for passes. Wake-ups wait in line until the queue runs.
@@ -100,12 +104,12 @@ impl Queue {
 }
 
 impl<R: Reconciler> Shared<R> {
-    async fn pass(&self, key: &str, woken: &Notify, memory: &mut R::Memory) -> Next {
+    async fn pass(&self, key: &str, woken: &Notify, state: &mut R::State) -> Next {
         let slot = self.slots.acquire().await;
         // This pass sees whatever happened while it waited for the slot.
         woken.notified().now_or_never();
         let start = Instant::now();
-        let mut pass = Box::pin(AssertUnwindSafe(self.reconciler.reconcile(key, memory)).catch_unwind());
+        let mut pass = Box::pin(AssertUnwindSafe(self.reconciler.reconcile(key, state)).catch_unwind());
         let quick = tokio::time::timeout(SLOT_TIME, &mut pass).await;
         drop(slot);
         let result = match quick {
@@ -122,17 +126,17 @@ impl<R: Reconciler> Shared<R> {
         self.metrics.record(R::NAME, outcome, start.elapsed());
         result.unwrap_or_else(|_| {
             tracing::error!(key, "a reconcile panicked");
-            *memory = R::Memory::default();
+            *state = R::State::default();
             Next::Retry(Duration::from_secs(60))
         })
     }
 }
 
 async fn work<R: Reconciler>(key: String, woken: Arc<Notify>, shared: Arc<Shared<R>>) {
-    let mut memory = R::Memory::default();
+    let mut state = R::State::default();
     let mut failing_since = None;
     loop {
-        let next = shared.pass(&key, &woken, &mut memory).await;
+        let next = shared.pass(&key, &woken, &mut state).await;
         if !matches!(next, Next::Retry(_)) {
             failing_since = None;
         }
@@ -171,7 +175,7 @@ mod tests {
 
     impl Reconciler for Script {
         const NAME: &str = "script";
-        type Memory = u32;
+        type State = u32;
 
         async fn reconcile(&self, key: &str, passes: &mut u32) -> Next {
             *passes += 1;
@@ -201,7 +205,7 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn a_failed_pass_is_retried_with_its_memory() {
+    async fn a_failed_pass_is_retried_with_its_state() {
         let (waker, mut passes) = start();
         waker.wake("fails");
         for pass in 1..=3 {

@@ -5,18 +5,19 @@ use std::time::Duration;
 
 use anyhow::bail;
 use kube::Api;
-use kube::runtime::events::{Recorder, Reporter};
 use kube::runtime::watcher;
+use olm_api::{ClusterObjectSet, Revision};
+use olm_cluster::{Error, Precondition, Reader, Writer, kinds};
 use olm_image::{CacheOptions, Puller, PullerOptions};
+use olm_plan::{Family, Settings};
 use olm_service::Service;
 use olm_service::metrics::ReconcileMetrics;
 use olm_service::pulling::PullSecrets;
+use serde::de::IgnoredAny;
+use serde_json::json;
 use tokio::sync::Notify;
 
-use crate::cluster::apis::Apis;
-use crate::cluster::live::{self, Live};
-use crate::cluster::mirror::Mirror;
-use crate::cluster::{Cluster, Error, kinds};
+use crate::cache::{ApiCache, Cache, ManagedObjects};
 use crate::context::Context;
 use crate::extension::{Extensions, helm_release};
 use crate::flags::Flags;
@@ -24,7 +25,7 @@ use crate::metrics::{Resolutions, States};
 use crate::queue::Queue;
 use crate::revision::Revisions;
 use crate::triggers::Version;
-use crate::{family, queue, token};
+use crate::{queue, token};
 
 /// Upstream's, so that the two never lead at once while one replaces the other.
 const LEASE: &str = "9c4404e7.operatorframework.io";
@@ -83,10 +84,13 @@ async fn assemble(
     resolutions: Resolutions,
     late: &Late,
 ) -> (Arc<Context>, Inboxes) {
-    let cluster = Cluster::new(service.cluster.client());
+    let client = service.cluster.client();
+    let (reader, writer) = (Reader::new(client.clone()), Writer::new(client.clone()));
+    let settings = flags.settings(&service.namespace);
+    persist(|| publish(&settings, &writer)).await;
     let token = match &flags.catalogd_token_file {
         Some(path) => Some(token::from_file(path.clone())),
-        None => persist(|| token::minted(&cluster.client)).await,
+        None => persist(|| token::minted(&client)).await,
     };
     let options = olm_catalog_client::Options {
         ca_dir: flags.catalogd_cas_dir.clone(),
@@ -97,38 +101,41 @@ async fn assemble(
     let catalogd = olm_catalog_client::Client::new(options);
 
     // Starts their watches, so that no install has to.
-    let pull_secrets = PullSecrets::new(cluster.client.clone(), &flags.service);
+    let pull_secrets = PullSecrets::new(client.clone(), &flags.service);
     pull_secrets.shared().await;
 
     let api_hints = Arc::new(Notify::new());
     let observer = late.clone();
-    let live = Live::new(cluster.client.clone(), api_hints.clone(), move |kind, family| {
-        observer.with(|context| context.object_changed(kind, family));
-    });
-    let definitions = [live.of(&kinds::CRD), live.of(&kinds::API_SERVICE)];
-    futures::future::join_all(definitions.iter().map(|mirror| mirror.listed())).await;
-    let apis = persist(|| Apis::discover(&cluster, &live)).await;
+    let managed =
+        ManagedObjects::new(client.clone(), api_hints.clone(), move |kind, family, came_or_went| {
+            observer.with(|context| context.object_changed(kind, family, came_or_went));
+        });
+    let definitions = [managed.of(&kinds::CRD), managed.of(&kinds::API_SERVICE)];
+    futures::future::join_all(definitions.iter().map(|cache| cache.listed())).await;
+    let apis = persist(|| ApiCache::new(&reader, &managed)).await;
 
     let ((extension_queue, extensions), (revision_queue, revisions)) = (queue::channel(), queue::channel());
-    let reporter =
-        Reporter { controller: "operator-controller".into(), instance: std::env::var("HOSTNAME").ok() };
     let context = Arc::new(Context {
-        settings: flags.settings(),
-        namespace: service.namespace.clone(),
+        settings: settings.into(),
+        certificate_lifetime: flags.certificate_lifetime,
+        username: persist(|| reader.username()).await,
         identities: service.cluster.clone(),
-        events: Recorder::new(cluster.client.clone(), reporter),
-        catalogs: Mirror::new(|_| None, late.observer(Context::catalog_changed)),
-        extensions: Mirror::new(|e| Some(family::of_extension(e)), late.observer(Context::extension_changed)),
-        sets: Mirror::new(|set| Some(family::of_set(set)), late.observer(Context::set_changed)),
-        helm_releases: Mirror::new(helm_release::family_of, late.observer(Context::helm_release_changed)),
+        catalogs: Cache::new(|_| None, late.observer(Context::catalog_changed)),
+        extensions: Cache::new(|e| Some(Family::name_of(e)), late.observer(Context::extension_changed)),
+        sets: Cache::new(
+            |set: &ClusterObjectSet| Some(Revision::family_of(set)),
+            late.observer(Context::set_changed),
+        ),
+        helm_releases: Cache::new(helm_release::family_of, late.observer(Context::helm_release_changed)),
         roster: Default::default(),
         just_written: Default::default(),
-        cluster,
+        reader,
+        writer,
         catalogd,
         puller,
         pull_secrets,
         resolutions,
-        live,
+        managed,
         apis,
         extension_queue,
         revision_queue,
@@ -140,9 +147,10 @@ async fn assemble(
 
 async fn reconcile(context: Arc<Context>, inboxes: Inboxes, metrics: Arc<ReconcileMetrics>) {
     let Inboxes { extensions, revisions, api_hints } = inboxes;
-    let Context { catalogs, sets, helm_releases, cluster, .. } = &*context;
+    let Context { catalogs, sets, helm_releases, reader, .. } = &*context;
+    let client = context.identities.client();
     let secrets =
-        Api::namespaced_with(cluster.client.clone(), &context.namespace, &live::resource(&kinds::SECRET));
+        Api::namespaced_with(client.clone(), &context.settings.namespace, &kinds::SECRET.api_resource());
     let config = || watcher::Config::default().page_size(100);
     let reconcilers = async {
         tokio::join!(catalogs.listed(), context.extensions.listed(), sets.listed(), helm_releases.listed());
@@ -153,14 +161,21 @@ async fn reconcile(context: Arc<Context>, inboxes: Inboxes, metrics: Arc<Reconci
         )
     };
     tokio::join!(
-        catalogs.follow(Api::all(cluster.client.clone()), config(), |_| true),
-        context.extensions.follow(Api::all(cluster.client.clone()), config(), |_| true),
-        sets.follow(Api::all(cluster.client.clone()), config(), |_| true),
-        context.apis.follow(cluster, &context.live, &api_hints, |old, new| context.apis_changed(old, new)),
+        catalogs.follow(Api::all(client.clone()), config(), |_| true),
+        context.extensions.follow(Api::all(client.clone()), config(), |_| true),
+        sets.follow(Api::all(client.clone()), config(), |_| true),
+        context.apis.follow(reader, &context.managed, &api_hints, |old, new| context.apis_changed(old, new)),
         helm_releases.follow(secrets, config().page_size(4).labels(helm_release::SELECTOR), |_| true),
         context.follow_pull_secrets(),
         reconcilers,
     );
+}
+
+/// Previews must render as the controller does, and those who ask for one can't read its flags.
+async fn publish(settings: &Settings, writer: &Writer) -> Result<IgnoredAny, Error> {
+    let target = Settings::config_map(&settings.namespace);
+    let mut object = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": target.name}, "data": settings.data()});
+    writer.apply(&target, &mut object, Precondition::None).await
 }
 
 /// Repeats a request until the API server answers it.

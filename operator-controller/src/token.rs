@@ -6,12 +6,11 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use olm_catalog_client::TokenSource;
+use olm_cluster::Error;
 use olm_service::account;
 use olm_service::flags::NamespacedName;
 use tokio::sync::Mutex;
 use tokio::time::Instant;
-
-use crate::cluster::Error;
 
 const LIFETIME: Duration = Duration::from_secs(3600);
 

@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use kube::api::ObjectMeta;
 use olm_api::conditions::{self, READY, SERVING};
-use olm_api::{ClusterCatalog, ClusterExtension, ClusterObjectSet, keys};
+use olm_api::{ClusterCatalog, ClusterExtension, ClusterObjectSet, Revision, keys};
 
-use crate::cluster::apis::Survey;
-use crate::cluster::{Kind, Sighting};
+use olm_cluster::{Apis, Kind, kinds};
+use olm_plan::Family;
+
+use crate::cache::Summary;
 use crate::context::Context;
-use crate::extension::{helm_release, operator_condition};
-use crate::family::{self, Revision};
+use crate::extension::helm_release;
 
 /// An object before or after a change, if it existed then.
 pub type Version<'a, K> = Option<&'a Arc<K>>;
@@ -32,15 +33,17 @@ impl Context {
 
     pub fn extension_changed(&self, old: Version<ClusterExtension>, new: Version<ClusterExtension>) {
         let Some(extension) = new.or(old) else { return };
-        let name = family::of_extension(extension);
+        let name = Family::name_of(extension);
         let published = |extension: &Arc<ClusterExtension>| {
             let status = extension.status.as_ref()?;
-            let ready = conditions::is_true(&status.conditions, READY);
+            // A dependent quotes the error of a dependency that isn't ready.
+            let ready =
+                conditions::find(&status.conditions, READY).map(|it| (it.status.clone(), it.message.clone()));
             Some((ready, status.dependencies.clone(), status.available_upgrade.clone()))
         };
         let edited = old.zip(new).is_none_or(|(old, new)| is_edited(&old.metadata, &new.metadata));
         let republished = old.and_then(published) != new.and_then(published);
-        let linked = self.roster.update(self, &name, extension);
+        let linked = self.update_roster(extension);
         if edited {
             self.revision_queue.wake(&name);
         }
@@ -50,44 +53,51 @@ impl Context {
     }
 
     pub fn set_changed(&self, old: Version<ClusterObjectSet>, new: Version<ClusterObjectSet>) {
-        for name in [old, new].into_iter().flatten().map(|set| family::of_set(set)) {
+        for name in [old, new].into_iter().flatten().map(|set| Revision::family_of(set)) {
             if old.zip(new).is_none_or(|(old, new)| is_edited(&old.metadata, &new.metadata)) {
                 self.revision_queue.wake(&name);
             }
             let Some(extension) = self.extensions.group(&name).pop() else { continue };
-            let linked = self.roster.update(self, &name, &extension);
+            let linked = self.update_roster(&extension);
             // The status that goes with a success follows at once, and the extension needs both.
             let half_reported =
-                old.zip(new).is_some_and(|(old, new)| !old.has_succeeded() && new.has_succeeded());
+                old.zip(new).is_some_and(|(old, new)| !has_succeeded(old) && has_succeeded(new));
             if !half_reported {
                 linked.iter().chain([&name]).for_each(|name| self.extension_queue.wake(name));
             }
         }
     }
 
-    pub fn helm_release_changed(&self, old: Version<Sighting>, new: Version<Sighting>) {
+    pub fn helm_release_changed(&self, old: Version<Summary>, new: Version<Summary>) {
         new.or(old)
             .and_then(|index| helm_release::family_of(index))
             .inspect(|name| self.extension_queue.wake(name));
     }
 
-    pub fn object_changed(&self, kind: &Kind, family: &str) {
+    pub fn object_changed(&self, kind: &Kind, family: &str, came_or_went: bool) {
         self.revision_queue.wake(family);
-        if kind.name == operator_condition::KIND {
+        // Status lists what earlier revisions have left.
+        let may_be_listed = || {
+            let Some(extension) = self.extensions.group(family).pop() else { return false };
+            let has_some = extension.status.as_ref().is_some_and(|status| !status.kept.is_empty());
+            has_some && kind.is(&kinds::CRD)
+                || self.family(family).kept_kinds().any(|it| it == (&kind.group, &kind.name))
+        };
+        if kind.name == "OperatorCondition" || came_or_went && may_be_listed() {
             self.extension_queue.wake(family);
         }
     }
 
-    pub fn apis_changed(&self, old: &Survey, new: &Survey) {
+    pub fn apis_changed(&self, old: &Apis, new: &Apis) {
         if !old.has_the_same_platform(new) {
             self.wake_all_extensions();
         }
         if !old.serves_the_same(new) {
             let waits = |set: &Arc<ClusterObjectSet>| {
-                set.status.as_ref().is_none_or(|s| !s.omitted.is_empty()) || !set.has_succeeded()
+                set.status.as_ref().is_none_or(|s| !s.omitted.is_empty()) || !has_succeeded(set)
             };
             let waiting = self.sets.all().into_iter().filter(waits);
-            waiting.for_each(|set| self.revision_queue.wake(&family::of_set(&set)));
+            waiting.for_each(|set| self.revision_queue.wake(&Revision::family_of(&set)));
         }
     }
 
@@ -103,8 +113,12 @@ impl Context {
         self.extensions
             .all()
             .iter()
-            .for_each(|extension| self.extension_queue.wake(&family::of_extension(extension)));
+            .for_each(|extension| self.extension_queue.wake(&Family::name_of(extension)));
     }
+}
+
+fn has_succeeded(set: &Arc<ClusterObjectSet>) -> bool {
+    Revision::from(set.clone()).has_succeeded()
 }
 
 /// Whether more changed than status and finalizers. Reacting to our own status would defeat the backoff.

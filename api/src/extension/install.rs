@@ -105,8 +105,9 @@ pub enum ConfigSourceKind {
 /// What deleting an extension does.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 pub struct Uninstall {
-    /// Keep leaves CRDs that have instances, Namespaces and volumes, and a reinstall adopts them. Delete
-    /// removes the custom resources first, while their operator still runs, and then everything else.
+    /// Keep leaves custom resources and their CRDs, Namespaces, volumes, and Secrets and ConfigMaps that hold
+    /// what others wrote, and a reinstall adopts them. Delete removes the custom resources first, while their
+    /// operator still runs, and then everything else.
     #[serde(default)]
     pub data: DataPolicy,
 }

@@ -15,6 +15,7 @@ pub use source::*;
 pub use status::*;
 pub use upgrade::*;
 
+use crate::object_set::Account;
 use crate::schema::{dns_label, immutable, is_default};
 
 /// What to install, where, and how it may change.
@@ -98,6 +99,12 @@ impl ClusterExtensionSpec {
     /// Whether existing objects are taken over.
     pub fn adopts(&self) -> bool {
         self.install.as_ref().is_some_and(|install| install.adopt)
+    }
+
+    /// The account whose rights it is installed with, unless those are the controller's.
+    pub fn account(&self) -> Option<Account> {
+        let service_account = self.act_as.as_ref()?.service_account.clone();
+        Some(Account { namespace: self.namespace.clone(), service_account })
     }
 
     /// What an uninstall does to data.

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::conditions::Condition;
-use crate::schema::never_observed;
+use crate::schema::{is_default, never_observed};
 
 /// What is installed, and what happens next.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
@@ -45,6 +45,10 @@ pub struct ClusterExtensionStatus {
     /// Objects of the bundle that are not installed, and why.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub omitted: Vec<String>,
+    /// Objects that the bundle no longer ships, and that stay because they hold data. During an uninstall: all
+    /// that will stay.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub kept: Vec<String>,
     /// What the account in spec.actAs must be allowed to do before anything is written.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub missing_permissions: Vec<String>,
@@ -103,6 +107,9 @@ pub struct AvailableUpgrade {
     /// What it would be allowed to do that the installed bundle is not.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub added_permissions: Vec<String>,
+    /// Nothing holds it any more, and it starts as soon as its checks pass.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub approved: bool,
     /// What it is waiting for.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub message: String,

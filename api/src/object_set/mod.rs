@@ -108,6 +108,13 @@ pub struct Account {
     pub service_account: String,
 }
 
+impl Account {
+    /// The name by which the API server knows it.
+    pub fn username(&self) -> String {
+        format!("system:serviceaccount:{}:{}", self.namespace, self.service_account)
+    }
+}
+
 /// Objects that are applied together.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -179,6 +186,9 @@ pub struct ClusterObjectSetStatus {
     /// Objects that are left out until the cluster serves their kind.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub omitted: Vec<String>,
+    /// Objects that are not repaired for now, and why.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
 }
 
 /// The digest of a phase's objects.

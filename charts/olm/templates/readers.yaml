@@ -32,7 +32,7 @@ metadata:
 rules:
   - {apiGroups: [""], resources: [serviceaccounts/token], resourceNames: [catalog-reader], verbs: [create]}
   - {apiGroups: [""], resources: [serviceaccounts], resourceNames: [catalog-reader], verbs: [get]}
-  - {apiGroups: [""], resources: [configmaps], resourceNames: [olmv1-ca], verbs: [get]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [olmv1-ca, olmv1-settings], verbs: [get]}
   - {apiGroups: [""], resources: [services], resourceNames: [catalogd-service], verbs: [get]}
   - apiGroups: [""]
     resources: [services/proxy]

@@ -111,7 +111,7 @@ pub(crate) fn same(a: &Value, b: &Value) -> bool {
 }
 
 /// Compact JSON, with the escapes that Go's encoder adds.
-pub(crate) fn go_json(value: &impl Serialize) -> String {
+pub fn go_json(value: &impl Serialize) -> String {
     let json = serde_json::to_string(value).unwrap_or_default();
     let escape =
         |json: String, special: char| json.replace(special, &format!("\\u{:04x}", u32::from(special)));

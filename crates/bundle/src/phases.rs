@@ -1,6 +1,9 @@
 //! The order in which objects are applied.
 
+use olm_api::revision::Occasion;
+
 use crate::Object;
+use crate::hooks::{Timing, timing};
 
 const MAX_PHASES: usize = 20;
 const MAX_OBJECTS: usize = 50;
@@ -9,7 +12,7 @@ const MAX_OBJECTS: usize = 50;
 type Kinds = &'static [(&'static str, &'static [&'static str])];
 
 #[rustfmt::skip]
-const ORDER: [(&str, Kinds); 13] = [
+const ORDER: [(&str, Kinds); 15] = [
     ("namespaces", &[("", &["Namespace"])]),
     ("policies", &[
         ("networking.k8s.io", &["NetworkPolicy"]),
@@ -23,6 +26,7 @@ const ORDER: [(&str, Kinds); 13] = [
     ("roles", &[("rbac.authorization.k8s.io", &["ClusterRole", "Role"])]),
     ("bindings", &[("rbac.authorization.k8s.io", &["ClusterRoleBinding", "RoleBinding"])]),
     ("infrastructure", &[("", &["Service"]), ("cert-manager.io", &["Issuer", "Certificate"])]),
+    ("pre-hooks", &[]),
     ("deploy", &[]),
     ("scaling", &[("autoscaling.k8s.io", &["VerticalPodAutoscaler"])]),
     ("publish", &[
@@ -33,11 +37,12 @@ const ORDER: [(&str, Kinds); 13] = [
             "ConsoleYAMLSample", "ConsoleQuickStart", "ConsoleCLIDownload", "ConsoleLink", "ConsolePlugin",
         ]),
     ]),
-    // Last, because the API server calls these as soon as they exist.
+    // After the workloads, because the API server calls these as soon as they exist.
     ("admission", &[
         ("admissionregistration.k8s.io", &["ValidatingWebhookConfiguration", "MutatingWebhookConfiguration"]),
         ("apiregistration.k8s.io", &["APIService"]),
     ]),
+    ("post-hooks", &[]),
 ];
 
 /// Objects that are applied together, and are ready before the next phase starts.
@@ -59,15 +64,21 @@ pub struct TooManyObjects {
     phases: usize,
 }
 
+/// The phases of a first install.
+pub fn phases(objects: Vec<Object>) -> Result<Vec<Phase>, TooManyObjects> {
+    phases_for(objects, Occasion::Install)
+}
+
 /// Sorts objects into phases, leaving out the empty ones and splitting the large ones.
-pub fn phases(mut objects: Vec<Object>) -> Result<Vec<Phase>, TooManyObjects> {
+pub fn phases_for(mut objects: Vec<Object>, occasion: Occasion) -> Result<Vec<Phase>, TooManyObjects> {
     fn identity(object: &Object) -> (&str, &str, &str, Option<&str>, &str) {
         (object.group(), object.version(), object.kind(), object.namespace(), object.name())
     }
     objects.sort_by(|a, b| identity(a).cmp(&identity(b)));
     let mut phases = Vec::new();
     for (name, _) in ORDER {
-        let members: Vec<Object> = objects.iter().filter(|it| phase_of(it) == name).cloned().collect();
+        let members: Vec<Object> =
+            objects.iter().filter(|it| phase_of(it, occasion) == name).cloned().collect();
         phases.extend(members.chunks(MAX_OBJECTS).enumerate().map(|(index, objects)| Phase {
             name: if index == 0 { name.to_owned() } else { format!("{name}-{}", index + 1) },
             objects: objects.to_vec(),
@@ -79,7 +90,12 @@ pub fn phases(mut objects: Vec<Object>) -> Result<Vec<Phase>, TooManyObjects> {
     Ok(phases)
 }
 
-fn phase_of(object: &Object) -> &'static str {
+fn phase_of(object: &Object, occasion: Occasion) -> &'static str {
+    match timing(object, occasion) {
+        Timing::Before => return "pre-hooks",
+        Timing::After => return "post-hooks",
+        Timing::Always | Timing::Never => {}
+    }
     let (group, kind) = (object.group(), object.kind());
     let holds = |members: Kinds| members.iter().any(|it| it.0 == group && it.1.contains(&kind));
     ORDER.iter().find(|(_, members)| holds(members)).map_or("deploy", |(name, _)| name)

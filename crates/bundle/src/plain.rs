@@ -122,8 +122,10 @@ impl PlainManifests {
         let defined: BTreeMap<_, _> = self.crds().map(scope).collect();
         let (mut objects, mut left_out) = (Vec::new(), self.findings.left_out);
         for mut object in self.objects {
-            if (object.api_version(), object.kind(), object.name()) == ("v1", "Namespace", namespace) {
-                left_out.extend(object.finding("is the extension's namespace, which it does not own"));
+            // The install namespace exists already, so only its labels and annotations can matter.
+            let is_home =
+                (object.api_version(), object.kind(), object.name()) == ("v1", "Namespace", namespace);
+            if is_home && ["labels", "annotations"].iter().all(|map| is_empty(&object["metadata"][map])) {
                 continue;
             }
             let own = defined.get(&(object.group().to_owned(), object.kind().to_owned()));
@@ -167,7 +169,7 @@ mod tests {
         let metadata: Vec<_> = rendered.objects.iter().map(|object| &object["metadata"]).collect();
         let expected = json!([{"name": "a", "namespace": "home"}, {"name": "b", "namespace": "x"}, {"name": "c"}, {"name": "d"}]);
         assert_eq!(json!(metadata), expected);
-        assert_eq!(rendered.left_out.len(), 2);
+        assert_eq!(rendered.left_out.len(), 1);
     }
 
     #[test]

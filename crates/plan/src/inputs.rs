@@ -1,31 +1,47 @@
 //! Everything that an extension's objects are rendered from.
 
+use olm_api::Revision;
 use olm_api::extension::ClusterExtensionSpec;
 use olm_bundle::Certificates;
 use olm_resolve::Release;
-use serde_json::{Map, Value, json};
+use serde_json::json;
 use sha2::{Digest, Sha256};
+
+use crate::{Configuration, Snapshot};
+
+const SALTED: &str = "salted-";
 
 /// What a revision's objects depend on. The controller's own version is no part of it, so upgrading olm-rs
 /// restarts no operator.
+#[derive(Clone, Copy)]
 pub struct Inputs<'a> {
     /// The bundle.
     pub release: &'a Release,
     /// The extension's spec.
     pub spec: &'a ClusterExtensionSpec,
     /// Its merged configuration.
-    pub config: &'a Map<String, Value>,
+    pub configuration: &'a Configuration,
     /// Who issues serving certificates.
     pub certificates: Certificates,
 }
 
-impl Inputs<'_> {
+impl<'a> Inputs<'a> {
+    /// With the controller's settings as they are.
+    pub fn new(
+        release: &'a Release,
+        spec: &'a ClusterExtensionSpec,
+        configuration: &'a Configuration,
+        seen: &Snapshot,
+    ) -> Self {
+        Self { release, spec, configuration, certificates: seen.settings.certificates }
+    }
+
     /// What a revision records. While it stays the same, no bundle needs to be read.
     ///
     /// It is a stored format: a change here gives every installed extension a new revision. A new input must
     /// be left out while it is unset.
     pub fn digest(&self) -> String {
-        let Self { release, spec, config, certificates } = self;
+        let Self { release, spec, configuration, certificates } = self;
         let certificates = match certificates {
             Certificates::BuiltIn => "BuiltIn",
             Certificates::CertManager => "CertManager",
@@ -34,19 +50,54 @@ impl Inputs<'_> {
         let mut inputs = json!({
             "bundle": [release.name, release.version.to_string(), release.image],
             "namespace": spec.namespace,
-            "config": config,
+            "config": configuration.values,
             "certificates": certificates,
             "adopt": spec.adopts(),
             "actAs": spec.act_as,
             "access": spec.access,
         });
         inputs.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
-        hex::encode(&Sha256::digest(inputs.to_string())[..16])
+        let digest = hash(&inputs.to_string());
+        configuration.salt.as_ref().map_or_else(|| digest.clone(), |salt| salted(salt, &digest))
     }
+
+    /// Whether there is a revision, and it was rendered from these inputs.
+    pub fn made(&self, revision: Option<&Revision>) -> bool {
+        revision.and_then(Revision::inputs) == Some(&self.digest())
+    }
+
+    /// Whether a revision has a digest over a Secret's values that anyone could test a guess against.
+    pub fn lacks_salt(revision: &Revision) -> bool {
+        revision.is_confidential() && revision.inputs().is_some_and(|digest| !digest.starts_with(SALTED))
+    }
+
+    /// What such a revision's digest must become. It stays that of the same inputs if the extension still has its
+    /// Secrets, and else matches none. `None` if it is over no Secret after all, since an optional one is missing.
+    pub fn with_salt(&self, revision: &Revision) -> Option<String> {
+        match &self.configuration.salt {
+            Some(salt) => Some(salted(salt, revision.inputs()?)),
+            None => (!self.made(Some(revision))).then(|| format!("{SALTED}unknown")),
+        }
+    }
+
+    /// What makes the hash of an object that holds a Secret's values as hard to guess as the digest.
+    pub(crate) fn object_salt(&self) -> Option<String> {
+        self.configuration.salt.as_deref().map(hash)
+    }
+}
+
+fn salted(salt: &str, digest: &str) -> String {
+    format!("{SALTED}{}", hash(&format!("{salt}{digest}")))
+}
+
+fn hash(text: &str) -> String {
+    hex::encode(&Sha256::digest(text)[..16])
 }
 
 #[cfg(test)]
 mod tests {
+    use serde_json::Value;
+
     use super::*;
 
     fn digest(mut spec: Value, config: Value, certificates: Certificates) -> String {
@@ -55,7 +106,8 @@ mod tests {
         (spec["namespace"], spec["source"]) = (json!("tools"), json!({"sourceType": "Catalog"}));
         let (release, spec) =
             (serde_json::from_value(release).unwrap(), serde_json::from_value(spec).unwrap());
-        Inputs { release: &release, spec: &spec, config: config.as_object().unwrap(), certificates }.digest()
+        let configuration = Configuration { values: serde_json::from_value(config).unwrap(), salt: None };
+        Inputs { release: &release, spec: &spec, configuration: &configuration, certificates }.digest()
     }
 
     #[test]

@@ -179,7 +179,7 @@ fn declared(packages: &[&str]) -> Outcome<Members> {
     let member = |name: &&str| {
         let spec = json!({"namespace": "operators", "source": {"sourceType": "Catalog", "catalog": {"packageName": name}}});
         let extension = ClusterExtension::new(name, serde_json::from_value(spec)?);
-        Ok(Member::new(extension.into(), []))
+        Ok(Member::new(extension.into(), &olm_api::History::default()))
     };
     packages.iter().map(member).collect()
 }

@@ -5,8 +5,8 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use olm_api::extension::{CatalogFilter, ClusterExtensionSpec, DependencyStatus};
-use olm_api::object_set::LifecycleState;
-use olm_api::{ClusterExtension, ClusterObjectSet, conditions, keys};
+use olm_api::revision::Standing;
+use olm_api::{ClusterExtension, History, Revision, conditions, keys};
 
 use crate::release::{short_digest, source_digest};
 use crate::{Package, Release, Version};
@@ -33,13 +33,8 @@ pub struct Member {
 }
 
 impl Member {
-    /// Reads an extension and its revisions, which may come in any order.
-    pub fn new<'a>(
-        extension: Arc<ClusterExtension>,
-        revisions: impl IntoIterator<Item = &'a ClusterObjectSet>,
-    ) -> Self {
-        let mut revisions: Vec<_> = revisions.into_iter().collect();
-        revisions.sort_by_key(|revision| std::cmp::Reverse(revision.spec.revision));
+    /// Reads an extension and its revisions.
+    pub fn new(extension: Arc<ClusterExtension>, history: &History) -> Self {
         let mut member = Self {
             ready: extension
                 .status
@@ -53,35 +48,29 @@ impl Member {
             not_upgradeable: None,
             direct: None,
         };
-        for (age, revision) in revisions.into_iter().enumerate() {
-            member.record(revision, age == 0);
+        for (age, revision) in history.iter().enumerate() {
+            member.record(revision, history.standing(revision), age == 0);
         }
         member.recall_content();
         member
     }
 
-    fn record(&mut self, revision: &ClusterObjectSet, newest: bool) {
-        let Some(annotations) = &revision.metadata.annotations else { return };
+    fn record(&mut self, revision: &Revision, standing: Standing, is_newest: bool) {
+        let release = revision.metadata.annotations.as_ref().and_then(Release::from_annotations);
         // A revision that outlived an extension of the same name may be of another package.
-        let Some(release) = Release::from_annotations(annotations).filter(|r| r.package == self.package())
-        else {
-            return;
-        };
-        let active = revision.spec.lifecycle_state == LifecycleState::Active;
-        let reports =
-            |type_| revision.status.as_ref().is_some_and(|s| conditions::is_true(&s.conditions, type_));
-        let completed = reports(conditions::SUCCEEDED);
-        match annotations.get(keys::OUTCOME).map(String::as_str).or(completed.then_some("Succeeded")) {
-            Some("Succeeded") if active && self.installed.is_none() => {
+        let Some(release) = release.filter(|release| release.package == self.package()) else { return };
+        match standing {
+            Standing::Installed => {
                 self.installed = Some(release.into());
-                self.ready |= newest && reports(conditions::AVAILABLE);
+                self.ready |= is_newest
+                    && revision.condition(conditions::AVAILABLE).is_some_and(|it| it.status == "True");
             }
-            Some("Succeeded") => self.retained.push(release.into()),
-            Some(_) if annotations.get(keys::FAILED_REQUEST) == Some(&request_digest(self.spec())) => {
+            Standing::Superseded => self.retained.push(release.into()),
+            Standing::Failed if revision.failed_request() == Some(&request_digest(self.spec())) => {
                 self.failed.push(release.version);
             }
-            None if active && newest => self.rolling = Some(release.into()),
-            _ => {}
+            Standing::RollingOut => self.rolling = Some(release.into()),
+            Standing::Failed | Standing::Abandoned => {}
         }
     }
 

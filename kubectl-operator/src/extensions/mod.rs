@@ -67,7 +67,7 @@ impl Cluster {
         let member = |extension: ClusterExtension| {
             let name = extension.name_any();
             let sets = families.get(&Some(keys::label_value(&name))).into_iter().flatten().copied();
-            Member::new(Arc::new(extension), sets)
+            Member::new(Arc::new(extension), &sets.cloned().collect())
         };
         Ok(extensions.into_iter().map(member).collect())
     }

@@ -102,7 +102,7 @@ impl Cluster {
         let extension = Arc::new(extension);
         let member = match world.members.get(&name) {
             Some(known) => Member { extension, failed: Vec::new(), ..Member::clone(known) },
-            None => Member::new(extension, []),
+            None => Member::new(extension, &olm_api::History::default()),
         };
         let mut members = world.members.clone();
         members.insert(member);

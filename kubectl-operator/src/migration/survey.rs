@@ -214,7 +214,7 @@ impl Cluster {
         loop {
             let mut world = self.world().await?;
             for extension in survey.conversion.migrants.iter().map(|it| it.extension.clone()) {
-                world.members.insert(Member::new(Arc::new(extension), []));
+                world.members.insert(Member::new(Arc::new(extension), &olm_api::History::default()));
             }
             let before = survey.conversion.migrants.len();
             for place in (0..before).rev() {

@@ -1,54 +1,86 @@
 //! The life of an extension that exists only because others need it.
 
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ManagedFieldsEntry;
 use kube::ResourceExt;
 use kube::runtime::events::EventType;
 use olm_api::extension::Approval;
 use olm_api::{ClusterExtension, keys};
+use olm_cluster::{Error, MANAGER, Propagation, kinds};
 use olm_resolve::Removal;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::{Subject, until};
-use crate::cluster::{Error, MANAGER, kinds};
 use crate::context::Context;
 use crate::queue::Next;
 
+/// Custom resources are not watched, so whether the last has gone is asked ever less often, up to this interval.
+const LONGEST_INTERVAL: Duration = Duration::from_secs(300);
+
+/// When to ask again whether an extension may go, and what status should say meanwhile.
+pub struct Departure {
+    pub next: Next,
+    pub warning: Option<String>,
+}
+
+impl From<Next> for Departure {
+    fn from(next: Next) -> Self {
+        Self { next, warning: None }
+    }
+}
+
 /// Deletes an automatic extension that nothing needs, or stops calling it automatic once a user declares it.
-pub async fn leave_if_unneeded(subject: &Subject<'_>) -> Result<Next, Error> {
-    let (context, extension) = (subject.context, subject.latest());
+pub async fn leave_if_unneeded(
+    extension: &Arc<ClusterExtension>,
+    context: &Context,
+    unneeded_since: &mut Option<Instant>,
+) -> Result<Departure, Error> {
+    let (extension, since) = (context.latest(extension), unneeded_since.take());
     if !extension.labels().contains_key(keys::AUTOMATIC) {
-        return Ok(Next::OnChange);
+        return Ok(Next::OnChange.into());
     }
     if is_declared(&extension) {
-        return declare(context, &extension).await.map(|()| Next::OnChange);
+        return declare(context, &extension).await.map(|()| Next::OnChange.into());
     }
     follow_account(context, &extension).await?;
-    let _agreement = context.roster.agreement.lock().await;
-    match olm_resolve::removal(
-        &extension.name_any(),
-        &context.roster.members(),
-        &context.apis.current().facts(),
-    ) {
-        Removal::At(time) => return Ok(until(time)),
-        Removal::Now if !extension.spec.paused => {
-            context.cluster.delete(&subject.target(), &extension.metadata).await?;
-            context
-                .announce(&extension, EventType::Normal, "Unneeded", "No extension needs this one any more")
-                .await;
-        }
-        Removal::Now | Removal::Keep => {}
+    let name = extension.name_any();
+    let removal =
+        || olm_resolve::removal(&name, &context.roster.members(), &context.apis.current().platform());
+    match removal() {
+        Removal::At(time) => return Ok(Next::at(time).into()),
+        Removal::Now if !extension.spec.paused => {}
+        Removal::Now | Removal::Keep => return Ok(Next::OnChange.into()),
     }
-    Ok(Next::OnChange)
+    if let Some(resource) =
+        olm_plan::uninstall::still_used(&name, &context.roster.members(), None, &context.reader).await?
+    {
+        let waited = unneeded_since.insert(since.unwrap_or_else(Instant::now)).elapsed();
+        let next = Next::After((waited / 4).clamp(Duration::from_secs(2), LONGEST_INTERVAL));
+        let warning = format!(
+            "no declared extension needs this one, but it stays while resources such as {resource} exist"
+        );
+        return Ok(Departure { next, warning: Some(warning) });
+    }
+    let _agreement = context.roster.agreement.lock().await;
+    if removal() == Removal::Now {
+        let target = kinds::EXTENSION.object_of(&extension.metadata);
+        context.writer.delete(&target, &extension.metadata, Propagation::Background).await?;
+        context
+            .announce(&extension, EventType::Normal, "Unneeded", "No extension needs this one any more")
+            .await;
+    }
+    Ok(Next::OnChange.into())
 }
 
 /// Keeps the dependencies of an extension that goes but leaves its operator running.
-pub async fn keep_for_orphan(subject: &Subject<'_>) -> Result<(), Error> {
-    for dependency in subject.extension.status.iter().flat_map(|status| &status.dependencies) {
-        let extension = subject.context.extensions.get("", &dependency.name);
+pub async fn keep_for_orphan(orphan: &ClusterExtension, context: &Context) -> Result<(), Error> {
+    for dependency in orphan.status.iter().flat_map(|status| &status.dependencies) {
+        let extension = context.extensions.get("", &dependency.name);
         if let Some(extension) =
             extension.filter(|extension| extension.labels().contains_key(keys::AUTOMATIC))
         {
-            declare(subject.context, &extension).await?;
+            declare(context, &extension).await?;
         }
     }
     Ok(())
@@ -56,12 +88,8 @@ pub async fn keep_for_orphan(subject: &Subject<'_>) -> Result<(), Error> {
 
 async fn declare(context: &Context, extension: &ClusterExtension) -> Result<(), Error> {
     let annotations = json!({keys::REQUIRED_BY: null, keys::REQUIRED_AT: null});
-    amend(
-        context,
-        extension,
-        json!({"metadata": {"labels": {keys::AUTOMATIC: null}, "annotations": annotations}}),
-    )
-    .await
+    let patch = json!({"metadata": {"labels": {keys::AUTOMATIC: null}, "annotations": annotations}});
+    context.patch_extension(extension, &patch).await.map(drop)
 }
 
 /// When the extension that a dependency was created for moves to another account, the dependency does too.
@@ -77,16 +105,10 @@ async fn follow_account(context: &Context, extension: &ClusterExtension) -> Resu
     });
     match neighbour.and_then(|dependent| dependent.spec.act_as.clone()) {
         Some(account) if extension.spec.act_as.as_ref() != Some(&account) => {
-            amend(context, extension, json!({"spec": {"actAs": account}})).await
+            context.patch_extension(extension, &json!({"spec": {"actAs": account}})).await.map(drop)
         }
         _ => Ok(()),
     }
-}
-
-async fn amend(context: &Context, extension: &ClusterExtension, patch: Value) -> Result<(), Error> {
-    let target = kinds::EXTENSION.object_of(&extension.metadata);
-    context.extensions.record(context.cluster.patch(&target, &patch).await?);
-    Ok(())
 }
 
 /// Whether someone has applied a manifest for the extension, or chosen its version, channels or gates. A tool that

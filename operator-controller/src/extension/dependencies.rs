@@ -1,65 +1,62 @@
 //! Acts on what a plan says about other extensions.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
+use itertools::Itertools;
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace};
 use kube::runtime::events::EventType;
 use kube::{Resource, ResourceExt};
-use olm_api::keys;
-use olm_bundle::{Bundle, Object};
-use olm_resolve::{NewExtension, Plan, Release};
+use olm_api::conditions::{self, READY};
+use olm_api::{ClusterExtension, keys};
+use olm_cluster::{Error, MANAGER, Precondition, Target, kinds};
+use olm_plan::{Family, Plan, Reads, Stop};
+use olm_resolve::{NewExtension, Plan as Choice};
 use serde::de::IgnoredAny;
 use serde_json::json;
 use tokio::sync::MutexGuard;
 
-use super::{Decision, Stop, Subject, bundles, crd_check, fetch};
-use crate::cluster::{Error, MANAGER, Precondition, Target, kinds};
+use super::status::ROLLING_OUT;
 use crate::context::Context;
 
-/// Creates the extensions that are missing. The plan is made again under the lock, so that two dependents
+/// Creates the extensions that are missing. The choice is made again under the lock, so that two dependents
 /// can't each install a provider of their own.
-pub async fn create_missing(subject: &Subject<'_>, plan: &Plan) -> Result<(), Stop> {
-    if plan.create.is_empty() {
+pub async fn create_missing(
+    choice: &Choice,
+    dependent: &Arc<ClusterExtension>,
+    context: &Context,
+    reads: &impl Reads,
+) -> Result<(), Stop> {
+    if choice.create.is_empty() {
         return Ok(());
     }
-    let (context, mut modes) = (subject.context, HashMap::new());
-    for NewExtension { release, .. } in plan.create.iter().filter(|new| new.lacks_install_modes()) {
-        let read = install_modes(subject, release).await.map_err(|stop| stop.about(release))?;
-        modes.insert(release.image.clone(), read);
-    }
+    // This may pull bundles, which must not happen under the lock.
+    let placed =
+        olm_plan::placed(choice.create.clone(), &dependent.spec, &context.snapshot(dependent), reads).await?;
     let _agreement = context.roster.agreement.lock().await;
     let mut specs = HashMap::new();
-    for mut new in subject.resolve().await.result.map_err(Stop::Unresolved)?.create {
+    for mut new in context.snapshot(dependent).resolve(&dependent.name_any(), reads).await.result?.create {
         if new.lacks_install_modes() {
-            let changed = || Stop::Retry("the choice of dependencies changed meanwhile".into());
-            new.set_install_modes(modes.get(&new.release.image).ok_or_else(changed)?);
+            let known = placed.iter().find(|it| it.release.same_bundle(&new.release));
+            new.release = known.ok_or_else(changed)?.release.clone();
         }
-        new.place(specs.get(&new.dependent).unwrap_or(&subject.extension.spec));
+        new.place(specs.get(&new.dependent).unwrap_or(&dependent.spec));
         let NewExtension { mut extension, own_namespace, .. } = new;
         if own_namespace {
             extension.spec.namespace = namespace_for(context, &extension.spec.namespace).await?;
         }
         let (name, namespace) = (extension.name_any(), &extension.spec.namespace);
         specs.insert(name.clone(), extension.spec.clone());
-        let Some(created) =
-            unless_exists(context.cluster.create(&kinds::EXTENSION.object("", &name), &extension).await)?
-        else {
-            continue;
-        };
-        let created = context.extensions.record(created);
-        context.roster.update(context, &keys::label_value(&name), &created);
-        let message = format!("Created ClusterExtension {name}, in namespace {namespace}, as a dependency");
-        context.announce(&subject.extension, EventType::Normal, "DependencyCreated", &message).await;
+        let created =
+            unless_exists(context.writer.create(&kinds::EXTENSION.object("", &name), &extension).await)?;
+        if let Some(created) = created {
+            context.update_roster(&context.extensions.record(created));
+            let message =
+                format!("Created ClusterExtension {name}, in namespace {namespace}, as a dependency");
+            context.announce(dependent, EventType::Normal, "DependencyCreated", &message).await;
+        }
     }
     Ok(())
-}
-
-async fn install_modes(subject: &Subject<'_>, release: &Release) -> Result<Vec<&'static str>, Stop> {
-    let (files, limits) =
-        (fetch::release(subject, release).await?.files, subject.context.settings.document_limits);
-    let read = move || Bundle::load_within(files, limits).map(|bundle| bundle.install_modes().names());
-    let read = tokio::task::spawn_blocking(read).await.map_err(|error| Stop::Retry(error.to_string()))?;
-    read.map_err(|error| Stop::Retry(error.to_string()))
 }
 
 /// A namespace that the controller made for a dependency: `wanted`, with a random suffix if someone else has that.
@@ -68,29 +65,29 @@ async fn install_modes(subject: &Subject<'_>, release: &Release) -> Result<Vec<&
 /// So the proof that it is ours is kept where tenants can't write: a ConfigMap in the system namespace, which
 /// names it as its owner, by UID, and goes with it.
 async fn namespace_for(context: &Context, wanted: &str) -> Result<String, Stop> {
-    let (cluster, target) = (&context.cluster, kinds::NAMESPACE.object("", wanted));
-    let record = kinds::CONFIG_MAP.object(&context.namespace, &format!("namespace-{wanted}"));
-    let recorded = cluster.get::<ConfigMap>(&record).await?;
+    let (Context { reader, writer, .. }, target) = (context, kinds::NAMESPACE.object("", wanted));
+    let record = kinds::CONFIG_MAP.object(&context.settings.namespace, &format!("namespace-{wanted}"));
+    let recorded = reader.get::<ConfigMap>(&record).await?;
     if let Some(owner) = recorded.as_ref().and_then(|record| record.owner_references().first())
-        && let Some(made) = cluster.get::<Namespace>(&kinds::NAMESPACE.object("", &owner.name)).await?
+        && let Some(made) = reader.get::<Namespace>(&kinds::NAMESPACE.object("", &owner.name)).await?
         && made.metadata.uid.as_ref() == Some(&owner.uid)
     {
         return match made.metadata.deletion_timestamp {
             None => Ok(owner.name.clone()),
-            Some(_) => Err(Stop::Retry(format!("namespace {} is being deleted", owner.name))),
+            Some(_) => Err(Stop::Unavailable(format!("namespace {} is being deleted", owner.name))),
         };
     }
     let namespace = |key: &str, name: String| json!({"metadata": {key: name, "labels": {"app.kubernetes.io/managed-by": MANAGER}}});
     let made: Namespace =
-        match unless_exists(cluster.create(&target, &namespace("name", wanted.into())).await)? {
+        match unless_exists(writer.create(&target, &namespace("name", wanted.into())).await)? {
             Some(made) => made,
-            None => cluster.create(&target, &namespace("generateName", format!("{wanted:.56}-"))).await?,
+            None => writer.create(&target, &namespace("generateName", format!("{wanted:.56}-"))).await?,
         };
     let metadata = json!({"name": record.name, "ownerReferences": [made.owner_ref(&())]});
     let mut object = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata});
     let version = recorded.and_then(|stale| stale.metadata.resource_version);
     let precondition = version.as_deref().map_or(Precondition::Absent, Precondition::Unchanged);
-    cluster.apply::<IgnoredAny>(&record, &mut object, precondition).await?;
+    writer.apply::<IgnoredAny>(&record, &mut object, precondition).await?;
     Ok(made.name_any())
 }
 
@@ -101,72 +98,75 @@ fn unless_exists<T>(created: Result<T, Error>) -> Result<Option<T>, Error> {
     }
 }
 
-pub fn await_ready(plan: &Plan) -> Result<(), Stop> {
-    if plan.wait_for.is_empty() {
+/// Stops while other extensions must move first, and says what keeps them.
+pub fn await_ready(choice: &Choice, context: &Context) -> Result<(), Stop> {
+    if choice.wait_for.is_empty() {
         return Ok(());
     }
-    let is_dependency = |name: &String| plan.dependencies.iter().any(|dependency| dependency.name == *name);
-    let what = match plan.wait_for.iter().all(is_dependency) {
+    let is_dependency = |name: &String| choice.dependencies.iter().any(|dependency| dependency.name == *name);
+    let what = match choice.wait_for.iter().all(is_dependency) {
         true => "its dependencies to be ready",
         false => "other extensions to move first",
     };
-    Err(Stop::Wait(format!("{} waits for {what}: {}", plan.release.name, plan.wait_for.join(", "))))
+    let waiting = format!("{} waits for {what}: {}", choice.release.name, choice.wait_for.join(", "));
+    Err(Stop::Wait([waiting].into_iter().chain(trouble(&choice.wait_for, context)).join("; ")))
+}
+
+/// The error of the nearest of these extensions, or of those that they need, that has one of its own. One that only
+/// waits is not quoted, or two that need each other would quote each other without end.
+fn trouble(names: &[String], context: &Context) -> Option<String> {
+    let (mut pending, mut visited) = (names.to_vec(), HashSet::new());
+    while let Some(name) = pending.pop() {
+        let extension = context.extensions.get("", &name).filter(|_| visited.insert(name.clone()));
+        let Some(status) = extension.as_ref().and_then(|it| it.status.as_ref()) else { continue };
+        match conditions::find(&status.conditions, READY).filter(|ready| ready.status != "True") {
+            Some(ready) if ready.reason == ROLLING_OUT => {
+                pending.extend(status.dependencies.iter().map(|it| it.name.clone()))
+            }
+            Some(ready) => return Some(format!("{name}: {}", conditions::shorten(&ready.message, 2048))),
+            None => {}
+        }
+    }
+    None
 }
 
 /// Makes sure that a choice still holds after the time that fetching took. While the guard lives, no other
 /// extension commits to a choice that could contradict it.
 pub async fn confirm<'a>(
-    subject: &Subject<'a>,
-    decision: &Decision,
+    plan: &Plan,
+    extension: &Arc<ClusterExtension>,
+    context: &'a Context,
+    reads: &impl Reads,
 ) -> Result<Option<MutexGuard<'a, ()>>, Stop> {
-    let changed = || Stop::Wait("the choice of version changed meanwhile, and is being made again".into());
-    let current = subject.context.extensions.group(subject.name).pop();
-    if current.is_none_or(|current| current.metadata.generation != subject.extension.metadata.generation) {
+    let name = extension.name_any();
+    if context
+        .extensions
+        .get("", &name)
+        .is_none_or(|now| now.metadata.generation != extension.metadata.generation)
+    {
         return Err(changed());
     }
-    let linked = olm_resolve::linked(&subject.extension.name_any(), &subject.context.roster.members());
-    if !decision.is_joint && linked.is_empty() {
+    if !plan.is_joint && olm_resolve::linked(&name, &context.roster.members()).is_empty() {
         return Ok(None);
     }
-    let agreement = subject.context.roster.agreement.lock().await;
-    let plan = subject.resolve().await.result.map_err(Stop::Unresolved)?;
-    await_ready(&plan)?;
-    if plan.release.same_bundle(&decision.plan.release) { Ok(Some(agreement)) } else { Err(changed()) }
+    let agreement = context.roster.agreement.lock().await;
+    let choice = context.snapshot(extension).resolve(&name, reads).await.result?;
+    await_ready(&choice, context)?;
+    if choice.release.same_bundle(&plan.choice.release) { Ok(Some(agreement)) } else { Err(changed()) }
 }
 
-/// The CRDs among `objects` that the plan lets this extension take from others.
-pub fn handovers(subject: &Subject, plan: &Plan, objects: &[Object]) -> Vec<Target> {
-    let context = subject.context;
-    let crd = |handover: &olm_resolve::Handover| {
-        // Not from discovery, which can trail a CRD that was installed a moment ago.
-        let mut crds = objects.iter().filter(|object| object.kind() == kinds::CRD.name);
-        let crd = crds.find(|crd| {
-            crd["spec"]["group"] == handover.group && crd["spec"]["names"]["kind"] == handover.kind
-        })?;
-        let target = kinds::CRD.object("", crd.name());
-        (context.live.get(&target)?.family()? == keys::label_value(&handover.from)).then_some(target)
-    };
-    plan.handovers.iter().filter_map(crd).collect()
+fn changed() -> Stop {
+    Stop::Wait("the choice of version changed meanwhile, and is being made again".into())
 }
 
-/// Marks those CRDs, so that our revision may take them and their present owner lets them go.
-pub async fn ask_for_handovers(subject: &Subject<'_>, plan: &Plan, objects: &[Object]) -> Result<(), Stop> {
-    let live = &subject.context.live;
-    let is_marked = |target: &Target| {
-        live.get(target).is_some_and(|crd| crd.mark(keys::HAND_OVER_TO) == Some(subject.name))
-    };
-    for target in handovers(subject, plan, objects).into_iter().filter(|target| !is_marked(target)) {
-        let patch = json!({"metadata": {"annotations": {keys::HAND_OVER_TO: subject.name}}});
-        live.of(&kinds::CRD).record(subject.actor()?.patch(&target, &patch).await?);
+/// Annotates CRDs, so that our revision may take them and their present owner lets them go.
+pub async fn ask_for(crds: &[Target], extension: &ClusterExtension, context: &Context) -> Result<(), Error> {
+    let (family, cache) = (Family::name_of(extension), context.managed.of(&kinds::CRD));
+    for crd in crds {
+        if cache.get("", &crd.name).is_none_or(|it| it.ownership().heir.as_ref() != Some(&family)) {
+            let patch = json!({"metadata": {"annotations": {keys::HAND_OVER_TO: family}}});
+            cache.record(context.writer_as(extension.spec.account().as_ref())?.patch(crd, &patch).await?);
+        }
     }
     Ok(())
-}
-
-/// Asks on behalf of a revision that was made, and collided, before the CRDs' owner was ready to let go.
-pub async fn ask_late(subject: &Subject<'_>, plan: &Plan) -> Result<(), Stop> {
-    let family = subject.family();
-    let Some(set) = family.rolling().filter(|_| !plan.handovers.is_empty()) else { return Ok(()) };
-    let objects = bundles::objects_of(subject.context, set).await?;
-    crd_check::run(subject, &objects, plan).await?;
-    ask_for_handovers(subject, plan, &objects).await
 }

@@ -7,11 +7,13 @@ use flate2::read::GzDecoder;
 use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
 use olm_bundle::Object;
+use olm_cluster::{compute, kinds};
+use olm_plan::Stop;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::Subject;
-use crate::cluster::{Sighting, kinds};
+use crate::cache::Summary;
+use crate::context::Context;
 
 /// Selects the first Secret of each release.
 pub const SELECTOR: &str = "owner=operator-controller,type=index";
@@ -29,46 +31,46 @@ pub struct HelmRelease {
 }
 
 /// The extension and the version in a Secret's name, `sh.helm.release.v1.<extension>.v<version>`.
-fn parse_name(index: &Sighting) -> Option<(&str, u64)> {
+fn parse_name(index: &Summary) -> Option<(&str, u64)> {
     let (name, version) =
         index.metadata.name.as_deref()?.strip_prefix("sh.helm.release.v1.")?.rsplit_once(".v")?;
     Some((name, version.parse().ok()?))
 }
 
-pub fn family_of(index: &Sighting) -> Option<String> {
+pub fn family_of(index: &Summary) -> Option<String> {
     parse_name(index).map(|(name, _)| name.to_owned())
 }
 
 impl HelmRelease {
     /// The extension's newest release that was deployed, if there is one.
-    pub(super) async fn deployed(subject: &Subject<'_>) -> Result<Option<Self>, String> {
-        let mut indexes = subject.context.helm_releases.group(subject.name);
+    pub(super) async fn deployed(family: &str, context: &Context) -> Result<Option<Self>, Stop> {
+        let mut indexes = context.helm_releases.group(family);
         indexes.sort_by_key(|index| parse_name(index).map(|(_, version)| version));
         for (later, index) in indexes.iter().rev().enumerate() {
-            let index = secret(subject, &index.name_any()).await?;
+            let index = secret(context, &index.name_any()).await?;
             if index.labels().get("status").is_some_and(|status| status == "deployed") {
-                let release = Self::assemble(subject, &index).await;
-                return release
-                    .map(|release| Some(Self { is_overtaken: later > 0, ..release }))
-                    .map_err(|cause| format!("Helm release {}: {cause}", index.name_any()));
+                let release = Self::assemble(context, &index).await;
+                return release.map(|release| Some(Self { is_overtaken: later > 0, ..release }));
             }
         }
         Ok(None)
     }
 
-    async fn assemble(subject: &Subject<'_>, index: &Secret) -> Result<Self, String> {
+    async fn assemble(context: &Context, index: &Secret) -> Result<Self, Stop> {
+        let unreadable =
+            |cause: String| Stop::Takeover(format!("Helm release {}: {cause}", index.name_any()));
         let field = |secret: &Secret, key| {
             secret.data.as_ref().and_then(|data| data.get(key)).map(|bytes| bytes.0.clone())
         };
         let extra = field(index, "extraChunks").filter(|list| !list.is_empty());
         let extra: Option<Vec<String>> = serde_json::from_slice(extra.as_deref().unwrap_or(b"null"))
-            .map_err(|error| format!("its list of chunks is unreadable: {error}"))?;
+            .map_err(|error| unreadable(format!("its list of chunks is unreadable: {error}")))?;
         let mut compressed = field(index, "chunk").unwrap_or_default();
         for name in extra.unwrap_or_default() {
-            compressed.extend(field(&secret(subject, &name).await?, "chunk").unwrap_or_default());
+            compressed.extend(field(&secret(context, &name).await?, "chunk").unwrap_or_default());
         }
-        let limit = subject.context.settings.bundle_limits.max_bytes;
-        tokio::task::block_in_place(|| {
+        let limit = context.settings.bundle_limits.max_bytes;
+        compute(|| {
             let mut json = Vec::new();
             GzDecoder::new(&compressed[..])
                 .take(limit)
@@ -76,6 +78,7 @@ impl HelmRelease {
                 .map_err(|error| error.to_string())?;
             serde_json::from_slice(&json).map_err(|error| error.to_string())
         })
+        .map_err(unreadable)
     }
 
     /// The objects as they were installed, each once.
@@ -102,8 +105,7 @@ impl HelmRelease {
     }
 }
 
-async fn secret(subject: &Subject<'_>, name: &str) -> Result<Secret, String> {
-    let target = kinds::SECRET.object(&subject.context.namespace, name);
-    let found = subject.context.cluster.get(&target).await.map_err(|error| error.to_string())?;
-    found.ok_or_else(|| format!("{target} doesn't exist"))
+async fn secret(context: &Context, name: &str) -> Result<Secret, Stop> {
+    let target = kinds::SECRET.object(&context.settings.namespace, name);
+    context.reader.get(&target).await?.ok_or_else(|| Stop::Takeover(format!("{target} doesn't exist")))
 }

@@ -1,38 +1,29 @@
 //! The extension reconciler: decides what should run, and records that as a revision.
+//!
+//! A pass is maintain → snapshot → plan → execute → summarise. Only the first and the fourth change what runs.
 
 mod automatic;
-mod bundles;
-mod config;
-mod crd_check;
 mod dependencies;
-mod direct;
-mod fetch;
+mod execute;
 pub mod helm_release;
-mod offer;
-pub mod operator_condition;
+mod maintain;
 mod ownership;
+mod reads;
 mod report;
-mod revisions;
-mod rights;
-mod rollback;
-pub mod roster;
 mod status;
-mod stop;
 mod takeover;
 mod uninstall;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use kube::ResourceExt;
 use olm_api::ClusterExtension;
-use olm_api::extension::AvailableUpgrade;
-use olm_resolve::{Plan, Resolution};
-use stop::Stop;
+use olm_cluster::Error;
+use olm_plan::{Comparison, Family, Plan, Snapshot, Step, Stop};
+use olm_resolve::FailureKind;
 
-use crate::cluster::{Cluster, Error, Target, kinds};
+use self::reads::{CachedReads, Sources};
 use crate::context::Context;
-use crate::family::{self, Family};
 use crate::queue::{Next, Reconciler};
 
 /// A new extension that installs within this time gets a single status write.
@@ -42,40 +33,24 @@ pub struct Extensions(pub Arc<Context>);
 
 /// What spares a pass over an unchanged extension from making requests.
 #[derive(Default)]
-pub struct Memory {
-    config: config::Sources,
-    offer: offer::Memory,
-    operator_condition: operator_condition::Memory,
-    rollback: rollback::Memory,
+pub struct ExtensionState {
+    sources: Sources,
+    upkeep: maintain::Upkeep,
+    compared: Option<Arc<Comparison>>,
     first_seen: Option<Instant>,
-}
-
-/// The extension that a pass works on.
-struct Subject<'a> {
-    context: &'a Context,
-    extension: Arc<ClusterExtension>,
-    /// The name of its family.
-    name: &'a str,
-}
-
-/// What was decided. Status reports it whether or not it can be carried out.
-struct Decision {
-    plan: Plan,
-    /// Whether the plans of other extensions bear on it.
-    is_joint: bool,
-    config: config::Config,
-    offer: Result<Option<AvailableUpgrade>, Stop>,
-    recheck: Next,
+    /// Since when only a user's custom resources have kept this automatic extension.
+    unneeded_since: Option<Instant>,
+    /// During an uninstall: what will stay.
+    kept: Option<Vec<String>>,
 }
 
 impl Reconciler for Extensions {
     const NAME: &str = "clusterextension";
-    type Memory = Memory;
+    type State = ExtensionState;
 
-    async fn reconcile(&self, name: &str, memory: &mut Memory) -> Next {
+    async fn reconcile(&self, name: &str, state: &mut ExtensionState) -> Next {
         let Some(extension) = self.0.extensions.group(name).pop() else { return Next::Forget };
-        let subject = Subject { context: &self.0, extension, name };
-        reconcile(&subject, memory).await.unwrap_or_else(|error| {
+        reconcile(&extension, &self.0, state).await.unwrap_or_else(|error| {
             if !error.is_conflict() {
                 tracing::warn!(extension = name, %error, "reconciling failed");
             }
@@ -84,115 +59,66 @@ impl Reconciler for Extensions {
     }
 }
 
-async fn reconcile(subject: &Subject<'_>, memory: &mut Memory) -> Result<Next, Error> {
-    takeover::cut_owner_references(subject).await?;
-    if subject.extension.metadata.deletion_timestamp.is_some() {
-        return uninstall::run(subject).await;
+async fn reconcile(
+    extension: &Arc<ClusterExtension>,
+    context: &Context,
+    state: &mut ExtensionState,
+) -> Result<Next, Error> {
+    takeover::cut_owner_references(extension, context).await?;
+    if extension.metadata.deletion_timestamp.is_some() {
+        return uninstall::run(extension, context, &mut state.kept).await;
     }
-    ownership::establish(subject).await?;
-    let decision = decide(subject, memory).await;
-    let outcome = match &decision {
-        Ok(decision) => carry_out(subject, decision).await,
-        Err(stop) => Err(stop.clone()),
+    state.kept = None;
+    ownership::establish(extension, context).await?;
+    let (plan, outcome) = match converge(extension, context, state).await {
+        Ok((plan, outcome)) => (Some(plan), outcome),
+        Err(stop) => (None, Err(stop)),
     };
-    ownership::record_installed(subject).await?;
-    let removal = automatic::leave_if_unneeded(subject).await?;
+    ownership::record_installed(extension, context).await?;
+    let departure = automatic::leave_if_unneeded(extension, context, &mut state.unneeded_since).await?;
 
-    let quiet = QUIET_TIME.saturating_sub(memory.first_seen.get_or_insert_with(Instant::now).elapsed());
-    let status = status::summarise(subject, decision.as_ref().ok(), &outcome);
-    if report::is_first_and_passing(subject, &status) && !quiet.is_zero() {
+    let family = context.family_of(extension);
+    let mut status = status::summarise(&context.latest(extension), &family, plan.as_ref(), &outcome);
+    status.kept = status::abridged(ownership::leftovers(&family, context));
+    status.warnings.extend(departure.warning.filter(|warning| !status.warnings.contains(warning)));
+    let quiet = QUIET_TIME.saturating_sub(state.first_seen.get_or_insert_with(Instant::now).elapsed());
+    if report::is_first_and_passing(extension, &status) && !quiet.is_zero() {
         return Ok(Next::After(quiet));
     }
-    report::publish(subject, status).await?;
-    let retry = outcome.err().map_or(Next::OnChange, |stop| stop.next());
-    Ok(retry
-        .or(decision.map_or(Next::OnChange, |d| d.recheck))
-        .or(removal)
-        .or(rollback::timer(subject, &memory.rollback)))
+    report::publish(extension, status, context).await?;
+    let recheck = plan.and_then(|plan| plan.recheck_at).map_or(Next::OnChange, Next::at);
+    Ok(retry(&outcome).or(recheck).or(departure.next).or(state.upkeep.time_to_rollback(&family)))
 }
 
-async fn decide(subject: &Subject<'_>, memory: &mut Memory) -> Result<Decision, Stop> {
-    revisions::refuse_foreign(subject)?;
-    rollback::judge(subject, &mut memory.rollback).await?;
-    operator_condition::observe(subject, &mut memory.operator_condition).await?;
-    let config = memory.config.read(subject).await?;
-    takeover::adopt(subject, &config).await?;
-    direct::identify(subject).await?;
-    let Resolution { result, group, recheck_at, .. } = subject.resolve().await;
-    let plan = result.map_err(|failure| roster::explain(subject, failure))?;
-    let offer = offer::describe(subject, &plan, &config, &mut memory.offer).await;
-    let is_joint = !group.is_empty() || !plan.dependencies.is_empty();
-    Ok(Decision { plan, is_joint, config, offer, recheck: recheck_at.map_or(Next::OnChange, until) })
+/// The plan, and what came of carrying it out.
+async fn converge(
+    extension: &Arc<ClusterExtension>,
+    context: &Context,
+    state: &mut ExtensionState,
+) -> Result<(Plan, Result<(), Stop>), Stop> {
+    state.sources.follow(extension, context);
+    let reads = CachedReads { context, sources: &state.sources };
+    maintain::run(extension, context, &reads, &mut state.upkeep).await?;
+    let seen = Snapshot { compared: state.compared.clone(), ..context.snapshot(extension) };
+    let mut plan = olm_plan::plan(extension, &seen, &reads).await?;
+    drop(seen);
+
+    // The next pass need not pull these again.
+    state.compared = plan.offer.iter().flatten().map(|(_, comparison)| comparison.clone()).next();
+    if let Some(release) = plan.identified.take() {
+        context.roster.identified.lock().insert(Family::name_of(extension), release);
+    }
+    let step = std::mem::replace(&mut plan.step, Ok(Step::Waiting));
+    let outcome = execute::run(step, &plan, extension, context, &reads).await;
+    Ok((plan, outcome))
 }
 
-async fn carry_out(subject: &Subject<'_>, decision: &Decision) -> Result<(), Stop> {
-    if subject.extension.spec.paused {
-        return Err(Stop::Paused);
+fn retry(outcome: &Result<(), Stop>) -> Next {
+    match outcome.as_ref().map_err(Stop::cause) {
+        Ok(()) | Err(Stop::InvalidConfiguration(_) | Stop::Blocked(_) | Stop::Paused) => Next::OnChange,
+        Err(Stop::Unresolved(failure)) if failure.kind == FailureKind::CatalogDown => {
+            Next::Retry(Duration::from_secs(30))
+        }
+        Err(_) => Next::Retry(Duration::from_secs(120)),
     }
-    let Decision { plan, config, .. } = decision;
-    dependencies::create_missing(subject, plan).await?;
-    if revisions::is_current(subject, &plan.release, config).await? {
-        dependencies::ask_late(subject, plan).await?;
-    } else {
-        dependencies::await_ready(plan)?;
-        roll_out(subject, decision).await.map_err(|stop| stop.about(&plan.release))?;
-    }
-    decision.offer.as_ref().map_err(Stop::clone)?;
-    plan.problem.clone().map_or(Ok(()), |problem| Err(Stop::Unresolved(problem)))
-}
-
-async fn roll_out(subject: &Subject<'_>, decision: &Decision) -> Result<(), Stop> {
-    let Decision { plan, config, .. } = decision;
-    let Some(mut draft) = bundles::draft(subject, &plan.release, config).await? else { return Ok(()) };
-    rollback::keep_newer_crds(subject, &mut draft).await?;
-    rights::check(subject, &draft).await?;
-    crd_check::run(subject, &draft.objects, plan).await?;
-    crd_check::prepare_dropped(subject, &draft.objects).await?;
-    let _agreement = dependencies::confirm(subject, decision).await?;
-    dependencies::ask_for_handovers(subject, plan, &draft.objects).await?;
-    revisions::create(subject, draft).await
-}
-
-impl Subject<'_> {
-    /// The family as it is now, with the writes of this pass.
-    fn family(&self) -> Family {
-        self.context.family(self.name)
-    }
-
-    /// The extension as it is now, unless its spec has moved on.
-    fn latest(&self) -> Arc<ClusterExtension> {
-        let identity = |extension: &ClusterExtension| (extension.uid(), extension.metadata.generation);
-        let latest = self.context.extensions.group(self.name).pop();
-        latest
-            .filter(|latest| identity(latest) == identity(&self.extension))
-            .unwrap_or_else(|| self.extension.clone())
-    }
-
-    fn target(&self) -> Target {
-        kinds::EXTENSION.object("", &self.extension.name_any())
-    }
-
-    /// The API server, with the rights that the extension is installed with.
-    fn actor(&self) -> Result<Cluster, Error> {
-        self.context.acting_as(family::account_of(&self.extension).as_ref())
-    }
-
-    async fn resolve(&self) -> Resolution {
-        let context = self.context;
-        context.roster.update(context, self.name, &self.extension);
-        let (members, catalogs) = (context.roster.members(), context.catalogs.all());
-        let world = olm_resolve::World {
-            members: &members,
-            catalogs: &catalogs,
-            cluster: &context.apis.current().facts(),
-        };
-        let start = Instant::now();
-        let resolution = context.catalogd.resolve(&self.extension.name_any(), &world).await;
-        context.resolutions.record(&resolution.result, start.elapsed());
-        resolution
-    }
-}
-
-fn until(time: jiff::Timestamp) -> Next {
-    Next::After(time.duration_since(jiff::Timestamp::now()).try_into().unwrap_or_default())
 }

@@ -1,18 +1,19 @@
 //! Publishes an extension's status, and the Events that go with it.
 
+use std::sync::Arc;
+
 use kube::runtime::events::EventType;
 use olm_api::ClusterExtension;
 use olm_api::conditions::{self, PROGRESSING};
 use olm_api::extension::ClusterExtensionStatus;
-use olm_resolve::Hold;
+use olm_cluster::{Error, kinds};
 
-use super::Subject;
 use super::status::{RETRYING, ROLLING_OUT};
-use crate::cluster::Error;
+use crate::context::Context;
 
 /// Whether this would be the extension's first status, and says only that its first revision has begun.
-pub fn is_first_and_passing(subject: &Subject, status: &ClusterExtensionStatus) -> bool {
-    subject.extension.status.as_ref().is_none_or(|old| old.conditions.is_empty())
+pub fn is_first_and_passing(extension: &ClusterExtension, status: &ClusterExtensionStatus) -> bool {
+    extension.status.as_ref().is_none_or(|old| old.conditions.is_empty())
         && status.dependencies.is_empty()
         && !status.active_revisions.is_empty()
         && conditions::find(&status.conditions, PROGRESSING)
@@ -20,15 +21,19 @@ pub fn is_first_and_passing(subject: &Subject, status: &ClusterExtensionStatus) 
 }
 
 /// Writes the status if it says anything new, with an Event for what people would want to hear of.
-pub async fn publish(subject: &Subject<'_>, status: ClusterExtensionStatus) -> Result<(), Error> {
-    let (context, extension) = (subject.context, subject.latest());
+pub async fn publish(
+    extension: &Arc<ClusterExtension>,
+    status: ClusterExtensionStatus,
+    context: &Context,
+) -> Result<(), Error> {
+    let extension = context.latest(extension);
     let old = extension.status.clone().unwrap_or_default();
     if old == status {
         return Ok(());
     }
     let news = news(&old, &status);
     let updated = ClusterExtension { status: Some(status), ..(*extension).clone() };
-    match context.cluster.put_status(&subject.target(), &updated).await {
+    match context.writer.put_status(&kinds::EXTENSION.object_of(&extension.metadata), &updated).await {
         Err(error) if error.is_not_found() => return Ok(()),
         written => context.extensions.record(written?),
     };
@@ -48,7 +53,7 @@ fn news(old: &ClusterExtensionStatus, new: &ClusterExtensionStatus) -> Vec<(Even
         _ => {}
     }
     if let Some(offer) = &new.available_upgrade
-        && offer.message != Hold::Cleared.to_string()
+        && !offer.approved
         && old.available_upgrade.as_ref().is_none_or(|known| known.name != offer.name)
     {
         news.push((

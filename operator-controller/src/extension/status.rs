@@ -1,16 +1,14 @@
 //! Turns a pass over an extension into its status.
 
-use kube::ResourceExt;
-use olm_api::conditions::{self, AVAILABLE, Condition, Editor, INSTALLED, PROGRESSING, Readiness};
+use olm_api::conditions::{
+    self, AVAILABLE, AWAITING_DELETION, Condition, Editor, INSTALLED, PROGRESSING, Readiness,
+};
 use olm_api::extension::{
     BundleMetadata, ClusterExtensionStatus, InstallStatus, RevisionStatus, VersionNote,
 };
-use olm_api::{ClusterObjectSet, keys};
-use olm_resolve::{Deprecations, FailureKind, Release};
-
-use super::{Decision, Stop, Subject, bundles, roster};
-use crate::family::{Family, Revision};
-use crate::revision::status::AWAITING_DELETION;
+use olm_api::{ClusterExtension, History, Revision};
+use olm_plan::{Family, Plan, Stop};
+use olm_resolve::{Deprecations, FailureKind, SpecRange};
 
 pub const ROLLING_OUT: &str = "RollingOut";
 pub const RETRYING: &str = "Retrying";
@@ -31,28 +29,24 @@ impl Progress {
     }
 
     fn of_stop(stop: &Stop) -> Self {
-        match stop {
-            Stop::Retry(message) | Stop::Unreadable(message) | Stop::Forbidden(message, _) => {
-                Self::new(true, RETRYING, message)
-            }
-            Stop::Unresolved(failure) => Self::new(true, RETRYING, &failure.message),
-            Stop::Wait(message) => Self::new(true, ROLLING_OUT, message),
-            Stop::InvalidConfiguration(message) => Self::new(false, "InvalidConfiguration", message),
-            Stop::Blocked(message) => Self::new(false, "Blocked", message),
-            Stop::Paused => {
-                Self::new(false, "Paused", "Nothing is changed or repaired until spec.paused is removed")
-            }
-        }
+        let (moving, reason) = match stop.cause() {
+            Stop::Wait(_) => (true, ROLLING_OUT),
+            Stop::InvalidConfiguration(_) => (false, "InvalidConfiguration"),
+            Stop::Blocked(_) => (false, "Blocked"),
+            Stop::Paused => (false, "Paused"),
+            _ => (true, RETRYING),
+        };
+        Self::new(moving, reason, stop.to_string())
     }
 
-    fn of_set(set: &ClusterObjectSet) -> Self {
-        match conditions::find(set.conditions(), PROGRESSING) {
+    fn of_set(set: &Revision) -> Self {
+        match set.condition(PROGRESSING) {
             Some(c) if c.reason == SUCCEEDED && set.has_succeeded() => {
                 Self::new(true, SUCCEEDED, "Desired state reached")
             }
             Some(c) => Self::new(c.status == "True", &c.reason, &c.message),
             None => {
-                let version = set.note(keys::BUNDLE_VERSION).unwrap_or_default();
+                let version = set.version().unwrap_or_default();
                 Self::new(true, ROLLING_OUT, format!("Revision {version} is rolling out."))
             }
         }
@@ -60,72 +54,90 @@ impl Progress {
 }
 
 pub fn summarise(
-    subject: &Subject,
-    decision: Option<&Decision>,
+    extension: &ClusterExtension,
+    family: &Family,
+    plan: Option<&Plan>,
     outcome: &Result<(), Stop>,
 ) -> ClusterExtensionStatus {
-    let family = subject.family();
-    let mut status = observe(subject, &family);
-    if let Some(Decision { plan, offer, .. }) = decision {
-        status.available_upgrade = offer.clone().ok().flatten();
-        status.available_upgrade.iter_mut().for_each(|offer| abridge(&mut offer.added_permissions));
-        status.upgrade_path.clone_from(&plan.path);
-        status.passed_over.clone_from(&plan.passed_over);
-        status.dependencies.clone_from(&plan.dependencies);
-        status.warnings = plan.warnings.iter().cloned().chain(leftovers(&family)).collect();
+    let (mut status, history) = (observe(extension, family), &family.history);
+    if let Some(Plan { choice, offer, .. }) = plan {
+        status.available_upgrade = offer.iter().flatten().map(|(upgrade, _)| upgrade.clone()).next();
+        status
+            .available_upgrade
+            .iter_mut()
+            .for_each(|it| it.added_permissions = abridged(it.added_permissions.clone()));
+        status.upgrade_path.clone_from(&choice.path);
+        status.passed_over.clone_from(&choice.passed_over);
+        status.dependencies.clone_from(&choice.dependencies);
+        let unrepaired =
+            history.active().flat_map(|it| &it.status).flat_map(|status| status.warnings.clone());
+        status.warnings =
+            abridged(choice.warnings.iter().cloned().chain(unrepaired).chain(unremovable(history)).collect());
     } else {
         // Other extensions' plans read the dependencies, so those stay.
         (status.available_upgrade, status.upgrade_path, status.passed_over) = Default::default();
     }
-    if let Err(Stop::Unreadable(_)) = outcome {
+    match outcome.as_ref().map_err(Stop::cause) {
         // It may be the last record of what runs.
-        status.install = status.install.or_else(|| subject.extension.status.as_ref()?.install.clone());
+        Err(Stop::Takeover(_) | Stop::Request(_))
+            if history.installed().is_none() && is_upstreams(extension) =>
+        {
+            status.install = extension.status.as_ref().and_then(|it| it.install.clone());
+        }
+        Err(Stop::Refused(findings)) => {
+            status.missing_permissions = abridged(findings.missing_permissions().to_vec())
+        }
+        _ => {}
     }
-    if let Err(Stop::Forbidden(_, missing)) = outcome {
-        status.missing_permissions.clone_from(missing);
-        abridge(&mut status.missing_permissions);
-    }
-    let progress = match (outcome, family.active().next()) {
+    let progress = match (outcome, history.newest()) {
         (Err(stop), _) => Progress::of_stop(stop),
         (Ok(()), Some(newest)) => Progress::of_set(newest),
         (Ok(()), None) => Progress::new(true, ROLLING_OUT, "Making a revision"),
     };
-    let (readiness, reason, message) = readiness(subject, &family, decision, outcome, &progress, &status);
-    let mut conditions = Editor::new(&mut status.conditions, subject.extension.metadata.generation);
+    let (readiness, reason, message) = readiness(extension, family, plan, outcome, &progress, &status);
+    let mut conditions = Editor::new(&mut status.conditions, extension.metadata.generation);
     conditions.set(PROGRESSING, progress.moving, &progress.reason, &progress.message);
     match outcome {
-        Err(Stop::Unreadable(message)) => conditions.set(INSTALLED, None, "Failed", message),
-        _ => set_installed(&mut conditions, &family, progress.reason == ROLLING_OUT),
+        Err(stop @ Stop::Takeover(_)) => conditions.set(INSTALLED, None, "Failed", &stop.to_string()),
+        Err(Stop::Request(_)) if history.installed().is_none() && is_upstreams(extension) => {}
+        _ => set_installed(&mut conditions, &family.history, progress.reason == ROLLING_OUT),
     }
     conditions.set_readiness(readiness, &reason, &message);
     let deprecations =
-        decision.and_then(|d| d.plan.deprecations.as_ref()).filter(|_| family.rolling().is_none());
-    set_deprecations(&mut conditions, deprecations, family.installed().is_some());
+        plan.and_then(|plan| plan.choice.deprecations.as_ref()).filter(|_| history.rolling().is_none());
+    set_deprecations(&mut conditions, deprecations, history.installed().is_some());
     status
 }
 
-pub fn uninstalling(subject: &Subject, stop: &Stop) -> ClusterExtensionStatus {
-    let family = subject.family();
-    let mut status = observe(subject, &family);
+/// Whether upstream installed the extension, and only its status says so until it has been taken over. A passing
+/// error must not erase that, or the next pass would install over what runs.
+fn is_upstreams(extension: &ClusterExtension) -> bool {
+    let installed =
+        extension.status.as_ref().and_then(|status| conditions::find(&status.conditions, INSTALLED));
+    installed.is_some_and(|installed| installed.status != "False")
+}
+
+pub fn uninstalling(extension: &ClusterExtension, family: &Family, stop: &Stop) -> ClusterExtensionStatus {
+    let mut status = observe(extension, family);
     let message = Progress::of_stop(stop).message;
-    let mut conditions = Editor::new(&mut status.conditions, subject.extension.metadata.generation);
+    let mut conditions = Editor::new(&mut status.conditions, extension.metadata.generation);
     conditions.set(
         PROGRESSING,
         true,
         if matches!(stop, Stop::Wait(_)) { "Uninstalling" } else { RETRYING },
         &message,
     );
-    set_installed(&mut conditions, &family, true);
+    set_installed(&mut conditions, &family.history, true);
     conditions.set_readiness(Readiness::Reconciling, "Uninstalling", &message);
     status
 }
 
 /// The last status, with what the revisions say now.
-fn observe(subject: &Subject, family: &Family) -> ClusterExtensionStatus {
-    let mut status = subject.latest().status.clone().unwrap_or_default();
-    status.observed_generation = subject.extension.metadata.generation.unwrap_or_default();
+fn observe(extension: &ClusterExtension, family: &Family) -> ClusterExtensionStatus {
+    let (mut status, history) = (extension.status.clone().unwrap_or_default(), &family.history);
+    status.observed_generation = extension.metadata.generation.unwrap_or_default();
     status.missing_permissions.clear();
-    status.install = installed_release(family).map(|release| InstallStatus {
+    status.install = family.installed_release().map(|release| InstallStatus {
         catalog: release.catalog.clone(),
         bundle: BundleMetadata {
             name: release.name.clone(),
@@ -133,63 +145,55 @@ fn observe(subject: &Subject, family: &Family) -> ClusterExtensionStatus {
             release: release.version.release().map(str::to_owned),
         },
     });
-    let revision = |set: &std::sync::Arc<ClusterObjectSet>| {
-        let shown =
-            |c: &&Condition| !set.has_succeeded() && [AVAILABLE, PROGRESSING].contains(&c.type_.as_str());
-        RevisionStatus {
-            name: set.name_any(),
-            conditions: set.conditions().iter().filter(shown).cloned().collect(),
-        }
+    let describe = |revision: &Revision| {
+        let shown = |c: &&Condition| {
+            !revision.has_succeeded() && [AVAILABLE, PROGRESSING].contains(&c.type_.as_str())
+        };
+        let conditions = revision.status.iter().flat_map(|status| &status.conditions).filter(shown);
+        RevisionStatus { name: revision.name().into(), conditions: conditions.cloned().collect() }
     };
-    let floor = family.installed().map_or(0, |set| set.spec.revision);
+    let floor = history.installed().map_or(0, Revision::number);
     status.active_revisions =
-        family.active().filter(|set| set.spec.revision >= floor).map(revision).collect();
-    status.active_revisions.reverse();
+        history.active().rev().filter(|it| it.number() >= floor).map(describe).collect();
     status.failed_upgrade =
-        family.sets.iter().find(|set| set.note(keys::FAILED_REQUEST).is_some()).map(|set| VersionNote {
-            version: set.note(keys::BUNDLE_VERSION).unwrap_or_default().into(),
-            message: set.note(keys::FAILURE).unwrap_or_default().into(),
+        history.iter().find(|it| it.failed_request().is_some()).map(|failed| VersionNote {
+            version: failed.version().unwrap_or_default().into(),
+            message: failed.failure().unwrap_or_default().into(),
         });
-    status.omitted = family.active().next().map_or_else(Vec::new, |set| {
-        let files: Vec<String> =
-            set.note(keys::OMITTED).and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
-        set.status.iter().flat_map(|status| status.omitted.clone()).chain(files).collect()
+    status.omitted = history.newest().map_or_else(Vec::new, |newest| {
+        let objects = newest.status.iter().flat_map(|status| status.omitted.clone());
+        abridged(objects.chain(newest.provenance().left_out).collect())
     });
-    abridge(&mut status.omitted);
     status
 }
 
 /// Replaced revisions whose objects can't be removed. Waiting for a deletion is no news.
-fn leftovers(family: &Family) -> impl Iterator<Item = String> {
-    family.sets.iter().filter(|set| !set.is_active()).filter_map(|set| {
-        let stuck = conditions::find(set.conditions(), PROGRESSING).filter(|it| {
-            it.reason == RETRYING
-                && it.observed_generation == set.metadata.generation
-                && !it.message.starts_with(AWAITING_DELETION)
-        })?;
+fn unremovable(history: &History) -> impl Iterator<Item = String> {
+    let is_waiting = |it: &Revision| it.condition(AVAILABLE).is_some_and(|it| it.reason == AWAITING_DELETION);
+    history.iter().filter(move |it| !it.is_active() && !is_waiting(it)).filter_map(|revision| {
+        let stuck = revision.condition(PROGRESSING);
+        let stuck = stuck
+            .filter(|it| it.reason == RETRYING && it.observed_generation == revision.metadata.generation)?;
         Some(format!(
             "revision {} can't be removed: {}",
-            set.name_any(),
+            revision.name(),
             conditions::shorten(&stuck.message, 512)
         ))
     })
 }
 
-fn installed_release(family: &Family) -> Option<Release> {
-    Release::from_annotations(family.installed()?.annotations())
-}
-
-fn abridge(lines: &mut Vec<String>) {
+pub fn abridged(mut lines: Vec<String>) -> Vec<String> {
     if lines.len() > LIST_LIMIT {
         let rest = lines.split_off(LIST_LIMIT - 1);
         lines.push(format!("… and {} more", rest.len()));
     }
+    lines
 }
 
-fn set_installed(conditions: &mut Editor, family: &Family, on_its_way: bool) {
-    match family.installed() {
+fn set_installed(conditions: &mut Editor, history: &History, on_its_way: bool) {
+    match history.installed() {
         Some(set) => {
-            let image = set.note(keys::BUNDLE_REFERENCE).unwrap_or_default();
+            let image = set.image().unwrap_or_default();
             conditions.set(INSTALLED, true, SUCCEEDED, &format!("Installed bundle {image} successfully"));
         }
         None => conditions.set(
@@ -199,11 +203,7 @@ fn set_installed(conditions: &mut Editor, family: &Family, on_its_way: bool) {
             "No bundle installed",
         ),
     }
-    match family
-        .installed()
-        .or(family.rolling())
-        .and_then(|set| conditions::find(set.conditions(), AVAILABLE))
-    {
+    match history.installed().or(history.rolling()).and_then(|set| set.condition(AVAILABLE)) {
         Some(available) => {
             let known = (available.status != "Unknown").then_some(available.status == "True");
             conditions.set(AVAILABLE, known, &available.reason, &available.message);
@@ -213,16 +213,16 @@ fn set_installed(conditions: &mut Editor, family: &Family, on_its_way: bool) {
 }
 
 fn readiness(
-    subject: &Subject,
+    extension: &ClusterExtension,
     family: &Family,
-    decision: Option<&Decision>,
+    plan: Option<&Plan>,
     outcome: &Result<(), Stop>,
     progress: &Progress,
     status: &ClusterExtensionStatus,
 ) -> (Readiness, String, String) {
     let pending = if progress.moving { Readiness::Reconciling } else { Readiness::Stalled };
-    let available = family.active().next().and_then(|set| conditions::find(set.conditions(), AVAILABLE));
-    let satisfied = family.rolling().is_none() && satisfies_spec(subject, family, decision, outcome);
+    let available = family.history.newest().and_then(|set| set.condition(AVAILABLE));
+    let satisfied = family.history.rolling().is_none() && satisfies_spec(extension, family, plan, outcome);
     match available {
         Some(available) if satisfied && available.status == "True" => {
             let bundle = status.install.as_ref().map_or("", |install| &install.bundle.name);
@@ -253,35 +253,34 @@ fn readiness(
 
 /// An upgrade that fails before it starts takes nothing from an installed bundle that the spec still allows.
 fn satisfies_spec(
-    subject: &Subject,
+    extension: &ClusterExtension,
     family: &Family,
-    decision: Option<&Decision>,
+    plan: Option<&Plan>,
     outcome: &Result<(), Stop>,
 ) -> bool {
-    let (Some(set), Some(installed)) = (family.installed(), installed_release(family)) else { return false };
-    let Some(Decision { plan, config, .. }) = decision else {
-        let was_ready = subject
-            .extension
-            .status
-            .as_ref()
-            .and_then(|s| conditions::find(&s.conditions, conditions::READY));
-        let unchanged = was_ready.is_some_and(|c| {
-            c.status == "True" && c.observed_generation == subject.extension.metadata.generation
-        });
+    let Some(installed) = family.installed_release() else { return false };
+    let Some(Plan { choice, has_current_settings, .. }) = plan else {
+        let was_ready =
+            extension.status.as_ref().and_then(|s| conditions::find(&s.conditions, conditions::READY));
+        let unchanged = was_ready
+            .is_some_and(|c| c.status == "True" && c.observed_generation == extension.metadata.generation);
         return unchanged
             && matches!(outcome, Err(Stop::Unresolved(failure)) if failure.kind == FailureKind::CatalogDown);
     };
-    let chosen = match plan.release.same_bundle(&installed) {
-        true => plan.satisfies_spec,
-        false => {
-            // A source that names its content allows nothing else.
-            subject.extension.spec.source.direct().is_none()
-                && plan.path.is_empty()
+    let chosen = match &extension.spec.source.catalog {
+        _ if choice.release.same_bundle(&installed) => choice.satisfies_spec,
+        // A source that names its content allows nothing else.
+        None => false,
+        Some(filter) => {
+            let admits = |range: &String| {
+                range.parse::<SpecRange>().is_ok_and(|it| it.contains(installed.version.number()))
+            };
+            choice.path.is_empty()
                 && !matches!(outcome, Err(Stop::Wait(_)))
-                && roster::admits(&subject.extension, &installed.version)
+                && filter.version.as_ref().is_none_or(admits)
         }
     };
-    chosen && set.note(keys::INPUTS) == Some(&bundles::inputs(subject, &installed, config))
+    chosen && *has_current_settings
 }
 
 fn set_deprecations(conditions: &mut Editor, deprecations: Option<&Deprecations>, installed: bool) {

@@ -1,183 +1,194 @@
 //! Uninstalls an extension that is being deleted.
 
+use std::sync::Arc;
 use std::time::Duration;
 
+use itertools::Itertools;
 use kube::ResourceExt;
-use kube::api::ObjectMeta;
 use kube::runtime::events::EventType;
-use olm_api::conditions::{self, PROGRESSING};
+use olm_api::conditions::PROGRESSING;
 use olm_api::extension::DataPolicy;
-use olm_api::keys;
+use olm_api::{ClusterExtension, keys};
+use olm_bundle::fields::{text, texts};
+use olm_cluster::{Definition, Error, Propagation, Target, Writer, kinds};
+use olm_plan::fate::{Fate, disposal};
+use olm_plan::inventory::{Inventory, holdings, kinds_of, leftover_kinds};
+use olm_plan::{Family, Stop};
+use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Stop, Subject, automatic, ownership, report, status};
-use crate::cluster::{Error, Target, kinds};
-use crate::definition::Definition;
-use crate::family::Revision;
+use super::{automatic, ownership, report, status};
+use crate::context::Context;
 use crate::queue::Next;
+use crate::storage_versions::for_each_instance;
 
 /// How many of the objects that hold up an uninstall are named.
 const EXAMPLES: usize = 5;
 
-pub async fn run(subject: &Subject<'_>) -> Result<Next, Error> {
-    let Subject { context, extension, .. } = subject;
+/// `kept` is what will stay, once that is known.
+pub async fn run(
+    extension: &Arc<ClusterExtension>,
+    context: &Context,
+    kept: &mut Option<Vec<String>>,
+) -> Result<Next, Error> {
     if !extension.finalizers().iter().any(|name| name.starts_with(olm_api::GROUP)) {
         return Ok(Next::OnChange);
     }
-    let message = match ownership::is_orphaning(subject).await? {
+    let message = match ownership::is_orphaning(extension, context).await? {
         true => {
-            automatic::keep_for_orphan(subject).await?;
+            automatic::keep_for_orphan(extension, context).await?;
             "Left everything running, as --cascade=orphan asks".to_owned()
         }
-        false => match uninstall(subject).await {
+        false => match uninstall(extension, context, kept).await {
             Ok(kept) if kept.is_empty() => "Uninstalled".to_owned(),
             Ok(kept) => format!("Uninstalled, and kept what may hold data: {}", kept.join(", ")),
             Err(stop) => {
-                report::publish(subject, status::uninstalling(subject, &stop)).await?;
+                let mut status =
+                    status::uninstalling(&context.latest(extension), &context.family_of(extension), &stop);
+                kept.iter().for_each(|kept| status.kept = status::abridged(kept.clone()));
+                report::publish(extension, status, context).await?;
                 return Ok(Next::Retry(Duration::from_secs(5)));
             }
         },
     };
-    ownership::dissolve(subject).await?;
+    ownership::dissolve(extension, context).await?;
     context.announce(extension, EventType::Normal, "Uninstalled", &message).await;
     Ok(Next::OnChange)
 }
 
 /// Returns the names of what was kept.
-async fn uninstall(subject: &Subject<'_>) -> Result<Vec<String>, Stop> {
-    await_dependents(subject)?;
-    let policy = subject.extension.spec.data_policy();
-    if policy == DataPolicy::Delete {
-        delete_custom_resources(subject).await?;
-    }
-    delete_revisions(subject).await?;
-    let kept = sweep_data(subject, policy).await?;
-    sweep_secrets(subject).await?;
-    Ok(kept)
-}
-
-fn await_dependents(subject: &Subject) -> Result<(), Stop> {
-    let context = subject.context;
-    let dependents = olm_resolve::needed_by(
-        &subject.extension.name_any(),
-        &context.roster.members(),
-        &context.apis.current().facts(),
-    );
-    match dependents.is_empty() {
-        true => Ok(()),
-        false => Err(Stop::Wait(format!(
+async fn uninstall(
+    extension: &Arc<ClusterExtension>,
+    context: &Context,
+    kept: &mut Option<Vec<String>>,
+) -> Result<Vec<String>, Stop> {
+    let seen = context.snapshot(extension);
+    let dependents = olm_plan::uninstall::needed_by(extension, &seen);
+    if !dependents.is_empty() {
+        return Err(Stop::Wait(format!(
             "waiting for the extensions that need this one to go: {}",
             dependents.join(", ")
+        )));
+    }
+    let (family, writer) = (&seen.family, context.writer_as(extension.spec.account().as_ref())?);
+    if family.history.newest().is_some() {
+        if family.data_policy() == DataPolicy::Delete {
+            delete_custom_resources(family, context, &writer).await?;
+        }
+        // What can't be counted stays all the same, and the sweep names it.
+        let inventory =
+            Inventory::take(family, &context.settings.namespace, &seen.apis, &context.reader).await;
+        *kept = inventory.ok().map(|inventory| inventory.kept(family.data_policy()));
+    }
+    delete_revisions(family, extension, context).await?;
+    let left = sweep_data(family, context, &writer).await?;
+    sweep_secrets(family, context).await?;
+    Ok(kept.iter().flatten().cloned().chain(left).unique().collect())
+}
+
+/// Custom resources go while their operator still runs, so that it can finish its finalizers: all of the extension's
+/// own CRDs, and those that it ships of others'.
+async fn delete_custom_resources(family: &Family, context: &Context, writer: &Writer) -> Result<(), Stop> {
+    let (reader, mut remaining) = (&context.reader, Vec::new());
+    let delete = async |target: Target, object: Value| {
+        if object["metadata"]["deletionTimestamp"].is_null() {
+            writer.delete_by_uid(&target, text(&object["metadata"]["uid"])).await?;
+        }
+        Ok(())
+    };
+    for crd in holdings(family, &kinds::CRD, reader).await? {
+        let Ok(instances) = Definition::new(&crd).instances() else { continue };
+        match for_each_instance(&instances.kind, reader, delete).await {
+            Err(error) if error.is_not_found() => continue,
+            deleted => deleted?,
+        }
+        remaining.extend(
+            instances
+                .clone()
+                .first(EXAMPLES, reader)
+                .await?
+                .into_iter()
+                .map(|it| (instances.kind.locate(&it), it)),
+        );
+    }
+    let (shipped, _) = kinds_of(family, &context.settings.namespace, &context.apis.current(), reader).await?;
+    for kind in
+        shipped.iter().filter(|kind| kind.is_custom() && olm_plan::fate::may_hold_data(kind)).collect_vec()
+    {
+        for object in holdings(family, kind, reader).await? {
+            if matches!(disposal(kind, &object, false, DataPolicy::Delete), Fate::Delete) {
+                delete(kind.locate(&object), object.clone()).await?;
+                remaining.push((kind.locate(&object), object));
+            }
+        }
+    }
+    let describe = |(target, object): &(Target, Value)| {
+        format!("{target} (finalizers: {})", texts(&object["metadata"]["finalizers"]).join(", "))
+    };
+    match remaining.iter().map(describe).unique().take(EXAMPLES).join(", ") {
+        none if none.is_empty() => Ok(()),
+        some => Err(Stop::Wait(format!(
+            "waiting for the operator to finish deleting custom resources, such as {some}"
         ))),
     }
 }
 
-/// Custom resources go while their operator still runs, so that it can finish its finalizers.
-async fn delete_custom_resources(subject: &Subject<'_>) -> Result<(), Stop> {
-    let (reader, writer) = (&subject.context.cluster, subject.actor()?);
-    let mut remaining = Vec::new();
-    for target in crds(subject) {
-        let Some(crd) = reader.get::<Value>(&target).await? else { continue };
-        let definition = Definition::new(&crd);
-        let Ok(kind) = definition.readable() else { continue };
-        match definition.delete_instances(reader, &writer).await {
-            Err(error) if error.is_not_found() => continue,
-            deleted => deleted?,
-        }
-        for instance in definition.some_instances(reader, EXAMPLES).await? {
-            let finalizers = instance.finalizers.as_deref().unwrap_or_default().join(", ");
-            remaining.push(format!("{} (finalizers: {finalizers})", kind.object_of(&instance)));
-        }
-    }
-    if remaining.is_empty() {
-        return Ok(());
-    }
-    remaining.truncate(EXAMPLES);
-    Err(Stop::Wait(format!(
-        "waiting for the operator to finish deleting custom resources, such as {}",
-        remaining.join(", ")
-    )))
-}
-
 /// The oldest revision goes first. In the other order, it would take its objects back from the newest.
-async fn delete_revisions(subject: &Subject<'_>) -> Result<(), Stop> {
-    let mut sets = subject.family().sets;
-    sets.retain(|set| {
-        set.note(keys::PACKAGE_NAME).is_none_or(|package| package == subject.extension.spec.package())
-    });
-    for set in sets.iter().rev().filter(|set| set.metadata.deletion_timestamp.is_none()) {
-        subject
-            .context
-            .cluster
-            .delete(&set.target(), &ObjectMeta { uid: set.uid(), ..ObjectMeta::default() })
-            .await?;
+async fn delete_revisions(
+    family: &Family,
+    extension: &ClusterExtension,
+    context: &Context,
+) -> Result<(), Stop> {
+    let own = family
+        .history
+        .iter()
+        .filter(|it| it.package().is_none_or(|it| it == extension.spec.package()))
+        .collect_vec();
+    for revision in own.iter().rev().filter(|it| it.metadata.deletion_timestamp.is_none()).collect_vec() {
+        let target = kinds::OBJECT_SET.object_of(&revision.metadata);
+        context.writer.delete_by_uid(&target, &revision.uid().unwrap_or_default()).await?;
     }
-    let Some(set) = sets.last() else { return Ok(()) };
-    let stuck = conditions::find(set.conditions(), PROGRESSING).filter(|c| {
-        c.reason == "Retrying" && c.observed_generation == set.metadata.generation && !set.is_active()
+    let Some(oldest) = own.last() else { return Ok(()) };
+    let stuck = oldest.condition(PROGRESSING).filter(|it| {
+        it.reason == status::RETRYING
+            && it.observed_generation == oldest.metadata.generation
+            && !oldest.is_active()
     });
     Err(Stop::Wait(match stuck {
-        Some(condition) => format!("removing revision {}: {}", set.name_any(), condition.message),
+        Some(condition) => format!("removing revision {}: {}", oldest.name(), condition.message),
         None => "removing the extension's objects".into(),
     }))
 }
 
-/// Deals with the data that revisions left, those that were archived long ago included.
-async fn sweep_data(subject: &Subject<'_>, policy: DataPolicy) -> Result<Vec<String>, Stop> {
-    let (reader, writer) = (&subject.context.cluster, subject.actor()?);
-    let selector = format!("{}={}", keys::OWNER_NAME, subject.name);
-    let mut kept = Vec::new();
-    for kind in kinds::holding_data() {
-        let mut pages = reader.pages(kind, &selector, 100);
-        while let Some(page) = pages.metadata().await? {
-            for metadata in page.into_iter().filter(|m| is_ours(subject, m) && m.deletion_timestamp.is_none())
-            {
-                let target = kind.object_of(&metadata);
-                let adopted = metadata.annotations.iter().any(|notes| notes.contains_key(keys::ADOPTED));
-                let goes = match kind.is(&kinds::CRD) {
-                    true => (policy == DataPolicy::Delete || !adopted) && is_empty(subject, &target).await?,
-                    false => policy == DataPolicy::Delete,
-                };
-                match goes {
-                    true => drop(writer.delete(&target, &metadata).await?),
-                    false => kept.push(target.to_string()),
+/// Deals with the data that revisions left, those that were archived long ago included, and names what stays.
+async fn sweep_data(family: &Family, context: &Context, writer: &Writer) -> Result<Vec<String>, Error> {
+    let (reader, mut kept) = (&context.reader, Vec::new());
+    for kind in leftover_kinds(family, &context.apis.current()) {
+        for object in holdings(family, &kind, reader).await? {
+            let (target, crd) = (kind.locate(&object), Definition::new(&object));
+            let is_empty = kind.is(&kinds::CRD) && crd.has_instances(reader).await.is_ok_and(|has| !has);
+            match disposal(&kind, &object, is_empty, family.data_policy()) {
+                Fate::Delete => {
+                    let read = Deserialize::deserialize(&object["metadata"]);
+                    let read = read.map_err(|error| Error::other(format!("reading {target}"), error))?;
+                    writer.delete(&target, &read, Propagation::Background).await?;
                 }
+                _ => kept.push(target.to_string()),
             }
         }
     }
     Ok(kept)
 }
 
-async fn is_empty(subject: &Subject<'_>, crd: &Target) -> Result<bool, Stop> {
-    let reader = &subject.context.cluster;
-    let Some(crd) = reader.get::<Value>(crd).await? else { return Ok(true) };
-    Ok(Definition::new(&crd).has_instances(reader).await.is_ok_and(|has| !has))
-}
-
 /// A crash between writing a revision's Secrets and the revision leaves Secrets that nothing owns.
-async fn sweep_secrets(subject: &Subject<'_>) -> Result<(), Stop> {
-    let Subject { context, name, .. } = subject;
-    if !subject.family().sets.is_empty() {
+async fn sweep_secrets(family: &Family, context: &Context) -> Result<(), Error> {
+    if !family.history.is_empty() {
         return Ok(());
     }
-    let selector = format!("{}={name},{}", keys::OWNER_NAME, keys::REVISION_NAME);
     context
         .just_written
         .lock()
-        .retain(|_, secret| secret.labels().get(keys::OWNER_NAME).is_none_or(|owner| owner != name));
-    Ok(context.cluster.delete_all(&kinds::SECRET, &context.namespace, &selector).await?)
-}
-
-fn crds(subject: &Subject) -> Vec<Target> {
-    let seen = subject.context.live.of(&kinds::CRD).group(subject.name);
-    seen.iter()
-        .filter(|seen| is_ours(subject, &seen.metadata))
-        .map(|seen| kinds::CRD.object_of(&seen.metadata))
-        .collect()
-}
-
-fn is_ours(subject: &Subject, metadata: &ObjectMeta) -> bool {
-    let note = |key| Some(metadata.annotations.as_ref()?.get(key)?.as_str());
-    note(keys::PACKAGE_NAME) == Some(subject.extension.spec.package())
-        && note(keys::HAND_OVER_TO).is_none_or(|heir| heir == subject.name)
+        .retain(|_, secret| secret.labels().get(keys::OWNER_NAME) != Some(&family.name));
+    let selector = format!("{},{}", family.selector(), keys::REVISION_NAME);
+    context.writer.delete_all(&kinds::SECRET, &context.settings.namespace, &selector).await
 }

@@ -1,20 +1,19 @@
 //! The revision reconciler: makes the cluster hold what ClusterObjectSets say.
 //!
-//! It works on one [family](crate::family) at a time, so two revisions never race for an object.
+//! It works on one [family](Family) at a time, so two revisions never race for an object. What becomes of each
+//! object is not decided here: it asks for the object's [fate](olm_plan::fate), and carries that out.
 
 mod certificates;
-mod claim;
-pub mod content;
-mod desired;
-mod managers;
-mod outline;
-pub mod packing;
+mod content;
+mod contention;
+mod deletion;
+mod diagnosis;
+mod jobs;
 mod pass;
-pub mod probes;
 mod rollout;
+mod setback;
 mod settle;
-pub mod status;
-mod stop;
+mod status;
 mod teardown;
 
 use std::collections::{HashMap, HashSet};
@@ -23,14 +22,16 @@ use std::time::{Duration, Instant};
 
 use kube::ResourceExt;
 use olm_api::object_set::ClusterObjectSetStatus;
-use olm_api::{ClusterObjectSet, keys};
-use pass::{Memory, Pass};
+use olm_api::revision::Amendment;
+use olm_api::{ClusterObjectSet, Revision, keys};
+use olm_cluster::{Error, Id, kinds};
+use olm_plan::Family;
 use serde_json::json;
-pub use stop::Stop;
 
-use crate::cluster::{Error, Id};
+use self::pass::{Pass, RevisionState};
+use self::rollout::Progress;
+use self::setback::Setback;
 use crate::context::Context;
-use crate::family::{self, Family, Revision};
 use crate::queue::{Next, Reconciler};
 
 const RETRY: Next = Next::Retry(Duration::from_secs(10));
@@ -38,21 +39,27 @@ const NAMESPACE_POLL: Next = Next::After(Duration::from_secs(20));
 /// Most waits of a new revision, as for a CRD to be established, end sooner and aren't worth a status write.
 const QUIET_TIME: Duration = Duration::from_secs(3);
 
-type Memories = HashMap<String, Memory>;
+/// By the revision's UID.
+type States = HashMap<String, RevisionState>;
 
 pub struct Revisions(pub Arc<Context>);
 
 impl Reconciler for Revisions {
     const NAME: &str = "clusterobjectset";
-    type Memory = Memories;
+    type State = States;
 
-    async fn reconcile(&self, name: &str, memories: &mut Memories) -> Next {
-        let family = self.0.family(name);
-        memories.retain(|uid, _| family.sets.iter().any(|set| set.metadata.uid.as_ref() == Some(uid)));
-        if family.sets.is_empty() {
-            return Next::Forget;
-        }
-        converge(&self.0, &family, memories).await.unwrap_or_else(|error| {
+    async fn reconcile(&self, name: &str, states: &mut States) -> Next {
+        let converged = async {
+            jobs::record(&self.0, name).await?;
+            let family = self.0.family(name);
+            states.retain(|uid, _| family.history.iter().any(|it| it.metadata.uid.as_ref() == Some(uid)));
+            if family.history.is_empty() {
+                Ok(Next::Forget)
+            } else {
+                converge(&self.0, &family, states).await
+            }
+        };
+        converged.await.unwrap_or_else(|error: Error| {
             if !error.is_conflict() && !error.is_not_found() {
                 tracing::warn!(family = name, %error, "reconciling revisions failed");
             }
@@ -61,36 +68,34 @@ impl Reconciler for Revisions {
     }
 }
 
-async fn converge(context: &Context, family: &Family, memories: &mut Memories) -> Result<Next, Error> {
-    let mut next = Next::OnChange;
-    let mut taken = HashSet::new();
+async fn converge(context: &Context, family: &Family, states: &mut States) -> Result<Next, Error> {
+    let (history, mut next, mut taken) = (&family.history, Next::OnChange, HashSet::new());
     // Only the newest revision rolls out. The installed one is repaired meanwhile, and the rest stand still.
-    let newest = family.active().next().map(|set| set.spec.revision);
-    let in_charge = |set: &&Arc<ClusterObjectSet>| {
-        Some(set.spec.revision) == newest
-            || family.installed().is_some_and(|installed| Arc::ptr_eq(installed, set))
+    let in_charge = |it: &&Revision| {
+        Some(it.number()) == history.newest().map(Revision::number)
+            || Some(it.name()) == history.installed().map(Revision::name)
     };
-    for set in family.active().filter(in_charge) {
-        if context.sets.get("", &set.name_any()).is_none_or(|now| !now.is_active()) {
+    for revision in history.active().filter(in_charge).collect::<Vec<_>>() {
+        if context.sets.get("", revision.name()).is_none_or(|now| !Revision::from(now).is_active()) {
             continue;
         }
-        let memory = memories.entry(set.uid().unwrap_or_default()).or_default();
-        let mut pass = Pass::new(context, family, set, memory)?;
+        let state = states.entry(revision.uid().unwrap_or_default()).or_default();
+        let mut pass = Pass::new(context, family, revision, state)?;
         next = next.or(if family.is_paused() {
             stand_by(&mut pass).await
         } else {
             drive(&mut pass, &mut taken).await?
         });
-        next = next.or(memory.time_to_renewal().map_or(Next::OnChange, Next::After));
+        next = next.or(state.time_to_next_task().map_or(Next::OnChange, Next::After));
     }
     if family.is_paused() {
         return Ok(next);
     }
-    for set in family.sets.iter().rev().filter(|set| !set.is_active()) {
-        if !retire(context, family, set, memories).await? {
+    for revision in history.iter().rev().filter(|it| !it.is_active()) {
+        if !retire(context, family, revision, states).await? {
             next = next.or(Next::Retry(Duration::from_secs(5)));
             // In an uninstall, a later revision may hold the server that this one's webhooks still need.
-            if family.active().next().is_none() {
+            if history.newest().is_none() {
                 break;
             }
         }
@@ -101,81 +106,95 @@ async fn converge(context: &Context, family: &Family, memories: &mut Memories) -
 /// Rolls out or repairs one revision, and reports on it.
 async fn drive(pass: &mut Pass<'_>, taken: &mut HashSet<Id>) -> Result<Next, Error> {
     let (context, family) = (pass.context, pass.family);
-    let mut set =
-        context.set_finalizer(&context.sets, &pass.set.target(), pass.set, keys::TEARDOWN, true).await?;
+    let mut revision = set_finalizer(context, pass.revision, true).await?;
     let outcome = pass.roll_out(taken).await;
+    let next_look = diagnose(pass, &outcome).await;
     let complete = outcome.as_ref().is_ok_and(|progress| progress.waiting_for.is_empty());
-    let quiet = QUIET_TIME.saturating_sub(pass.memory.first_seen.get_or_insert_with(Instant::now).elapsed());
-    if outcome.is_ok() && !complete && set.status.is_none() && !set.has_succeeded() && !quiet.is_zero() {
-        return Ok(Next::After(quiet));
+    // No watch covers a hand-written set's Secrets, or every field that its probes can read.
+    let must_poll = outcome.as_ref().map_or(true, |it| it.must_poll) || !revision.is_generated() && !complete;
+    let retry = if must_poll { RETRY } else { Next::OnChange };
+    let quiet = QUIET_TIME.saturating_sub(pass.state.first_seen.get_or_insert_with(Instant::now).elapsed());
+    if outcome.is_ok()
+        && !complete
+        && revision.status.is_none()
+        && !revision.has_succeeded()
+        && !quiet.is_zero()
+    {
+        return Ok(Next::After(quiet).or(retry));
     }
-    pass.memory.content = None;
+    pass.state.release_content();
 
-    if complete && set.note(keys::OUTCOME).is_none() && !set.spec.phases.is_empty() {
-        let annotations = json!({keys::OUTCOME: family::SUCCEEDED});
-        let patch =
-            json!({"metadata": {"resourceVersion": set.resource_version(), "annotations": annotations}});
-        set = context.sets.record(context.cluster.patch(&set.target(), &patch).await?);
+    if complete && revision.recorded_outcome().is_none() && !revision.spec.phases.is_empty() {
+        revision = context.amend(&revision, Amendment::Succeeded).await?;
     }
-    let mut status = status::active(&set, &outcome);
-    if let Some(outline) = pass.memory.outline.as_ref().filter(|_| status.observed_phases.is_empty()) {
+    let mut status = status::active(&revision, &outcome, &pass.state.diagnosis);
+    if let Some(outline) = pass.state.outline.as_ref().filter(|_| status.observed_phases.is_empty()) {
         status.observed_phases.clone_from(&outline.digests);
     }
-    report(context, &set, status).await?;
-    for earlier in
-        family.active().filter(|other| set.has_succeeded() && other.spec.revision < set.spec.revision)
-    {
-        let patch = json!({"spec": {"lifecycleState": "Archived"}});
-        context.sets.record(context.cluster.patch(&earlier.target(), &patch).await?);
+    report(context, &revision, status).await?;
+    let replaced =
+        family.history.active().filter(|it| revision.has_succeeded() && it.number() < revision.number());
+    for earlier in replaced.collect::<Vec<_>>() {
+        context.patch_revision(earlier, &json!({"spec": {"lifecycleState": "Archived"}})).await?;
     }
-    let deadline =
-        status::time_to_deadline(&set).filter(|left| !left.is_zero()).map_or(Next::OnChange, Next::After);
-    // No watch covers a hand-written set's Secrets, or every field that its probes can read.
-    let unwatched = !set.is_generated() && !complete;
-    let grants =
-        if outcome.as_ref().is_ok_and(|it| it.awaits_namespace) { NAMESPACE_POLL } else { Next::OnChange };
-    Ok(deadline.or(grants).or(if outcome.is_err() || unwatched { RETRY } else { Next::OnChange }))
+    let deadline = status::time_to_deadline(&revision).filter(|left| !left.is_zero());
+    let grants = if outcome.is_ok_and(|it| it.awaits_namespace) { NAMESPACE_POLL } else { Next::OnChange };
+    Ok(deadline.map_or(Next::OnChange, Next::After).or(grants).or(next_look).or(retry))
 }
 
-/// All that a paused revision does: it renews certificates, and tells whether its probes still pass.
+/// All that a paused revision does: it renews certificates, and tells whether its objects are still ready.
 async fn stand_by(pass: &mut Pass<'_>) -> Next {
     let done = async {
-        let outline = pass.outline().await?;
-        pass.memory.content = None;
-        if pass.set.has_succeeded() {
-            let status = status::active(pass.set, &Ok(pass.inspect(&outline).await?));
-            report(pass.context, pass.set, status).await?;
+        let (outline, mut next_look) = (pass.outline().await?, Next::OnChange);
+        pass.state.release_content();
+        if pass.revision.has_succeeded() {
+            let outcome = Ok(pass.inspect(&outline).await?);
+            next_look = diagnose(pass, &outcome).await;
+            report(
+                pass.context,
+                pass.revision,
+                status::active(pass.revision, &outcome, &pass.state.diagnosis),
+            )
+            .await?;
         }
         pass.issue_certificates(&outline).await?;
-        pass.publish_authorities(&outline).await
+        pass.publish_authorities(&outline).await.map(|()| next_look)
     };
-    done.await.map_or(RETRY, |()| Next::OnChange)
+    done.await.unwrap_or(RETRY)
+}
+
+async fn diagnose(pass: &mut Pass<'_>, outcome: &Result<Progress, Setback>) -> Next {
+    let unready = outcome.iter().flat_map(|progress| &progress.waiting_for).map(|it| &it.target);
+    let workloads: Vec<_> = unready.filter(|target| target.kind.is_workload()).collect();
+    pass.state.diagnosis.update(&workloads, &pass.context.reader).await
 }
 
 /// Tears down a revision that is archived or being deleted, and tells whether that is done.
 async fn retire(
     context: &Context,
     family: &Family,
-    set: &ClusterObjectSet,
-    memories: &mut Memories,
+    revision: &Revision,
+    states: &mut States,
 ) -> Result<bool, Error> {
-    let has = |finalizer: &str| set.finalizers().iter().any(|name| name == finalizer);
+    let has = |finalizer: &str| revision.finalizers().iter().any(|name| name == finalizer);
     let mut teardown = Ok(());
     if has(keys::TEARDOWN) && !has("orphan") {
         teardown = async {
-            let wanted = wanted_objects(context, family, memories).await?;
-            let memory = memories.entry(set.uid().unwrap_or_default()).or_default();
-            Pass::new(context, family, set, memory)?.tear_down(&wanted).await
+            let wanted = wanted_objects(context, family, states).await?;
+            let state = states.entry(revision.uid().unwrap_or_default()).or_default();
+            let torn_down = Pass::new(context, family, revision, state)?.tear_down(&wanted).await;
+            state.release_content();
+            torn_down
         }
         .await;
     }
     if teardown.is_err() {
-        return report(context, set, status::leaving(set, &teardown)).await.map(|()| false);
+        return report(context, revision, status::leaving(revision, &teardown)).await.map(|()| false);
     }
-    memories.remove(&set.uid().unwrap_or_default());
-    let set = context.set_finalizer(&context.sets, &set.target(), set, keys::TEARDOWN, false).await?;
-    if set.metadata.deletion_timestamp.is_none() {
-        report(context, &set, status::leaving(&set, &teardown)).await?;
+    states.remove(&revision.uid().unwrap_or_default());
+    let revision = set_finalizer(context, revision, false).await?;
+    if revision.metadata.deletion_timestamp.is_none() {
+        report(context, &revision, status::leaving(&revision, &teardown)).await?;
     }
     Ok(true)
 }
@@ -184,29 +203,33 @@ async fn retire(
 async fn wanted_objects(
     context: &Context,
     family: &Family,
-    memories: &mut Memories,
-) -> Result<HashSet<Id>, Stop> {
+    states: &mut States,
+) -> Result<HashSet<Id>, Setback> {
     let mut wanted = HashSet::new();
-    for set in family.active() {
-        let mut pass =
-            Pass::new(context, family, set, memories.entry(set.uid().unwrap_or_default()).or_default())?;
+    for revision in family.history.active().collect::<Vec<_>>() {
+        let mut pass = Pass::new(
+            context,
+            family,
+            revision,
+            states.entry(revision.uid().unwrap_or_default()).or_default(),
+        )?;
         let outline = pass.outline().await?;
-        pass.memory.content = None;
-        wanted
-            .extend(outline.entries().filter_map(|entry| entry.target(&pass.apis)).map(|target| target.id()));
-        wanted.extend(outline.certificates.iter().map(|request| request.secret.id()));
+        pass.state.release_content();
+        wanted.extend(outline.identities(&family.name, &pass.apis));
     }
     Ok(wanted)
 }
 
-async fn report(
-    context: &Context,
-    set: &ClusterObjectSet,
-    status: ClusterObjectSetStatus,
-) -> Result<(), Error> {
-    if set.status.as_ref() != Some(&status) {
-        let updated = ClusterObjectSet { status: Some(status), ..set.clone() };
-        context.sets.record(context.cluster.put_status(&set.target(), &updated).await?);
+async fn set_finalizer(context: &Context, revision: &Revision, present: bool) -> Result<Revision, Error> {
+    let target = kinds::OBJECT_SET.object_of(&revision.metadata);
+    Ok(context.set_finalizer(&context.sets, &target, revision, keys::TEARDOWN, present).await?.into())
+}
+
+async fn report(context: &Context, revision: &Revision, status: ClusterObjectSetStatus) -> Result<(), Error> {
+    if revision.status.as_ref() != Some(&status) {
+        let updated = ClusterObjectSet { status: Some(status), ..(**revision).clone() };
+        let target = kinds::OBJECT_SET.object_of(&revision.metadata);
+        context.sets.record(context.writer.put_status(&target, &updated).await?);
     }
     Ok(())
 }

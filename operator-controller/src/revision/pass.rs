@@ -1,89 +1,152 @@
 //! One pass over one revision, and what it remembers for the next.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
-use olm_api::ClusterObjectSet;
+use olm_api::Revision;
+use olm_api::revision::Runs;
+use olm_cluster::storage::Content;
+use olm_cluster::{Apis, Error, Id, Writer};
+use olm_plan::fate::Recreation;
+use olm_plan::{Family, Outline};
 
-use super::Stop;
-use super::certificates::Issued;
-use super::content::Content;
-use super::outline::Outline;
-use crate::cluster::apis::Survey;
-use crate::cluster::{Cluster, Error, Id};
+use super::content::{self, Predecessors};
+use super::contention::Contention;
+use super::diagnosis::Diagnosis;
+use super::setback::Setback;
 use crate::context::Context;
-use crate::family::Family;
 
 /// What makes a pass over an unchanged revision free of requests.
 #[derive(Default)]
-pub struct Memory {
+pub struct RevisionState {
     pub outline: Option<Arc<Outline>>,
-    /// Kept only while a rollout makes quick progress.
-    pub content: Option<Arc<Content>>,
-    /// The digest of each object when it was last known to be as the revision says.
-    pub settled: HashMap<Id, u64>,
+    /// These two are kept only while a rollout makes quick progress.
+    content: Option<Arc<Content>>,
+    predecessors: Option<Arc<Predecessors>>,
+    pub verdicts: HashMap<Id, Verdict>,
+    /// The extension's generation and the recorded Jobs that the verdicts were found with.
+    premises: (Option<i64>, Runs),
+    pub contentions: HashMap<Id, Contention>,
+    /// What is to be created once the object that it replaces has gone.
+    pub recreations: HashMap<Id, Box<Recreation>>,
+    /// Earlier revisions' CRDs that were deleted to make way, and must not be repaired.
+    pub displaced: HashSet<Id>,
     pub certificates: HashMap<usize, Issued>,
     /// Whether the objects hold the CAs of those certificates.
     pub published: bool,
+    pub diagnosis: Diagnosis,
     /// When this process first saw the revision.
     pub first_seen: Option<Instant>,
 }
 
-impl Memory {
-    pub fn time_to_renewal(&self) -> Option<Duration> {
-        let due = self.certificates.values().map(|issued| issued.until).min()?;
+/// What came of settling an object. It holds for as long as the object stays the same.
+#[derive(Clone)]
+pub struct Verdict {
+    pub settled: Settled,
+    /// The digest of the object then, unless no cache had it.
+    pub digest: Option<u64>,
+    /// When it is to be tried again all the same.
+    pub expires: Option<Instant>,
+    /// Whether it rests on the extension's spec, or on the recorded Jobs.
+    pub has_premises: bool,
+}
+
+#[derive(Clone)]
+pub enum Settled {
+    /// It is as the revision says, or a later revision or another extension sees to it.
+    Present,
+    /// There is nothing to write, and nothing to wait for.
+    Done,
+    /// It is left out, for this reason.
+    Omitted(String),
+    /// It is waited for, for this reason.
+    Unready(String),
+    /// It is not repaired for now, for this reason.
+    Unrepaired(String),
+    Refused(Setback),
+}
+
+/// A certificate that needs nothing for now.
+pub struct Issued {
+    /// The CAs to trust, in base64.
+    pub bundle: String,
+    pub until: SystemTime,
+    /// The digest of the Secret when this was found.
+    pub digest: Option<u64>,
+}
+
+impl RevisionState {
+    /// How long until something is due with the clock alone: a renewal, or another try at an object.
+    pub fn time_to_next_task(&self) -> Option<Duration> {
+        let renewal = self.certificates.values().map(|issued| issued.until).min();
         // Timers stand still while a machine is suspended, and certificates don't.
-        Some(
-            due.duration_since(SystemTime::now())
-                .unwrap_or_default()
-                .clamp(Duration::from_secs(1), Duration::from_secs(3600)),
-        )
+        let renewal = renewal.map(|due| {
+            due.duration_since(SystemTime::now()).unwrap_or_default().min(Duration::from_secs(3600))
+        });
+        let retries =
+            self.verdicts.values().filter_map(|it| it.expires?.checked_duration_since(Instant::now()));
+        renewal.into_iter().chain(retries).min().map(|time| time.max(Duration::from_secs(1)))
+    }
+
+    pub fn release_content(&mut self) {
+        (self.content, self.predecessors) = (None, None);
     }
 }
 
-/// Everything that the steps of a pass share.
+/// A revision, and the means to make the cluster hold what it says.
 pub struct Pass<'a> {
     pub context: &'a Context,
     pub family: &'a Family,
-    pub set: &'a ClusterObjectSet,
-    /// The connection that objects are written through. Reads use the controller's own.
-    pub actor: Cluster,
-    pub apis: Arc<Survey>,
-    pub memory: &'a mut Memory,
+    pub revision: &'a Revision,
+    /// With the rights that the revision's objects are written with. Reads use the controller's own.
+    pub writer: Writer,
+    pub apis: Arc<Apis>,
+    pub state: &'a mut RevisionState,
 }
 
 impl<'a> Pass<'a> {
     pub fn new(
         context: &'a Context,
         family: &'a Family,
-        set: &'a ClusterObjectSet,
-        memory: &'a mut Memory,
+        revision: &'a Revision,
+        state: &'a mut RevisionState,
     ) -> Result<Self, Error> {
-        if memory.outline.as_ref().is_none_or(|outline| !outline.sealed) {
-            (memory.outline, memory.content) = (None, None);
+        if state.outline.as_ref().is_none_or(|outline| !outline.sealed) {
+            (state.outline, state.content) = (None, None);
         }
-        let actor = context.acting_as(family.account(set).as_ref())?;
-        Ok(Self { context, family, set, actor, apis: context.apis.current(), memory })
+        let premises = (family.extension.as_ref().and_then(|it| it.metadata.generation), revision.runs());
+        if state.premises != premises {
+            state.premises = premises;
+            state.verdicts.retain(|_, verdict| !verdict.has_premises);
+        }
+        let writer = context.writer_as(family.account(revision).as_ref())?;
+        Ok(Self { context, family, revision, writer, apis: context.apis.current(), state })
     }
 
-    pub async fn outline(&mut self) -> Result<Arc<Outline>, Stop> {
-        if let Some(outline) = &self.memory.outline {
+    pub async fn outline(&mut self) -> Result<Arc<Outline>, Setback> {
+        if let Some(outline) = &self.state.outline {
             return Ok(outline.clone());
         }
         let content = self.content().await?;
-        let outline = content.digest(|| Outline::of(self.set, &content))?;
-        // A set may be created empty, and be given its phases later.
-        let outline =
-            Arc::new(Outline { sealed: outline.sealed && !self.set.spec.phases.is_empty(), ..outline });
-        Ok(self.memory.outline.insert(outline).clone())
+        let outline = content.process(|| Outline::of(self.revision, &content))?;
+        Ok(self.state.outline.insert(outline.into()).clone())
     }
 
-    pub async fn content(&mut self) -> Result<Arc<Content>, Stop> {
-        if let Some(content) = &self.memory.content {
+    pub async fn content(&mut self) -> Result<Arc<Content>, Setback> {
+        if let Some(content) = &self.state.content {
             return Ok(content.clone());
         }
-        let content = Content::load(self.context, self.set).await?;
-        Ok(self.memory.content.insert(content.into()).clone())
+        let content = content::load(self.context, self.revision).await?;
+        Ok(self.state.content.insert(content.into()).clone())
+    }
+
+    pub async fn predecessors(&mut self) -> Result<Arc<Predecessors>, Setback> {
+        if let Some(predecessors) = &self.state.predecessors {
+            return Ok(predecessors.clone());
+        }
+        let predecessors =
+            content::predecessors(self.context, self.family, self.revision, &self.apis).await?;
+        Ok(self.state.predecessors.insert(predecessors.into()).clone())
     }
 }

@@ -2,27 +2,30 @@
 
 use std::time::Duration;
 
-use k8s_openapi::jiff::Timestamp;
-use olm_api::conditions::{self, AVAILABLE, Editor, PROGRESSING, SUCCEEDED};
+use itertools::Itertools;
+use olm_api::Revision;
+use olm_api::conditions::{
+    self, AVAILABLE, AWAITING_DELETION, CONTENT_MISSING, Editor, PROGRESSING, SUCCEEDED,
+};
 use olm_api::object_set::ClusterObjectSetStatus;
-use olm_api::{ClusterObjectSet, keys};
+use olm_plan::readiness;
 
-use super::Stop;
-use super::rollout::Progress;
-use crate::family::Revision;
+use super::diagnosis::Diagnosis;
+use super::rollout::{Progress, Unready};
+use super::setback::Setback;
 
-/// A reason of Available, on which the set's extension writes its Secrets again.
-pub const CONTENT_MISSING: &str = "ContentMissing";
-/// How the message of a teardown begins while objects are on their way out.
-pub const AWAITING_DELETION: &str = "waiting for the deletion of";
 const DEADLINE_EXCEEDED: &str = "ProgressDeadlineExceeded";
 
 /// The status of a set that is in force.
-pub fn active(set: &ClusterObjectSet, outcome: &Result<Progress, Stop>) -> ClusterObjectSetStatus {
+pub fn active(
+    set: &Revision,
+    outcome: &Result<Progress, Setback>,
+    diagnosis: &Diagnosis,
+) -> ClusterObjectSetStatus {
     let mut status = set.status.clone().unwrap_or_default();
     let had_availability = conditions::find(&status.conditions, AVAILABLE).is_some();
     let mut conditions = Editor::new(&mut status.conditions, set.metadata.generation);
-    let version = set.note(keys::BUNDLE_VERSION).map_or_else(|| set.spec.revision.to_string(), str::to_owned);
+    let version = set.version().map_or_else(|| set.spec.revision.to_string(), str::to_owned);
     let overdue = time_to_deadline(set).is_some_and(|left| left.is_zero());
     let set_pending =
         |conditions: &mut Editor, reason, message: &str| match set.spec.progress_deadline_minutes {
@@ -40,15 +43,28 @@ pub fn active(set: &ClusterObjectSet, outcome: &Result<Progress, Stop>) -> Clust
         }
         Ok(progress) => {
             set_pending(&mut conditions, "RollingOut", &format!("Revision {version} is rolling out."));
-            conditions.set(AVAILABLE, false, "ProbeFailure", &progress.waiting_for.join("\n"));
+            let line = |Unready { target, failure, .. }: &Unready| {
+                readiness::describe(
+                    target,
+                    &[failure.as_str()].into_iter().chain(diagnosis.cause(target)).join(": "),
+                )
+            };
+            conditions.set(
+                AVAILABLE,
+                false,
+                "ProbeFailure",
+                &progress.waiting_for.iter().map(line).join("\n"),
+            );
         }
-        Err(Stop::Blocked(message)) => conditions.set(PROGRESSING, false, "Blocked", message),
-        Err(stop) => {
-            set_pending(&mut conditions, "Retrying", &stop.to_string());
-            if matches!(stop, Stop::Missing(_)) {
-                conditions.set(AVAILABLE, None, CONTENT_MISSING, &stop.to_string());
+        Err(setback) if setback.is_final() => {
+            conditions.set(PROGRESSING, false, "Blocked", &setback.to_string())
+        }
+        Err(setback) => {
+            set_pending(&mut conditions, "Retrying", &setback.to_string());
+            if setback.lacks_content() {
+                conditions.set(AVAILABLE, None, CONTENT_MISSING, &setback.to_string());
             } else if had_availability {
-                conditions.set(AVAILABLE, None, "Reconciling", &stop.to_string());
+                conditions.set(AVAILABLE, None, "Reconciling", &setback.to_string());
             }
         }
     }
@@ -57,36 +73,36 @@ pub fn active(set: &ClusterObjectSet, outcome: &Result<Progress, Stop>) -> Clust
     }
     if let Ok(progress) = outcome {
         status.omitted.clone_from(&progress.omitted);
+        status.warnings.clone_from(&progress.warnings);
     }
     status
 }
 
 /// The status of a set that is archived or being deleted.
-pub fn leaving(set: &ClusterObjectSet, teardown: &Result<(), Stop>) -> ClusterObjectSetStatus {
+pub fn leaving(set: &Revision, teardown: &Result<(), Setback>) -> ClusterObjectSetStatus {
     let mut status = set.status.clone().unwrap_or_default();
-    status.omitted.clear();
+    (status.omitted, status.warnings) = Default::default();
     let mut conditions = Editor::new(&mut status.conditions, set.metadata.generation);
     match teardown {
         Ok(()) => {
             conditions.set(PROGRESSING, false, "Archived", "Revision is archived.");
             conditions.set(AVAILABLE, None, "Archived", "Revision is archived.");
         }
-        Err(stop) => {
-            conditions.set(PROGRESSING, true, "Retrying", &stop.to_string());
-            conditions.set(AVAILABLE, None, "Reconciling", &stop.to_string());
+        Err(setback) => {
+            conditions.set(PROGRESSING, true, "Retrying", &setback.to_string());
+            let reason = if matches!(setback, Setback::AwaitingDeletion(_)) {
+                AWAITING_DELETION
+            } else {
+                "Reconciling"
+            };
+            conditions.set(AVAILABLE, None, reason, &setback.to_string());
         }
     }
     status
 }
 
 /// How long an unfinished set has left, if it has a deadline.
-pub fn time_to_deadline(set: &ClusterObjectSet) -> Option<Duration> {
+pub fn time_to_deadline(set: &Revision) -> Option<Duration> {
     let minutes = u64::try_from(set.spec.progress_deadline_minutes.filter(|_| !set.has_succeeded())?).ok()?;
-    Some(Duration::from_secs(minutes * 60).saturating_sub(age(set)))
-}
-
-pub fn age(set: &ClusterObjectSet) -> Duration {
-    let age =
-        set.metadata.creation_timestamp.as_ref().map(|created| Timestamp::now().duration_since(created.0));
-    age.and_then(|age| age.try_into().ok()).unwrap_or_default()
+    Some(Duration::from_secs(minutes * 60).saturating_sub(set.age()))
 }

@@ -1,24 +1,28 @@
 //! Removes a revision's objects, in the order that keeps the cluster working and its data safe.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
+use itertools::Itertools;
 use kube::ResourceExt;
 use olm_api::keys;
+use olm_cluster::{Definition, Id, Propagation, Target, kinds};
+use olm_plan::Outline;
+use olm_plan::fate::{Facts, Fate, Situation, fate, is_install_namespace};
+use olm_plan::inventory::Reach;
 use serde::de::IgnoredAny;
 use serde_json::json;
 
-use super::claim::{self, Marks};
-use super::outline::Outline;
+use super::pass::Pass;
+use super::setback::Setback;
 use super::settle::Found;
-use super::status::AWAITING_DELETION;
-use super::{Pass, Stop};
-use crate::cluster::{Id, Target, kinds};
-use crate::definition::Definition;
+use crate::cache::Summary;
+use crate::storage_versions;
 
 impl Pass<'_> {
     /// Removes what this revision holds, except data and the objects that are `wanted` by revisions in force.
-    pub async fn tear_down(&mut self, wanted: &HashSet<Id>) -> Result<(), Stop> {
-        let (inherited, mut phases): (Vec<_>, Vec<Vec<_>>) = (self.phases().await?.into_iter().rev())
+    pub async fn tear_down(&mut self, wanted: &HashSet<Id>) -> Result<(), Setback> {
+        let (phases, reach) = self.holdings().await?;
+        let (inherited, mut phases): (Vec<_>, Vec<Vec<_>>) = (phases.into_iter().rev())
             .map(|phase| {
                 phase.into_iter().rev().partition::<Vec<_>, _>(|target| wanted.contains(&target.id()))
             })
@@ -26,132 +30,183 @@ impl Pass<'_> {
         for target in inherited.iter().flatten() {
             self.release(target).await?;
         }
-        // Whatever calls the operator goes while the operator still answers.
-        let interceptors =
-            phases.iter_mut().flat_map(|phase| phase.extract_if(.., |t| t.kind.intercepts_requests()));
-        self.remove_all(&interceptors.collect::<Vec<_>>()).await?;
+        let mut extract = |goes_first: &dyn Fn(&Target) -> bool| {
+            phases
+                .iter_mut()
+                .flat_map(|phase| phase.extract_if(.., |target| goes_first(target)))
+                .collect_vec()
+        };
+        // Whatever calls the operator, or may wait for it to remove a finalizer, goes while it still runs.
+        let interceptors = extract(&|target| target.kind.intercepts_requests());
+        let finalized = extract(&|target| {
+            let holds_keys = target.kind.is(&kinds::SECRET) || target.kind.is(&kinds::CONFIG_MAP);
+            target.kind.is_custom()
+                || holds_keys
+                    && self.context.managed.get(target).is_some_and(|it| !it.finalizers().is_empty())
+        });
+        self.remove_all(&interceptors, &reach).await?;
+        self.remove_all(&finalized, &reach).await?;
         for target in phases.iter().flatten().filter(|target| target.kind.is(&kinds::CRD)) {
-            self.detach(target).await?;
+            self.stop_converting(target).await?;
         }
         for phase in &phases {
-            self.remove_all(phase).await?;
+            self.remove_all(phase, &reach).await?;
         }
         Ok(())
     }
 
     /// Removes webhooks and API services whose server has lost its namespace. They would block requests for
     /// good, and with that the deletion of the namespace.
-    pub async fn withdraw_interceptors(&self, outline: &Outline) -> Result<(), Stop> {
-        let targets = outline.entries().filter_map(|entry| entry.target(&self.apis));
-        let present =
-            |target: &Target| target.kind.intercepts_requests() && self.context.live.get(target).is_some();
-        for target in targets.filter(present) {
+    pub async fn withdraw_interceptors(&self, outline: &Outline) -> Result<(), Setback> {
+        for target in outline.entries().filter_map(|entry| entry.target(&self.apis)).collect_vec() {
+            let target = self.existing_alias(&target, outline).await.unwrap_or(target);
+            if !target.kind.intercepts_requests() || self.context.managed.get(&target).is_none() {
+                continue;
+            }
             let Some(found) = self.held(&target).await? else { continue };
             let service = ["/webhooks/0/clientConfig/service/namespace", "/spec/service/namespace"];
             let Some(name) = service.iter().find_map(|pointer| found.object.pointer(pointer)?.as_str())
             else {
                 continue;
             };
-            let namespace: Option<Found> =
-                self.context.cluster.get(&kinds::NAMESPACE.object("", name)).await?;
-            if namespace.is_none_or(|namespace| namespace.metadata().deletion_timestamp.is_some()) {
-                self.actor.delete(&target, found.metadata()).await?;
+            let namespace: Option<Summary> =
+                self.context.reader.get(&kinds::NAMESPACE.object("", name)).await?;
+            if namespace.is_none_or(|namespace| namespace.metadata.deletion_timestamp.is_some()) {
+                self.writer.delete(&target, &found.summary.metadata, Propagation::Background).await?;
             }
         }
         Ok(())
     }
 
-    async fn phases(&mut self) -> Result<Vec<Vec<Target>>, Stop> {
-        match self.outline().await {
-            Ok(outline) => {
-                let secrets = outline.certificates.iter().map(|request| request.secret.clone()).collect();
-                let phases = outline
-                    .phases
-                    .iter()
-                    .map(|phase| phase.iter().filter_map(|e| e.target(&self.apis)).collect());
-                Ok(std::iter::once(secrets).chain(phases).collect())
-            }
+    /// The revision's objects by phase, and the API groups that its workloads may have made objects in.
+    async fn holdings(&mut self) -> Result<(Vec<Vec<Target>>, Reach), Setback> {
+        let outline = match self.outline().await {
+            Ok(outline) => outline,
             // Without its content, a revision is what the watches have seen of it.
-            Err(Stop::Missing(_) | Stop::Blocked(_) | Stop::Invalid(_)) => {
-                Ok(vec![self.context.live.family(&self.family.name)])
+            Err(Setback::Content(_)) => {
+                return Ok((vec![self.context.managed.family(&self.family.name)], Reach::everything()));
             }
-            Err(stop) => Err(stop),
+            Err(setback) => return Err(setback),
+        };
+        let mut phases =
+            vec![outline.certificates.iter().map(|request| request.secret.clone()).collect_vec()];
+        for entries in &outline.phases {
+            let mut targets = entries.iter().filter_map(|entry| entry.whereabouts(&self.apis)).collect_vec();
+            targets.retain(|target| !is_install_namespace(target, self.revision, self.family));
+            for target in targets.clone() {
+                targets.extend(self.existing_alias(&target, &outline).await);
+            }
+            phases.push(targets);
         }
+        Ok((phases, outline.reach.clone()))
     }
 
     /// The object, if it exists and neither a later revision nor anyone else has it.
-    async fn held(&self, target: &Target) -> Result<Option<Found>, Stop> {
-        let found: Option<Found> = self.context.cluster.get(target).await?;
-        Ok(found.filter(|found| {
-            let marks = Marks::on(found.metadata());
-            claim::belongs(&marks, self.family, self.set)
-                && marks.revision.is_some_and(|n| n <= self.set.spec.revision)
-        }))
+    async fn held(&self, target: &Target) -> Result<Option<Found>, Setback> {
+        let found: Option<Found> = self.context.reader.get(target).await?;
+        Ok(found.filter(|found| found.summary.ownership().is_held_by(self.family, self.revision)))
     }
 
     /// Keeps the garbage collector away from an object that stays.
-    async fn release(&self, target: &Target) -> Result<(), Stop> {
-        let is_us = |uid: &String| Some(uid) == self.set.metadata.uid.as_ref();
-        let seen = self.context.live.get(target);
-        if seen.is_some_and(|seen| !seen.owner_references().iter().any(|owner| is_us(&owner.uid))) {
+    async fn release(&self, target: &Target) -> Result<(), Setback> {
+        let is_us = |uid: &String| Some(uid) == self.revision.metadata.uid.as_ref();
+        let cached = self.context.managed.get(target);
+        if cached.is_some_and(|it| !it.owner_references().iter().any(|owner| is_us(&owner.uid))) {
             return Ok(());
         }
-        let Some(Found { seen, .. }) = self.context.cluster.get(target).await? else { return Ok(()) };
-        let owners: Vec<_> = seen.owner_references().iter().filter(|owner| !is_us(&owner.uid)).collect();
-        if owners.len() < seen.owner_references().len() {
-            let patch =
-                json!({"metadata": {"resourceVersion": seen.resource_version(), "ownerReferences": owners}});
-            self.actor.patch::<IgnoredAny>(target, &patch).await?;
+        let Some(summary) = self.context.reader.get::<Summary>(target).await? else { return Ok(()) };
+        let owners = summary.owner_references().iter().filter(|owner| !is_us(&owner.uid)).collect_vec();
+        if owners.len() < summary.owner_references().len() {
+            let patch = json!({"metadata": {"resourceVersion": summary.resource_version(), "ownerReferences": owners}});
+            self.writer.patch::<IgnoredAny>(target, &patch).await?;
         }
         Ok(())
     }
 
-    async fn detach(&self, target: &Target) -> Result<(), Stop> {
+    async fn stop_converting(&self, target: &Target) -> Result<(), Setback> {
         let Some(found) = self.held(target).await? else { return Ok(()) };
-        Definition::new(&found.object).stop_converting(&self.context.cluster, &self.actor).await.map_err(
+        storage_versions::stop_converting(&found.object, &self.context.reader, &self.writer).await.map_err(
             |error| {
-                Stop::Retry(format!(
+                Setback::Refused(format!(
                     "the objects of {target} must be converted before their operator can go: {error}"
                 ))
             },
         )
     }
 
-    async fn remove_all(&self, targets: &[Target]) -> Result<(), Stop> {
-        let mut lingering = Vec::new();
+    async fn remove_all(&self, targets: &[Target], reach: &Reach) -> Result<(), Setback> {
+        let (mut workloads, mut kept, mut lingering) = (Vec::new(), Vec::new(), Vec::new());
         for target in targets {
-            let Some(found) = self.held(target).await? else { continue };
-            let gone = match found.metadata().deletion_timestamp {
-                _ if self.must_stay(target, &found).await => self.release(target).await.map(|()| true)?,
-                Some(_) => false,
-                None => self.actor.delete(target, found.metadata()).await?,
-            };
-            if !gone {
-                let finalizers = found.object["metadata"]["finalizers"].as_array();
-                let finalizers =
-                    finalizers.map(|names| format!(" (finalizers {})", json!(names))).unwrap_or_default();
-                lingering.push(format!("{target}{finalizers}"));
+            let Some(found) = self.context.reader.get::<Found>(target).await? else { continue };
+            match self.fate_of_dropped(target, &found).await {
+                Fate::Share { patch: Some(patch), .. } => {
+                    drop(self.writer.patch::<IgnoredAny>(target, &patch).await?)
+                }
+                Fate::Keep(data) => {
+                    tracing::info!(%target, "keeping an object, since {data}");
+                    self.release(target).await?;
+                    kept.push(target);
+                }
+                Fate::Delete
+                    if target.kind.is_workload() && found.summary.metadata.deletion_timestamp.is_none() =>
+                {
+                    workloads.push((target, found));
+                }
+                Fate::Delete => lingering.extend(self.remove(target, &found).await?),
+                _ => {}
             }
         }
-        match lingering.is_empty() {
-            true => Ok(()),
-            false => Err(Stop::Retry(format!("{AWAITING_DELETION} {}", lingering.join(", ")))),
+        self.record_kept(&kept).await?;
+        self.prepare_deletion(&workloads.iter().map(|(target, found)| (*target, found)).collect_vec(), reach)
+            .await?;
+        for (target, found) in &workloads {
+            lingering.extend(self.remove(target, found).await?);
         }
+        if lingering.is_empty() { Ok(()) } else { Err(Setback::AwaitingDeletion(lingering)) }
     }
 
-    /// Of what holds data, only a CRD that we created and that is known to be empty may go.
-    async fn must_stay(&self, target: &Target, found: &Found) -> bool {
-        if !target.kind.holds_data() {
-            // Upstream's Helm runtime honoured this, and bundles rely on it.
-            return found.object["metadata"]["annotations"]["helm.sh/resource-policy"] == "keep";
+    async fn fate_of_dropped(&self, target: &Target, found: &Found) -> Fate {
+        let (Self { context, family, revision, .. }, crd) = (self, Definition::new(&found.object));
+        let empty =
+            target.kind.is(&kinds::CRD) && crd.has_instances(&context.reader).await.is_ok_and(|has| !has);
+        let (protection, facts) = (revision.spec.collision_protection, &Facts { empty, ..Facts::default() });
+        let is_active = &|other: &str| context.is_active(other);
+        fate(
+            None,
+            Some(&found.object),
+            &Situation { target, revision, family, protection, earlier: &[], is_active, facts },
+        )
+    }
+
+    /// Deletes an object, and describes it if it must be waited for. Storage goes in its own time, after its users.
+    async fn remove(&self, target: &Target, found: &Found) -> Result<Option<String>, Setback> {
+        // This also starts the watch that tells when it has gone, and that lets go of a Job.
+        self.context.managed.of(&target.kind);
+        let is_gone =
+            found.summary.metadata.deletion_timestamp.is_none() && self.delete(target, found).await?;
+        let is_storage =
+            [&kinds::NAMESPACE, &kinds::VOLUME, &kinds::VOLUME_CLAIM].iter().any(|it| target.kind.is(it));
+        Ok((!is_gone && !is_storage).then(|| match found.summary.finalizers() {
+            [] => target.to_string(),
+            names => format!("{target} (finalizers {})", json!(names)),
+        }))
+    }
+
+    /// No revision will name these any more. Their kinds are what status and a later uninstall find them by.
+    async fn record_kept(&self, kept: &[&Target]) -> Result<(), Setback> {
+        let family = self.context.family(&self.family.name);
+        let Some(extension) = family.extension.as_ref().filter(|_| self.revision.is_generated()) else {
+            return Ok(());
+        };
+        let known: BTreeSet<_> = family.kept_kinds().collect();
+        let all: BTreeSet<_> =
+            kept.iter().map(|it| (&*it.kind.group, &*it.kind.name)).chain(known.clone()).collect();
+        if all != known {
+            let kinds = all.iter().map(|(group, kind)| format!("{group}/{kind}")).join(",");
+            let patch =
+                json!({"metadata": {"uid": extension.uid(), "annotations": {keys::KEPT_KINDS: kinds}}});
+            self.context.patch_extension(extension, &patch).await?;
         }
-        let stays = !target.kind.is(&kinds::CRD)
-            || found.seen.mark(keys::ADOPTED).is_some()
-            || found.seen.mark(keys::HAND_OVER_TO).is_some_and(|heir| heir != self.family.name)
-            || Definition::new(&found.object).has_instances(&self.context.cluster).await.unwrap_or(true);
-        if stays {
-            tracing::info!(%target, "keeping an object that may hold data");
-        }
-        stays
+        Ok(())
     }
 }

@@ -604,8 +604,9 @@ spec:
                   data:
                     default: Keep
                     description: |-
-                      Keep leaves CRDs that have instances, Namespaces and volumes, and a reinstall adopts them. Delete
-                      removes the custom resources first, while their operator still runs, and then everything else.
+                      Keep leaves custom resources and their CRDs, Namespaces, volumes, and Secrets and ConfigMaps that hold
+                      what others wrote, and a reinstall adopts them. Delete removes the custom resources first, while their
+                      operator still runs, and then everything else.
                     enum:
                     - Keep
                     - Delete
@@ -771,6 +772,9 @@ spec:
                     items:
                       type: string
                     type: array
+                  approved:
+                    description: Nothing holds it any more, and it starts as soon as its checks pass.
+                    type: boolean
                   catalog:
                     description: |-
                       Its ClusterCatalog, if that is not the installed bundle's. Put it in spec.upgrade.approvedCatalog to
@@ -904,6 +908,13 @@ spec:
                 required:
                 - bundle
                 type: object
+              kept:
+                description: |-
+                  Objects that the bundle no longer ships, and that stay because they hold data. During an uninstall: all
+                  that will stay.
+                items:
+                  type: string
+                type: array
               missingPermissions:
                 description: What the account in spec.actAs must be allowed to do before anything is written.
                 items:

@@ -103,7 +103,13 @@ impl<'a> StoredData<'a> {
                 format!("cannot be checked, because the cluster does not serve version {}", self.version);
             return vec![Violation { field: String::new(), message }];
         };
-        let (lost, mut invalid) = examine(&self.validator, new, object);
+        let (mut lost, mut invalid) = examine(&self.validator, new, object);
+        if !lost.is_empty() {
+            // The API server fills in defaults at every read, so they are nobody's data, and nobody could remove them.
+            let mut written = object.clone();
+            structure::remove_defaults(self.old, &mut written);
+            lost = structure::prune(new, &mut written);
+        }
         if !invalid.is_empty() {
             let already: HashSet<Violation> =
                 examine(&self.validator, self.old, object).1.into_iter().collect();

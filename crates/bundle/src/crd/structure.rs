@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::{EMBEDDED, PRESERVE, field};
-use crate::fields::entries;
+use crate::fields::{entries, same};
 
 /// The fields that every resource has, whatever its schema says.
 const IMPLICIT: [&str; 3] = ["apiVersion", "kind", "metadata"];
@@ -42,6 +42,24 @@ fn prune_at(path: &str, schema: &Value, open: bool, value: &mut Value, lost: &mu
                 prune_at(&format!("{path}[{index}]"), &schema["items"], open, item, lost);
             }
         }
+        _ => {}
+    }
+}
+
+/// Removes the fields that have just what [`default`] would give them.
+pub fn remove_defaults(schema: &Value, value: &mut Value) {
+    match value {
+        Value::Object(map) => map.retain(|key, value| {
+            let Some(member) = member(schema, key) else { return true };
+            let is_default = schema["properties"][key].get("default").is_some_and(|given| {
+                let mut filled = given.clone();
+                default(member, &mut filled);
+                same(&filled, value)
+            });
+            remove_defaults(member, value);
+            !is_default
+        }),
+        Value::Array(items) => items.iter_mut().for_each(|item| remove_defaults(&schema["items"], item)),
         _ => {}
     }
 }

@@ -6,6 +6,21 @@ use serde_json::Value;
 
 use crate::fields::{is_empty, items, items_mut, set, take, text};
 
+/// Makes the keyed lists of a workload or a Service distinct.
+pub fn distinct_lists(object: &mut Value) {
+    let place = match (crate::object::group(object), text(&object["kind"])) {
+        ("", "Service") => {
+            object.get_mut("spec").map(|spec| distinct_ports(spec, "port"));
+            return;
+        }
+        ("", "Pod") => "/spec",
+        ("batch", "CronJob") => "/spec/jobTemplate/spec/template/spec",
+        ("apps" | "batch", _) => "/spec/template/spec",
+        _ => return,
+    };
+    object.pointer_mut(place).map(distinct_pod);
+}
+
 /// Makes the keyed lists of a pod spec distinct. Returns the ports whose names went with a duplicate.
 pub fn distinct_pod(pod: &mut Value) -> HashMap<String, Value> {
     keep_last(pod, "volumes", &["name"]);

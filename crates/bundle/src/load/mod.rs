@@ -13,6 +13,7 @@ use olm_fbc::Limits;
 use serde_json::Value;
 
 pub(crate) use self::kinds::Kind;
+pub use self::lists::distinct_lists;
 pub(crate) use self::lists::{distinct_pod, number_port};
 use self::manifests::Manifests;
 pub(crate) use self::reader::Reader;

@@ -96,6 +96,13 @@ impl Needs {
             .push(Rule { resource_names: vec![name(crd).to_owned()], ..status });
     }
 
+    /// Adds what it takes to label a namespace that exists.
+    pub fn add_labelling(&mut self, namespace: &str) {
+        let rule =
+            Rule { resource_names: vec![namespace.into()], ..Rule::new(&["patch"], "", &["namespaces"]) };
+        self.writes.entry(None).or_default().push(rule);
+    }
+
     /// Adds a verb on all of a CRD's objects.
     pub fn add_instances(&mut self, crd: &Value, verb: &str) {
         let rule = Rule::new(&[verb], text(&crd["spec"]["group"]), &[text(&crd["spec"]["names"]["plural"])]);

@@ -27,6 +27,15 @@ pub enum Certificates {
 }
 
 impl Certificates {
+    /// As the controller's flag spells it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::BuiltIn => "built-in",
+            Self::CertManager => "cert-manager",
+            Self::ServiceCa => "service-ca",
+        }
+    }
+
     /// Asks for the CA of `server` to be written into `client`.
     pub(super) fn inject(self, client: &mut Object, namespace: &str, server: &Server) {
         let certificate = format!("{namespace}/{}", server.certificate);

@@ -62,7 +62,8 @@ pub fn render(bundle: &Bundle, options: &Options) -> Result<Rendered, ConfigErro
     };
     let mut left_out = bundle.findings().left_out.clone();
 
-    // Of two objects with one name the later wins: a shipped ServiceAccount, but a generated Service.
+    // Of two objects with one name the later wins: a shipped ServiceAccount, but a generated Service, which
+    // has taken in the shipped one's ports.
     let mut objects = rbac::generate(&install);
     for object in &bundle.objects {
         if object.kind() == "Secret"
@@ -73,10 +74,11 @@ pub fn render(bundle: &Bundle, options: &Options) -> Result<Rendered, ConfigErro
             objects.push(place(&install, object.clone()));
         }
     }
+    objects.extend(rbac::follow_namespace(&install, &objects));
     objects.extend(deployments::generate(&install));
     objects.extend(webhooks::configurations(&install));
     objects.extend(api_services::generate(&install));
-    objects.extend(servers::services(&install));
+    objects.extend(servers::services(&install, &objects));
     objects.extend(certificates::generate(&install));
     if options.operator_condition {
         objects.extend(operator_condition::generate(&install));

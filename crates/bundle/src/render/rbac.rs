@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 
 use super::{Install, object};
 use crate::config::Watch;
-use crate::csv::Permission;
+use crate::csv::{Deployment, Permission};
+use crate::fields::{items, text};
 use crate::permissions::Rule;
 use crate::{Object, names};
 
@@ -45,6 +46,32 @@ pub(super) fn generate(install: &Install) -> Vec<Object> {
         }
     }
     objects
+}
+
+/// A shipped binding names the bundle's own accounts in the namespace that its author used. For each such
+/// binding, this gives another, of the same role to the same accounts in the install namespace. The shipped one
+/// stays as it is, as with upstream: some operators run pods in that fixed namespace.
+pub(super) fn follow_namespace(install: &Install, objects: &[Object]) -> Vec<Object> {
+    let accounts = objects.iter().filter(|it| it.kind() == "ServiceAccount").map(Object::name);
+    let running = install.csv.spec.install.spec.deployments.iter().map(Deployment::service_account);
+    let own: BTreeSet<&str> = accounts.chain(running).filter(|name| *name != "default").collect();
+    let companion = |shipped: &Object| {
+        let accounts = items(&shipped["subjects"]).iter().filter(|it| it["kind"] == "ServiceAccount");
+        let (here, elsewhere): (Vec<_>, Vec<_>) =
+            accounts.partition(|it| ["", install.namespace].contains(&text(&it["namespace"])));
+        let misplaced: BTreeSet<&str> = (elsewhere.iter().map(|it| text(&it["name"])))
+            .filter(|name| own.contains(name) && here.iter().all(|it| it["name"] != *name))
+            .collect();
+        let role = (text(&shipped["roleRef"]["kind"]), text(&shipped["roleRef"]["name"]));
+        let subjects: Vec<_> = misplaced.iter().map(|name| service_account(install, name)).collect();
+        let name = format!("{}-in-{}", shipped.name(), install.namespace);
+        (!subjects.is_empty()).then(|| binding(shipped.namespace(), &name, role, subjects))
+    };
+    objects
+        .iter()
+        .filter(|it| it.group() == GROUP && it.kind().ends_with("Binding"))
+        .filter_map(companion)
+        .collect()
 }
 
 fn grant(install: &Install, permission: &Permission, namespace: Option<&str>) -> [Object; 2] {

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{Install, object, without_nulls};
 use crate::csv::{Deployment, Spec};
-use crate::fields::is_empty;
+use crate::fields::{is_empty, items, set};
 use crate::load::number_port;
 use crate::{Object, names};
 
@@ -94,7 +94,7 @@ impl<'a> Server<'a> {
     }
 }
 
-pub(super) fn services(install: &Install) -> Vec<Object> {
+pub(super) fn services(install: &Install, shipped: &[Object]) -> Vec<Object> {
     let service = |server: &Server| {
         let spec = &server.deployment.spec;
         let labels = &spec["selector"]["matchLabels"];
@@ -104,10 +104,35 @@ pub(super) fn services(install: &Install) -> Vec<Object> {
             number_port(Some(&mut target), &server.deployment.unnamed_ports);
             json!({"name": port.to_string(), "port": port, "targetPort": target})
         });
-        let body = json!({"spec": {"selector": selector, "ports": ports.collect::<Vec<_>>()}});
+        let mut ports: Vec<_> = ports.collect();
+        let namesake = shipped.iter().rfind(|it| it.kind() == "Service" && it.name() == server.service);
+        namesake.inspect(|it| take_in(&mut ports, items(&it["spec"]["ports"])));
+        let body = json!({"spec": {"selector": selector, "ports": ports}});
         let mut service = object("v1", "Service", Some(install.namespace), &server.service, body);
         install.options.certificates.request(&mut service, server);
         service
     };
     install.servers.iter().map(service).collect()
+}
+
+/// Adds a shipped Service's ports to the generated ones. A port that both have keeps its shipped name, by which
+/// a ServiceMonitor may know it.
+fn take_in(ports: &mut Vec<Value>, shipped: &[Value]) {
+    let protocol = |port: &Value| port["protocol"].as_str().unwrap_or("TCP").to_owned();
+    for port in shipped {
+        match ports.iter_mut().find(|it| it["port"] == port["port"] && protocol(it) == protocol(port)) {
+            Some(_) if is_empty(&port["name"]) => {}
+            Some(generated) => set(generated, &[], "name", port["name"].clone()),
+            None => {
+                let mut port = port.clone();
+                // Among several ports each needs a name, and the generated Service has no node ports.
+                if is_empty(&port["name"]) {
+                    let name = format!("{}-{}", protocol(&port).to_lowercase(), port["port"]);
+                    set(&mut port, &[], "name", name);
+                }
+                crate::fields::take(&mut port, "nodePort");
+                ports.push(port);
+            }
+        }
+    }
 }

@@ -55,7 +55,7 @@ fn resolving_fetches_each_package_of_a_chain_once_and_retries_a_catalog_that_is_
     let spec =
         json!({"namespace": "n", "source": {"sourceType": "Catalog", "catalog": {"packageName": "p0"}}});
     let extension = ClusterExtension::new("p0", serde_json::from_value(spec).unwrap());
-    let members = [Member::new(extension.into(), [])].into_iter().collect();
+    let members = [Member::new(extension.into(), &olm_api::History::default())].into_iter().collect();
     let kubernetes = semver::Version::new(1, 34, 0);
     let cluster = Cluster { kubernetes, openshift: None, apis: Arc::default(), now: Default::default() };
     let world = World { members: &members, catalogs: &[catalog.into()], cluster: &cluster };

@@ -70,7 +70,7 @@ impl SpecRange {
     }
 
     /// Whether the range names one version.
-    pub(crate) fn is_pin(&self) -> bool {
+    pub fn is_pin(&self) -> bool {
         matches!(&self.alternatives[..], [terms] if matches!(terms[..], [Term { operator: Operator::Equal, stated: 3, .. }]))
     }
 }

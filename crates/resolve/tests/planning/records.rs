@@ -52,8 +52,10 @@ fn a_member_is_read_from_its_revisions() {
         let spec = json!({"revision": number, "lifecycleState": state, "collisionProtection": "Prevent"});
         serde_json::from_value(json!({"metadata": {"annotations": annotations}, "spec": spec})).unwrap()
     });
-    let member =
-        Member::new(story.apply("a", json!({"version": null})).extension("a").clone().into(), &revisions);
+    let member = Member::new(
+        story.apply("a", json!({"version": null})).extension("a").clone().into(),
+        &revisions.into_iter().collect(),
+    );
     let releases = member.installed.iter().chain(&member.rolling).chain(&member.retained);
     assert_eq!(releases.map(ToString::to_string).collect::<Vec<_>>(), ["a 2.0.0", "a 5.0.0", "a 1.0.0"]);
     assert_eq!(member.failed, ["4.0.0".parse().unwrap()]);

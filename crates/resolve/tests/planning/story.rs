@@ -176,7 +176,9 @@ impl Story {
 
     fn admit(&mut self, extension: ClusterExtension) {
         let name = extension.metadata.name.clone().expect("a name");
-        self.members.entry(name).or_insert_with(|| Member::new(extension.into(), []));
+        self.members
+            .entry(name)
+            .or_insert_with(|| Member::new(extension.into(), &olm_api::History::default()));
     }
 
     /// The members as the controller has them.

@@ -1,0 +1,195 @@
+//! A revision that has not been written yet: rendered from its bundle, or copied from a retained revision.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use k8s_openapi::api::core::v1::Secret;
+use kube::ResourceExt;
+use kube::api::ObjectMeta;
+use olm_api::extension::ClusterExtensionSpec;
+use olm_api::object_set::{ClusterObjectSetSpec, CollisionProtection, LifecycleState, Phase, PhaseObject};
+use olm_api::revision::Provenance;
+use olm_api::{ClusterExtension, ClusterObjectSet, Revision, keys};
+use olm_bundle::{Bundle, Object, Options, PlainManifests, Rendered};
+use olm_cluster::storage::{self, Content};
+use olm_cluster::{Apis, Target, compute, kinds};
+use olm_resolve::Release;
+
+use crate::{Family, Findings, Inputs, Reads, Snapshot, Stop, operator_conditions, readiness, source};
+
+const LEFT_OUT_LIMIT: usize = 32;
+
+/// A revision that has not been written yet.
+#[derive(Debug)]
+pub struct Draft {
+    /// Its bundle.
+    pub release: Arc<Release>,
+    /// Its objects, in no order.
+    pub objects: Vec<Object>,
+    /// How they came about.
+    pub provenance: Provenance,
+    /// The CRDs that it takes from other extensions, whose next versions drop them.
+    pub handovers: Vec<Target>,
+    /// What its checks found.
+    pub findings: Findings,
+}
+
+impl Draft {
+    /// A draft of these objects, which nothing has checked yet.
+    pub fn new(release: Arc<Release>, objects: Vec<Object>, provenance: Provenance) -> Self {
+        Self { release, objects, provenance, handovers: Vec::new(), findings: Findings::default() }
+    }
+
+    /// From a retained revision with the same inputs if there is one, and else from the bundle.
+    pub(crate) async fn of(inputs: &Inputs<'_>, seen: &Snapshot, reads: &impl Reads) -> Result<Self, Stop> {
+        let (digest, release) = (inputs.digest(), inputs.release);
+        let retained =
+            seen.family.history.iter().find(|it| it.has_succeeded() && it.inputs() == Some(&digest));
+        if let Some(retained) = retained
+            && let Ok(verified_with) = source::readmit(release, retained, inputs.spec, seen, reads).await
+            && let Ok(objects) = objects_of(retained, seen, reads).await
+        {
+            let provenance = Provenance { verified_with, kept_crds: false, ..retained.provenance() };
+            return Ok(Self::new(release.clone().into(), objects, provenance));
+        }
+        Self::render(inputs, seen, reads).await
+    }
+
+    /// Pulls the bundle, and renders it.
+    pub async fn render(inputs: &Inputs<'_>, seen: &Snapshot, reads: &impl Reads) -> Result<Self, Stop> {
+        let Inputs { release, spec, configuration, certificates } = *inputs;
+        let fetched = source::fetch(release, spec, seen, reads).await?;
+        let options = Options {
+            namespace: spec.namespace.clone(),
+            config: configuration.values.clone(),
+            certificates,
+            operator_condition: operator_conditions(&seen.apis).is_some(),
+        };
+        let limits = seen.settings.document_limits;
+        let (Rendered { mut objects, left_out }, properties) = compute(|| {
+            if release.is_plain() {
+                return Ok((render_plain(fetched.files, limits, &options, &seen.apis)?, None));
+            }
+            let bundle = Bundle::load_within(fetched.files, limits)?;
+            let rendered =
+                olm_bundle::render(&bundle, &options).map_err(|error| configuration.refusal(error))?;
+            Ok::<_, Stop>((rendered, bundle.properties().map(str::to_owned)))
+        })?;
+        if let Some((access, extension)) = spec.access.as_ref().zip(seen.family.extension.as_ref()) {
+            let shipped = objects.iter().map(|object| &**object);
+            objects.extend(olm_bundle::permissions::tenant_roles(&extension.name_any(), shipped, access));
+        }
+        // Readers see a hash of each stored object, by which they could test a guess at a Secret's values.
+        for deployment in objects.iter_mut().filter(|object| object.kind() == "Deployment") {
+            inputs.object_salt().inspect(|salt| deployment.annotate(keys::SALT, salt));
+        }
+        let left_out = left_out.iter().take(LEFT_OUT_LIMIT);
+        let provenance = Provenance {
+            inputs: Some(inputs.digest()),
+            verified_with: fetched.terms,
+            left_out: left_out
+                .map(|finding| olm_api::conditions::shorten(&finding.to_string(), 512))
+                .collect(),
+            confidential: configuration.is_confidential(),
+            properties,
+            ..Provenance::default()
+        };
+        Ok(Self::new(release.clone().into(), objects, provenance))
+    }
+
+    /// Its CRDs.
+    pub fn crds(&self) -> impl Iterator<Item = &Object> {
+        self.objects.iter().filter(|object| is_crd(object))
+    }
+
+    /// The ClusterObjectSet with this number, and the Secrets in `home` that hold its objects.
+    pub fn pack(
+        self,
+        extension: &ClusterExtension,
+        number: i64,
+        home: &str,
+    ) -> Result<(ClusterObjectSet, Vec<Secret>), Stop> {
+        let (family, name) = (Family::name_of(extension), format!("{}-{number}", extension.name_any()));
+        let probes =
+            readiness::standard_probes(|kind| self.objects.iter().any(|object| object.kind() == kind));
+        let (phases, secrets) = compute(|| store(self.objects, &self.provenance, (home, &family, &name)))?;
+        let labels = [(keys::OWNER_KIND, kinds::EXTENSION.name.clone()), (keys::OWNER_NAME, family)];
+        let annotations: BTreeMap<_, _> =
+            self.provenance.annotations().into_iter().chain(self.release.annotations()).collect();
+        let metadata = ObjectMeta {
+            name: Some(name),
+            labels: Some(labels.into_iter().map(|(key, value)| (key.into(), value)).collect()),
+            annotations: Some(annotations),
+            finalizers: Some(vec![keys::TEARDOWN.into()]),
+            ..ObjectMeta::default()
+        };
+        let spec = ClusterObjectSetSpec {
+            lifecycle_state: LifecycleState::Active,
+            revision: number,
+            collision_protection: protection(&extension.spec),
+            phases,
+            progress_deadline_minutes: extension.spec.progress_deadline_minutes,
+            progression_probes: probes,
+            act_as: extension.spec.account(),
+        };
+        Ok((ClusterObjectSet { metadata, spec, status: None }, secrets))
+    }
+}
+
+/// The objects of a revision that has been written.
+pub async fn objects_of(
+    revision: &Revision,
+    seen: &Snapshot,
+    reads: &impl Reads,
+) -> Result<Vec<Object>, Stop> {
+    Ok(Content::load(revision, &seen.settings.namespace, reads).await?.objects()?)
+}
+
+pub(crate) fn is_crd(object: &Object) -> bool {
+    object.kind() == kinds::CRD.name && object.group() == kinds::CRD.group
+}
+
+fn protection(spec: &ClusterExtensionSpec) -> CollisionProtection {
+    if spec.adopts() { CollisionProtection::IfNoController } else { CollisionProtection::Prevent }
+}
+
+/// Each object is dropped as soon as it is encoded.
+fn store(
+    objects: Vec<Object>,
+    provenance: &Provenance,
+    (home, family, set): (&str, &str, &str),
+) -> Result<(Vec<Phase>, Vec<Secret>), Stop> {
+    let phases = olm_bundle::phases_for(objects, provenance.occasion);
+    let phases = phases.map_err(|error| Stop::Unavailable(error.to_string()))?;
+    let sizes: Vec<_> = phases.iter().map(|phase| (phase.name.clone(), phase.objects.len())).collect();
+    let encode = |object: Object| {
+        olm_bundle::stored::encode(&object)
+            .map_err(|error| Stop::Unavailable(format!("{object} can't be stored: {error}")))
+    };
+    let encoded = phases.into_iter().flat_map(|phase| phase.objects).map(encode).collect::<Result<_, _>>()?;
+    let storage::Packed { secrets, refs } = storage::pack(home, family, set, encoded);
+    let mut refs =
+        refs.into_iter().map(|reference| PhaseObject { ref_: Some(reference), ..PhaseObject::default() });
+    let phase = |(name, size)| Phase {
+        name,
+        objects: refs.by_ref().take(size).collect(),
+        collision_protection: None,
+    };
+    Ok((sizes.into_iter().map(phase).collect(), secrets))
+}
+
+fn render_plain(
+    files: olm_image::Files,
+    limits: olm_fbc::Limits,
+    options: &Options,
+    apis: &Apis,
+) -> Result<Rendered, Stop> {
+    if !options.config.is_empty() {
+        return Err(Stop::InvalidConfiguration(
+            "plain manifests take no configuration: remove spec.config".into(),
+        ));
+    }
+    // If a kind that is not served yet turns out to be cluster-scoped, the namespace is ignored.
+    let is_namespaced = |it: &Object| apis.find(it.group(), it.kind()).is_none_or(|kind| kind.namespaced);
+    Ok(PlainManifests::load_within(files, limits)?.render(&options.namespace, is_namespaced))
+}

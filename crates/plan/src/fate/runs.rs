@@ -1,0 +1,51 @@
+//! Jobs and hooks: what runs once, and when.
+
+use olm_api::Revision;
+use olm_bundle::fields::text;
+use olm_bundle::hooks::{Timing, timing};
+use olm_cluster::Target;
+use serde_json::Value;
+
+use super::{Ownership, Reason, Situation};
+
+/// Whether an object of an extension runs to completion, and must not run again when it is cleaned up.
+pub fn runs_once(object: &Value, revision: &Revision) -> bool {
+    revision.is_generated()
+        && match (text(&object["apiVersion"]), text(&object["kind"])) {
+            ("batch/v1", "Job") => true,
+            ("v1", "Pod") => timing(object, revision.occasion()) != Timing::Always,
+            _ => false,
+        }
+}
+
+/// The name under which a revision records how such an object ended.
+pub fn run_key(target: &Target) -> String {
+    format!("{}/{}/{}", target.kind.name, target.namespace, target.name)
+}
+
+pub fn reason_to_skip(wanted: &Value, live: Option<&Value>, situation: &Situation) -> Option<Reason> {
+    let Situation { target, revision, earlier, .. } = situation;
+    let timing = timing(wanted, revision.occasion());
+    if revision.is_generated() && timing == Timing::Never {
+        return Some(Reason::OtherEvent);
+    }
+    let is_present = live.is_some_and(|live| live["metadata"]["deletionTimestamp"].is_null());
+    if is_present || !runs_once(wanted, revision) {
+        return None;
+    }
+    // A revision can't have succeeded without its Jobs.
+    let result =
+        |it: &Revision| it.has_succeeded().then_some(true).or_else(|| it.runs().remove(&run_key(target)));
+    let ran_unchanged = timing == Timing::Always
+        && earlier.iter().any(|(it, shipped)| shipped["spec"] == wanted["spec"] && result(it) == Some(true));
+    result(revision).or(ran_unchanged.then_some(true)).map(|succeeded| Reason::Ran { succeeded })
+}
+
+/// Whether the live object is a hook's run for an earlier revision. A hook runs anew for each.
+pub fn is_earlier_run(wanted: &Value, owner: &Ownership, situation: &Situation) -> bool {
+    let revision = situation.revision;
+    revision.is_generated()
+        && !revision.has_succeeded()
+        && matches!(timing(wanted, revision.occasion()), Timing::Before | Timing::After)
+        && owner.revision != Some(revision.number())
+}

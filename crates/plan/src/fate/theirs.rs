@@ -1,0 +1,147 @@
+//! The fields that are not ours once an object exists, although its manifest has them.
+
+use olm_api::keys;
+use olm_bundle::fields::{entries, items, items_mut, set};
+use olm_cluster::{Kind, kinds};
+use serde_json::{Map, Value};
+
+use super::Situation;
+use super::fields::{Field, quantity};
+
+/// Takes out of `wanted` what others own, so that applying it leaves their values alone.
+pub fn respect(wanted: &mut Value, root: &Field, adopted: bool, situation: &Situation) {
+    let kind = &situation.target.kind;
+    let injects_ca = !wanted["metadata"]["annotations"][keys::INJECT_CA_FROM].is_null();
+    leave_out(wanted, root, &Rules { situation, adopted, injects_ca });
+
+    // Leaving out a field that only we hold would remove it, so these are applied with their live values.
+    let replicas = root.at(&["spec", "replicas"]);
+    if situation.facts.autoscaled && replicas.is_ours() {
+        set(wanted, &["spec"], "replicas", replicas.live.clone());
+    }
+    if kind.is(&kinds::VOLUME_CLAIM) {
+        let size = &root.live["spec"]["resources"]["requests"]["storage"];
+        if quantity(size) > quantity(&wanted["spec"]["resources"]["requests"]["storage"]) {
+            set(wanted, &["spec", "resources", "requests"], "storage", size.clone());
+        }
+    } else if kind.is(&kinds::SERVICE_ACCOUNT) {
+        keep_additions(wanted, root, "imagePullSecrets");
+    } else if root.is_ours() && !root.previous.is_null() {
+        // Otherwise additions can't be told from what another installer, or an unknown revision, wrote.
+        keep_narrowed_selectors(wanted, root, kind);
+    }
+}
+
+struct Rules<'a> {
+    situation: &'a Situation<'a>,
+    adopted: bool,
+    injects_ca: bool,
+}
+
+fn leave_out(wanted: &mut Value, field: &Field, rules: &Rules) {
+    match wanted {
+        Value::Object(map) if field.is_granular() => map.retain(|name, value| {
+            let child = field.child(name);
+            leave_out(value, &child, rules);
+            !rules.is_theirs(value, &child)
+        }),
+        Value::Array(list) => {
+            let Some(live) = field.keyed() else { return };
+            for item in list {
+                live.find(item).inspect(|found| leave_out(item, found, rules));
+            }
+        }
+        _ => {}
+    }
+}
+
+impl Rules<'_> {
+    fn is_theirs(&self, wanted: &Value, field: &Field) -> bool {
+        let Situation { target, revision, facts, .. } = self.situation;
+        let overwritten = !field.is_ours() && field.others().next().is_some();
+        if !overwritten || field.live.is_null() || facts.issued || field.is_granular() {
+            return false;
+        }
+        let is_scaled = field.others().any(|manager| manager.is_autoscaler())
+            || facts.autoscaled && field.path == ["f:spec", "f:replicas"];
+        let is_precious = field.name() == "caBundle" && !self.injects_ca
+            || revision.is_generated() && self.may_be_the_only_copy(field);
+        is_scaled
+            || is_placeholder(wanted, &target.kind.group)
+            || is_precious && field.keyed().is_none() && !field.has(wanted)
+    }
+
+    /// A password that someone has changed can't be had again. Neither can what a person wrote into an object
+    /// before we adopted it, whereas a package manager's values are those of the release that we replace.
+    fn may_be_the_only_copy(&self, field: &Field) -> bool {
+        let kind = &self.situation.target.kind;
+        if kind.is(&kinds::SECRET) {
+            return field.is_under("data");
+        }
+        let is_content = !field.is_under("metadata");
+        let holds_values = kind.is(&kinds::CONFIG_MAP) || super::data::is_custom_data(kind);
+        let is_annotation = field.path.get(1).is_some_and(|step| step == "f:annotations")
+            && !field.name().starts_with(olm_api::GROUP);
+        self.adopted
+            && (kind.is(&kinds::SERVICE_ACCOUNT)
+                && (is_content || is_annotation)
+                && field.name() != "imagePullSecrets"
+                || holds_values && is_content && field.others().any(|manager| !manager.is_package_manager()))
+    }
+}
+
+/// In a NetworkPolicy an empty list is a rule of its own: it admits nothing.
+fn is_placeholder(value: &Value, group: &str) -> bool {
+    match value {
+        Value::Null => true,
+        Value::String(text) => text.is_empty(),
+        Value::Array(list) => list.is_empty() && group != "networking.k8s.io",
+        _ => false,
+    }
+}
+
+/// A selector is atomic, so whoever adds a term takes all of it. More terms can only narrow it.
+fn keep_narrowed_selectors(wanted: &mut Value, root: &Field, kind: &Kind) {
+    if kind.is(&kinds::SERVICE) && wanted["spec"]["selector"].is_object() {
+        keep_additions(&mut wanted["spec"], &root.child("spec"), "selector");
+    }
+    let Some(live) = root.child("webhooks").keyed().filter(|_| kind.configures_webhooks()) else { return };
+    for webhook in items_mut(wanted, "/webhooks") {
+        let Some(found) = live.find(webhook) else { continue };
+        for (name, selector) in ["namespaceSelector", "objectSelector"].map(|name| (name, found.child(name)))
+        {
+            if webhook[name].is_null() && !selector.is_ours() && selector.previous.is_null() {
+                continue;
+            }
+            for terms in ["matchLabels", "matchExpressions"] {
+                let all = with_additions(&webhook[name][terms], &selector.child(terms));
+                all.into_iter().for_each(|all| set(webhook, &[name], terms, all));
+            }
+        }
+    }
+}
+
+/// A field that we neither ship nor hold stays by itself.
+fn keep_additions(parent: &mut Value, field: &Field, name: &str) {
+    let field = field.child(name);
+    let is_touched = !parent[name].is_null() || field.is_ours() || !field.previous.is_null();
+    if let Some(all) = with_additions(&parent[name], &field).filter(|_| is_touched) {
+        set(parent, &[], name, all);
+    }
+}
+
+/// An atomic list or map with the entries that others have put into the live one, if there are any.
+fn with_additions(wanted: &Value, field: &Field) -> Option<Value> {
+    let shipped = [wanted, field.previous];
+    if let Value::Array(live) = field.live {
+        let added = live.iter().filter(|item| shipped.iter().all(|list| !items(list).contains(item)));
+        let all: Vec<_> = items(wanted).iter().chain(added).cloned().collect();
+        // In the live order if possible, so that nothing needs to be written.
+        let is_live = all.len() == live.len() && all.iter().all(|item| live.contains(item));
+        return (all.len() > items(wanted).len()).then(|| if is_live { live.clone() } else { all }.into());
+    }
+    let added = entries(field.live).filter(|(key, _)| shipped.iter().all(|map| map[key].is_null()));
+    let all: Map<_, _> =
+        entries(wanted).chain(added).map(|(key, value)| (key.clone(), value.clone())).collect();
+    (all.len() > entries(wanted).count()).then(|| all.into())
+}

@@ -1,0 +1,195 @@
+//! Fetches a release's files: from a registry, with its source's credentials and keys, or from the cluster.
+
+use olm_api::Revision;
+use olm_api::catalog::Verify;
+use olm_api::extension::{Archive, ClusterExtensionSpec, DirectSource};
+use olm_bundle::{Bundle, PlainManifests};
+use olm_cluster::{Target, compute, kinds};
+use olm_image::{Digest, Files, ImageRef, PublicKey, Puller};
+use olm_resolve::Release;
+
+use crate::{PullSecrets, Reads, Snapshot, Stop, configuration};
+
+/// Stands, before a digest, where other releases have their image.
+const ARCHIVE: &str = "archive@";
+const DEFAULT_VERSION: &str = "0.0.0";
+
+/// A release's files.
+pub struct Fetched {
+    /// By path.
+    pub files: Files,
+    /// The image by digest, or the archive's.
+    pub reference: String,
+    /// A digest of the keys and the policy that its signature satisfied.
+    pub terms: Option<String>,
+}
+
+/// What a release's source says about pulling it.
+#[derive(Default)]
+struct Access {
+    verify: Option<Verify>,
+    catalog_secret: Option<String>,
+    own_secret: Option<Target>,
+}
+
+/// The files of a release that an extension with this spec installs.
+pub async fn fetch(
+    release: &Release,
+    spec: &ClusterExtensionSpec,
+    seen: &Snapshot,
+    reads: &impl Reads,
+) -> Result<Fetched, Stop> {
+    let Some(digest) = release.image.strip_prefix(ARCHIVE).filter(|_| release.catalog.is_none()) else {
+        return Access::of(release, spec, seen)?.pull(&release.image, spec, seen, reads).await;
+    };
+    match spec.source.direct().and_then(|direct| direct.archive.as_ref()) {
+        Some(named) if named.digest == digest => unpack(named, spec, seen, reads).await,
+        _ => Err(Stop::Unavailable(format!(
+            "it came from the archive {digest}, which the spec no longer names"
+        ))),
+    }
+}
+
+/// Reads the bundle or the manifests that an extension names itself, so that resolution knows what they are.
+pub async fn identify(
+    source: &DirectSource,
+    spec: &ClusterExtensionSpec,
+    seen: &Snapshot,
+    reads: &impl Reads,
+) -> Result<Release, Stop> {
+    let Fetched { files, reference, .. } = match (&source.image, &source.archive) {
+        (Some(image), _) => Access::direct(source, spec).pull(&image.ref_, spec, seen, reads).await?,
+        (None, Some(archive)) => unpack(archive, spec, seen, reads).await?,
+        (None, None) => {
+            return Err(Stop::Blocked("spec.source names neither an image nor an archive".into()));
+        }
+    };
+    let (limits, version) =
+        (seen.settings.document_limits, source.version.as_deref().unwrap_or(DEFAULT_VERSION));
+    let entry = compute(|| match spec.source.bundle {
+        Some(_) => Bundle::load_within(files, limits).map(|bundle| bundle.blob(&reference)),
+        None => PlainManifests::load_within(files, limits)
+            .map(|it| it.blob(&source.package_name, version, &reference)),
+    });
+    let release = entry.map_err(|error| error.to_string()).and_then(|it| Release::direct(&spec.source, &it));
+    // A tag may move on to content that works.
+    let by_tag = source.image.as_ref().is_some_and(|image| !image.ref_.contains('@'));
+    release
+        .map_err(|why| if by_tag { Stop::Unavailable } else { Stop::Blocked }(format!("{reference}: {why}")))
+}
+
+/// Checks that a retained revision's content may be installed again, and gives the terms that it meets. It takes
+/// a registry only if the keys or the policy have changed. What is installed now can always be returned to.
+pub async fn readmit(
+    release: &Release,
+    retained: &Revision,
+    spec: &ClusterExtensionSpec,
+    seen: &Snapshot,
+    reads: &impl Reads,
+) -> Result<Option<String>, Stop> {
+    let met = retained.provenance().verified_with;
+    if seen.family.installed_release().is_some_and(|installed| installed.same_bundle(release)) {
+        return Ok(met);
+    }
+    let policy = reads.puller(None, PullSecrets::default()).await?;
+    if release.image.starts_with(ARCHIVE) {
+        return policy.admit_unsigned().await.map(|()| None).map_err(Stop::Unsigned);
+    }
+    let (access, image) = (Access::of(release, spec, seen)?, parse(&release.image)?);
+    let terms = access.with_keys(policy)?.terms(&image).await?.map(|terms| terms.to_string());
+    if terms.is_some() && terms != met {
+        // A tag may have moved since, and its new signature says nothing about the old objects.
+        if image.digest().is_none() {
+            return Err(Stop::Unavailable(format!("{image} was pulled by tag, on other terms")));
+        }
+        access.puller(&image, spec, reads).await?.admit(&image).await?;
+    }
+    Ok(terms)
+}
+
+/// Read as the extension's account and never cached, so that naming a digest reveals no one else's content.
+async fn unpack(
+    archive: &Archive,
+    spec: &ClusterExtensionSpec,
+    seen: &Snapshot,
+    reads: &impl Reads,
+) -> Result<Fetched, Stop> {
+    reads.puller(None, PullSecrets::default()).await?.admit_unsigned().await.map_err(Stop::Unsigned)?;
+    let (digest, mut tarball) = (&archive.digest, Vec::new());
+    for name in &archive.names {
+        let target = configuration::locate(archive.kind, &spec.namespace, name);
+        let piece = reads.named_object(&target, spec.account().as_ref()).await?;
+        let piece =
+            piece.ok_or_else(|| Stop::Unavailable(format!("the archive's {target} doesn't exist")))?;
+        let missing = || Stop::Unavailable(format!("the archive's {target} has no key {:?}", Archive::KEY));
+        tarball.extend(configuration::keys(archive.kind, &piece).remove(Archive::KEY).ok_or_else(missing)?);
+    }
+    compute(|| {
+        if Digest::of(&tarball).as_str() != digest {
+            return Err(Stop::Unavailable(format!(
+                "the archive's pieces, in this order, don't have the digest {digest}"
+            )));
+        }
+        let files = olm_image::unpack_files(tarball, seen.settings.bundle_limits);
+        let files =
+            files.map_err(|error| Stop::Blocked(format!("the archive can't be unpacked: {error}")))?;
+        Ok(Fetched { files, reference: format!("{ARCHIVE}{digest}"), terms: None })
+    })
+}
+
+impl Access {
+    fn direct(source: &DirectSource, spec: &ClusterExtensionSpec) -> Self {
+        let own_secret = source.image.as_ref().and_then(|image| image.pull_secret.as_ref());
+        let own_secret = own_secret.map(|name| kinds::SECRET.object(&spec.namespace, name));
+        Self { verify: source.verify.clone(), own_secret, catalog_secret: None }
+    }
+
+    fn of(release: &Release, spec: &ClusterExtensionSpec, seen: &Snapshot) -> Result<Self, Stop> {
+        let Some(name) = &release.catalog else {
+            return Ok(spec.source.direct().map(|source| Self::direct(source, spec)).unwrap_or_default());
+        };
+        if let Some(catalog) = seen.catalogs.iter().find(|it| it.metadata.name.as_ref() == Some(name)) {
+            let catalog_secret = catalog.spec.source.image.as_ref().and_then(|it| it.pull_secret.clone());
+            return Ok(Self { verify: catalog.spec.verify.clone(), catalog_secret, own_secret: None });
+        }
+        // The catalog's keys went with it, so only what the extension has had before may still be pulled.
+        let had = seen.family.history.iter().any(|revision| revision.image() == Some(&release.image));
+        had.then(Self::default)
+            .ok_or_else(|| Stop::Unavailable(format!("its catalog {name:?} no longer exists")))
+    }
+
+    fn with_keys(&self, puller: Puller) -> Result<Puller, Stop> {
+        let Some(verify) = &self.verify else { return Ok(puller) };
+        let keys = verify.public_keys.iter().map(|pem| PublicKey::from_pem(pem.as_bytes()));
+        let invalid = |error| Stop::Blocked(format!("an entry of verify.publicKeys is {error}"));
+        Ok(puller.with_keys(keys.collect::<Result<_, _>>().map_err(invalid)?))
+    }
+
+    async fn puller(
+        &self,
+        image: &ImageRef,
+        spec: &ClusterExtensionSpec,
+        reads: &impl Reads,
+    ) -> Result<Puller, Stop> {
+        let account = spec.account();
+        let own = self.own_secret.as_ref().map(|secret| (secret, account.as_ref()));
+        self.with_keys(
+            reads.puller(Some(image), PullSecrets { catalog: self.catalog_secret.as_deref(), own }).await?,
+        )
+    }
+
+    async fn pull(
+        &self,
+        image: &str,
+        spec: &ClusterExtensionSpec,
+        seen: &Snapshot,
+        reads: &impl Reads,
+    ) -> Result<Fetched, Stop> {
+        let image = parse(image)?;
+        reads.pull(&self.puller(&image, spec, reads).await?, &image, seen.settings.bundle_limits).await
+    }
+}
+
+fn parse(reference: &str) -> Result<ImageRef, Stop> {
+    reference.parse().map_err(|error| Stop::Blocked(format!("{error}")))
+}
