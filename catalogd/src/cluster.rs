@@ -79,7 +79,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let mut service = Service::start(&options.service).await?;
     let identity = service.identity.clone().context(no_certificate)?;
     options.trust.start(&service)?;
-    let (client, tls) = (service.cluster.client(), service.tls.clone().context(no_certificate)?);
+    let (client, tls) = (service.api_server.client(), service.tls.clone().context(no_certificate)?);
 
     let (authorizer, own_credential) = authentication(&options, &mut service)?;
     let cluster = InCluster {
@@ -122,7 +122,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
 
 /// Who may read from this replica, and what it shows to read from another.
 fn authentication(options: &Options, service: &mut Service) -> anyhow::Result<(Authorizer, Credential)> {
-    let client = service.cluster.client();
+    let client = service.api_server.client();
     Ok(match (options.auth, &options.token_file) {
         (Auth::Kubernetes, None) => {
             let registry = service.registry.sub_registry_with_prefix("catalogd");

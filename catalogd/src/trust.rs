@@ -52,8 +52,8 @@ impl TrustFlags {
         let source = (service.issuer.clone().map(Source::Issuer).or(self.tls_ca.clone().map(Source::File)))
             .context("there is no CA to publish: set --tls-ca or --tls-secret")?;
         let publisher = Publisher {
-            config_maps: Api::namespaced(service.cluster.client(), &service.namespace),
-            webhooks: Api::all(service.cluster.client()),
+            config_maps: Api::namespaced(service.api_server.client(), &service.namespace),
+            webhooks: Api::all(service.api_server.client()),
             flags: self.clone(),
         };
         tokio::spawn(publisher.run(source));

@@ -35,7 +35,7 @@ pub struct Context {
     pub writer: Writer,
     /// The name by which the API server knows the controller.
     pub username: String,
-    pub identities: olm_service::cluster::Cluster,
+    pub identities: olm_service::api_server::ApiServer,
     pub catalogd: olm_catalog_client::Client,
     pub puller: olm_image::Puller,
     pub pull_secrets: olm_service::pulling::PullSecrets,

@@ -7,7 +7,7 @@ use std::time::Duration;
 use kube::ResourceExt;
 use olm_api::ClusterExtension;
 use olm_api::extension::ClusterExtensionStatus;
-use olm_resolve::{Failure, Plan};
+use olm_resolve::{Decision, Failure};
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric};
 use prometheus_client::metrics::MetricType;
@@ -34,7 +34,7 @@ impl Resolutions {
         this
     }
 
-    pub fn record(&self, result: &Result<Plan, Failure>, elapsed: Duration) {
+    pub fn record(&self, result: &Result<Decision, Failure>, elapsed: Duration) {
         let result =
             result.as_ref().map_or_else(|failure| format!("{:?}", failure.kind), |_| "Resolved".into());
         self.results.get_or_create(&vec![("result", result)]).inc();

@@ -15,7 +15,7 @@ pub struct Roster {
     pub refusals: Mutex<HashMap<String, String>>,
     /// The release that a source other than a catalog was last found to name, by family.
     pub identified: Mutex<HashMap<String, Arc<Release>>>,
-    /// Held while a choice that bears on other extensions is confirmed and written.
+    /// Held while a decision that bears on other extensions is confirmed and written.
     pub agreement: tokio::sync::Mutex<()>,
 }
 

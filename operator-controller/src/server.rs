@@ -84,7 +84,7 @@ async fn assemble(
     resolutions: Resolutions,
     late: &Late,
 ) -> (Arc<Context>, Inboxes) {
-    let client = service.cluster.client();
+    let client = service.api_server.client();
     let (reader, writer) = (Reader::new(client.clone()), Writer::new(client.clone()));
     let settings = flags.settings(&service.namespace);
     persist(|| publish(&settings, &writer)).await;
@@ -119,7 +119,7 @@ async fn assemble(
         settings: settings.into(),
         certificate_lifetime: flags.certificate_lifetime,
         username: persist(|| reader.username()).await,
-        identities: service.cluster.clone(),
+        identities: service.api_server.clone(),
         catalogs: Cache::new(|_| None, late.observer(Context::catalog_changed)),
         extensions: Cache::new(|e| Some(Family::name_of(e)), late.observer(Context::extension_changed)),
         sets: Cache::new(

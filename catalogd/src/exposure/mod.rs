@@ -46,7 +46,8 @@ impl ExposureFlags {
     pub fn start(&self, service: &olm_service::Service) -> Exposure {
         let Some(name) = self.exposed_service.clone() else { return watch::channel(Some(Vec::new())).1 };
         let (found, exposure) = watch::channel(None);
-        let survey = Survey { client: service.cluster.client(), namespace: service.namespace.clone(), name };
+        let survey =
+            Survey { client: service.api_server.client(), namespace: service.namespace.clone(), name };
         tokio::spawn(survey.follow(self.exposure_interval, service.issuer.clone(), found));
         exposure
     }

@@ -30,7 +30,7 @@ impl Client {
             round += 1;
         };
         if fetched.values().any(|answer| matches!(answer, Answer::Down(_))) {
-            let retry = world.cluster.now.checked_add(RETRY_AFTER).ok();
+            let retry = world.platform.now.checked_add(RETRY_AFTER).ok();
             resolution.recheck_at = resolution.recheck_at.into_iter().chain(retry).min();
         }
         resolution

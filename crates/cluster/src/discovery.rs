@@ -97,8 +97,8 @@ impl Apis {
     }
 
     /// What resolution needs to know, as of now.
-    pub fn platform(&self) -> olm_resolve::Cluster {
-        olm_resolve::Cluster {
+    pub fn platform(&self) -> olm_resolve::Platform {
+        olm_resolve::Platform {
             kubernetes: self.kubernetes.clone(),
             openshift: self.openshift.clone(),
             apis: self.origins.clone(),

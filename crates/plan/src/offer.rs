@@ -87,18 +87,18 @@ pub(crate) async fn itinerary(
     let mut member = Member { extension: approved.into(), not_upgradeable: None, ..Member::clone(known) };
     let mut seen = seen.with_member(member.clone());
     while way.releases.len() < LONGEST_PATH
-        && let Ok(choice) = seen.resolve(&name, reads).await.result
-        && member.installed.as_ref().is_none_or(|installed| !installed.same_bundle(&choice.release))
+        && let Ok(decision) = seen.resolve(&name, reads).await.result
+        && member.installed.as_ref().is_none_or(|installed| !installed.same_bundle(&decision.release))
     {
-        for new in &choice.create {
+        for new in &decision.create {
             let running = Member::new(new.extension.clone().into(), &olm_api::History::default());
             seen = seen.with_member(Member { installed: Some(new.release.clone()), ready: true, ..running });
         }
-        (member.installed, member.rolling) = (Some(choice.release.clone()), None);
+        (member.installed, member.rolling) = (Some(decision.release.clone()), None);
         seen = seen.with_member(member.clone());
-        way.dependencies.extend(choice.create);
-        way.releases.push(choice.release.clone());
-        if choice.release.version.to_string() == version {
+        way.dependencies.extend(decision.create);
+        way.releases.push(decision.release.clone());
+        if decision.release.version.to_string() == version {
             break;
         }
     }

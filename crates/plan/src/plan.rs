@@ -9,19 +9,19 @@ use olm_api::extension::{AvailableUpgrade, ClusterExtensionSpec};
 use olm_api::revision::Request;
 use olm_api::{ClusterExtension, Revision, keys};
 use olm_cluster::Target;
-use olm_resolve::{Failure, FailureKind, Member, Plan as Choice, Release, Resolution};
+use olm_resolve::{Decision, Failure, FailureKind, Member, Release, Resolution};
 
 use crate::draft::objects_of;
 use crate::{Comparison, Configuration, Draft, Family, Inputs, Reads, Snapshot, Stop};
 use crate::{checks, offer, rollback, source};
 
-/// What should happen to an extension. Status reports the choice whether or not the step can be taken.
+/// What should happen to an extension. Status reports the decision whether or not the step can be taken.
 pub struct Plan {
     /// The version to run, its dependencies, and why newer ones were passed over.
-    pub choice: Choice,
-    /// Whether the plans of other extensions bear on the choice.
+    pub decision: Decision,
+    /// Whether the plans of other extensions bear on the decision.
     pub is_joint: bool,
-    /// When the choice may change with the clock alone.
+    /// When the decision may change with the clock alone.
     pub recheck_at: Option<Timestamp>,
     /// What a source other than a catalog names, if that was only just read.
     pub identified: Option<Arc<Release>>,
@@ -45,7 +45,7 @@ pub enum Step {
     },
     /// The catalog names another image for the installed version, which can't be pulled. What runs will do.
     Postponed,
-    /// The extensions in the choice's `wait_for` must move first.
+    /// The extensions in the decision's `wait_for` must move first.
     Waiting,
     /// Make this the newest revision, if its findings are clear.
     Revise(Box<Draft>),
@@ -59,10 +59,10 @@ pub async fn plan(extension: &ClusterExtension, seen: &Snapshot, reads: &impl Re
     let informed = identified.as_ref().map(|(_, member)| seen.with_member(member.clone()));
     let seen = informed.as_ref().unwrap_or(seen);
     let Resolution { result, group, recheck_at, .. } = seen.resolve(&name, reads).await;
-    let choice = result.map_err(|failure| explain(failure, &seen.family))?;
+    let decision = result.map_err(|failure| explain(failure, &seen.family))?;
 
     let configuration = Configuration::read(spec, reads).await;
-    let offer = match (&choice.offer, &configuration) {
+    let offer = match (&decision.offer, &configuration) {
         (Some(offer), Ok(configuration)) => {
             offer::describe(offer, extension, configuration, seen, reads).await.map(Some)
         }
@@ -71,7 +71,7 @@ pub async fn plan(extension: &ClusterExtension, seen: &Snapshot, reads: &impl Re
     let step = match &configuration {
         Err(stop) => Err(stop.clone()),
         Ok(_) if spec.paused => Err(Stop::Paused),
-        Ok(configuration) => step(&choice, spec, configuration, seen, reads).await,
+        Ok(configuration) => step(&decision, spec, configuration, seen, reads).await,
     };
     let has_current_settings = seen.family.installed_release().zip(configuration.as_ref().ok()).is_some_and(
         |(installed, configuration)| {
@@ -79,9 +79,9 @@ pub async fn plan(extension: &ClusterExtension, seen: &Snapshot, reads: &impl Re
         },
     );
     Ok(Plan {
-        is_joint: !group.is_empty() || !choice.dependencies.is_empty(),
+        is_joint: !group.is_empty() || !decision.dependencies.is_empty(),
         identified: identified.map(|(release, _)| release),
-        choice,
+        decision,
         recheck_at,
         configuration,
         has_current_settings,
@@ -133,57 +133,57 @@ fn explain(mut failure: Failure, family: &Family) -> Failure {
 }
 
 async fn step(
-    choice: &Choice,
+    decision: &Decision,
     spec: &ClusterExtensionSpec,
     configuration: &Configuration,
     seen: &Snapshot,
     reads: &impl Reads,
 ) -> Result<Step, Stop> {
-    let (history, inputs) = (&seen.family.history, Inputs::new(&choice.release, spec, configuration, seen));
+    let (history, inputs) = (&seen.family.history, Inputs::new(&decision.release, spec, configuration, seen));
     if inputs.made(history.newest().filter(|it| !it.has_failed() && !lacks_content(it))) {
-        return Ok(Step::Current { handovers: late_handovers(choice, spec, seen, reads).await? });
+        return Ok(Step::Current { handovers: late_handovers(decision, spec, seen, reads).await? });
     }
-    if !choice.wait_for.is_empty() {
+    if !decision.wait_for.is_empty() {
         return Ok(Step::Waiting);
     }
-    match draft(choice, &inputs, seen, reads).await {
+    match draft(decision, &inputs, seen, reads).await {
         Err(Stop::Image(_) | Stop::Unavailable(_)) if only_the_image_moved(&inputs, &seen.family) => {
             Ok(Step::Postponed)
         }
-        draft => Ok(Step::Revise(draft.map_err(|stop| stop.about(&choice.release))?.into())),
+        draft => Ok(Step::Revise(draft.map_err(|stop| stop.about(&decision.release))?.into())),
     }
 }
 
-/// The checked revision for a choice.
+/// The checked revision for a decision.
 pub(crate) async fn draft(
-    choice: &Choice,
+    decision: &Decision,
     inputs: &Inputs<'_>,
     seen: &Snapshot,
     reads: &impl Reads,
 ) -> Result<Draft, Stop> {
     let (spec, mut draft) = (inputs.spec, Draft::of(inputs, seen, reads).await?);
-    draft.provenance.occasion = rollback::occasion(&choice.release, spec, &seen.family);
+    draft.provenance.occasion = rollback::occasion(&decision.release, spec, &seen.family);
     draft.provenance.request = Some(Request::of(spec));
     let kept = rollback::keep_newer_crds(&mut draft, seen, reads).await;
     if draft.findings.unless_inaccessible("changes to CRDs", kept)?.is_some() {
-        checks::run(&mut draft, &choice.handovers, spec, seen, reads).await?;
+        checks::run(&mut draft, &decision.handovers, spec, seen, reads).await?;
     }
     Ok(draft)
 }
 
 /// For a revision that was made, and collided, before the owner of its CRDs was ready to let them go.
 async fn late_handovers(
-    choice: &Choice,
+    decision: &Decision,
     spec: &ClusterExtensionSpec,
     seen: &Snapshot,
     reads: &impl Reads,
 ) -> Result<Vec<Target>, Stop> {
-    let Some(rolling) = seen.family.history.rolling().filter(|_| !choice.handovers.is_empty()) else {
+    let Some(rolling) = seen.family.history.rolling().filter(|_| !decision.handovers.is_empty()) else {
         return Ok(Vec::new());
     };
     let mut draft =
-        Draft::new(choice.release.clone(), objects_of(rolling, seen, reads).await?, rolling.provenance());
-    checks::run(&mut draft, &choice.handovers, spec, seen, reads).await?;
+        Draft::new(decision.release.clone(), objects_of(rolling, seen, reads).await?, rolling.provenance());
+    checks::run(&mut draft, &decision.handovers, spec, seen, reads).await?;
     if draft.findings.are_clear() { Ok(draft.handovers) } else { Err(Stop::Refused(draft.findings)) }
 }
 

@@ -10,7 +10,7 @@ use olm_api::{ClusterExtension, Revision};
 use olm_bundle::Object;
 use olm_cluster::storage::Content;
 use olm_cluster::{Definition, Id, Target, kinds};
-use olm_resolve::{Hold, NewExtension, Plan as Choice};
+use olm_resolve::{Decision, Hold, NewExtension};
 use serde::Serialize;
 
 use crate::draft::objects_of;
@@ -26,7 +26,7 @@ pub struct Preview {
     /// The installed version.
     pub from: Option<String>,
     /// The version that comes next, which the objects are of, and all else that resolution says.
-    pub choice: Choice,
+    pub decision: Decision,
     /// The versions after that one, on the way to the one that was asked for.
     pub then: Vec<String>,
     /// An upgrade that stays held back.
@@ -109,23 +109,23 @@ pub async fn preview(
 ) -> Result<Preview, Stop> {
     let mut notes = Vec::new();
     let (extension, seen, plan) = settle(desired, seen, &mut notes, reads).await?;
-    let Plan { choice, configuration, offer, step, .. } = plan;
-    choice.problem.clone().map_or(Ok(()), Err)?;
-    let (spec, version) = (&extension.spec, choice.release.version.to_string());
+    let Plan { decision, configuration, offer, step, .. } = plan;
+    decision.problem.clone().map_or(Ok(()), Err)?;
+    let (spec, version) = (&extension.spec, decision.release.version.to_string());
     let mut findings = Findings { enforcement: spec.crd_enforcement(), all: Vec::new() };
     let held = accept(offer, "the permissions that the waiting upgrade adds", &mut findings)?.flatten();
     let draft = match (step, &configuration) {
         (Ok(Step::Revise(draft)), _) => Ok(Some(*draft)),
         // The dependencies are installed first, by themselves.
         (Ok(Step::Waiting), Ok(configuration)) => {
-            plan::draft(&choice, &Inputs::new(&choice.release, spec, configuration, &seen), &seen, reads)
+            plan::draft(&decision, &Inputs::new(&decision.release, spec, configuration, &seen), &seen, reads)
                 .await
                 .map(Some)
         }
         (step, _) => step.map(|_| None),
     };
     let mut draft = accept(draft, "its objects and permissions", &mut findings)?.flatten();
-    let way = itinerary(&extension, choice.path.last().unwrap_or(&version), None, &seen, reads).await;
+    let way = itinerary(&extension, decision.path.last().unwrap_or(&version), None, &seen, reads).await;
     let mut added = Vec::new();
     if let Some((draft, configuration)) = draft.as_mut().zip(configuration.as_ref().ok()) {
         findings.all.append(&mut draft.findings.all);
@@ -139,14 +139,14 @@ pub async fn preview(
         Some(draft) => fates(draft, &extension, &seen, &mut findings, &mut notes, reads).await?,
         None => Vec::new(),
     };
-    notes.extend(remarks(&choice));
+    notes.extend(remarks(&decision));
     Ok(Preview {
         from: seen.family.installed_release().map(|release| release.version.to_string()),
-        then: choice.path.iter().filter(|step| **step != version).cloned().collect(),
+        then: decision.path.iter().filter(|step| **step != version).cloned().collect(),
         held: held.map(|(upgrade, _)| upgrade).filter(|upgrade| !upgrade.approved),
-        dependencies: dependencies(&choice, &way.dependencies, &seen),
+        dependencies: dependencies(&decision, &way.dependencies, &seen),
         added_permissions: added,
-        choice,
+        decision,
         objects,
         confidential,
         findings,
@@ -179,7 +179,7 @@ async fn settle(
         compared = offered.as_ref().map(|(_, comparison)| comparison.clone());
         let window =
             extension.spec.upgrade.as_mut().map(|upgrade| &mut upgrade.window).filter(|it| it.is_some());
-        match (plan.choice.offer.as_ref().map(|offer| &offer.hold), window) {
+        match (plan.decision.offer.as_ref().map(|offer| &offer.hold), window) {
             // Under `OnPermissionChange`, an offer without added permissions approves itself at the next pass.
             (Some(Hold::Approval), _) if !std::mem::replace(&mut has_published, true) => {
                 extension.status.get_or_insert_default().available_upgrade =
@@ -211,22 +211,23 @@ fn accept<T>(
     }
 }
 
-fn remarks(choice: &Choice) -> impl Iterator<Item = String> {
+fn remarks(decision: &Decision) -> impl Iterator<Item = String> {
     let passed_over =
         |VersionNote { version, message }: &VersionNote| format!("{version} is passed over: {message}");
-    (choice.deprecations.iter().filter_map(|it| Some(format!("deprecated: {}", it.summary()?))))
-        .chain(choice.warnings.iter().cloned())
-        .chain(choice.passed_over.iter().map(passed_over))
+    (decision.deprecations.iter().filter_map(|it| Some(format!("deprecated: {}", it.summary()?))))
+        .chain(decision.warnings.iter().cloned())
+        .chain(decision.passed_over.iter().map(passed_over))
 }
 
-fn dependencies(choice: &Choice, later: &[NewExtension], seen: &Snapshot) -> Vec<Dependency> {
-    let created = choice.create.iter().chain(later).map(|new| DependencyStatus {
+fn dependencies(decision: &Decision, later: &[NewExtension], seen: &Snapshot) -> Vec<Dependency> {
+    let created = decision.create.iter().chain(later).map(|new| DependencyStatus {
         name: new.extension.name_any(),
         package: new.release.package.clone(),
         version: new.release.version.to_string(),
     });
     let mut listed = HashSet::new();
-    let all = choice.dependencies.iter().cloned().chain(created).filter(|it| listed.insert(it.name.clone()));
+    let all =
+        decision.dependencies.iter().cloned().chain(created).filter(|it| listed.insert(it.name.clone()));
     let installed = |name: &str| Some(seen.members.get(name)?.installed.as_ref()?.version.to_string());
     all.map(|DependencyStatus { name, package, version }| Dependency {
         from: installed(&name),

@@ -108,7 +108,7 @@ impl Snapshot {
     /// Chooses a version for an extension.
     pub async fn resolve(&self, name: &str, reads: &impl Reads) -> Resolution {
         let world =
-            World { members: &self.members, catalogs: &self.catalogs, cluster: &self.apis.platform() };
+            World { members: &self.members, catalogs: &self.catalogs, platform: &self.apis.platform() };
         reads.resolve(name, &world).await
     }
 }

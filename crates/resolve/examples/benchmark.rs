@@ -146,9 +146,9 @@ fn time(catalog: &Catalog, members: &Members, name: &str) -> Outcome<Timed> {
         .iter()
         .flat_map(|(group, version, kinds)| kinds.split(' ').map(|kind| Api::new(group, version, kind)));
     let apis = Arc::new(apis.map(|api| (api, Origin::Other)).collect());
-    let cluster =
-        Cluster { kubernetes: "1.34.0".parse()?, openshift: None, apis, now: jiff::Timestamp::now() };
-    let world = World { members, catalogs: &[serving()?], cluster: &cluster };
+    let platform =
+        Platform { kubernetes: "1.34.0".parse()?, openshift: None, apis, now: jiff::Timestamp::now() };
+    let world = World { members, catalogs: &[serving()?], platform: &platform };
     let (mut fetched, mut parsing, mut runs) = (Fetched::new(), Duration::ZERO, Vec::new());
     while runs.len() < 5 {
         let start = Instant::now();

@@ -18,7 +18,6 @@
 
 mod audit;
 mod cel_rule;
-mod cluster;
 mod fetched;
 mod links;
 mod member;
@@ -26,6 +25,7 @@ mod new_extension;
 mod outcome;
 mod package;
 mod plan;
+mod platform;
 mod range;
 mod ranking;
 mod release;
@@ -36,14 +36,14 @@ mod upgrade_graph;
 mod version;
 
 pub use audit::{Need, Providers};
-pub use cluster::{Api, Cluster, Origin};
 pub use fetched::{Answer, Fetched, Request};
 pub use links::linked;
 pub use member::{Member, Members, request_digest};
 pub use new_extension::NewExtension;
-pub use outcome::{Failure, FailureKind, Handover, Hold, Offer, Plan, Resolution, Step};
+pub use outcome::{Decision, Failure, FailureKind, Handover, Hold, Offer, Resolution, Step};
 pub use package::{Deprecations, Package};
 pub use plan::{World, plan};
+pub use platform::{Api, Origin, Platform};
 pub use range::{CatalogRange, RangeError, SpecRange};
 pub use release::Release;
 pub use removal::{Removal, needed_by, removal};

@@ -22,7 +22,7 @@ pub enum Step {
 #[derive(Clone, Debug)]
 pub struct Resolution {
     /// What to do. After a failure, whatever is installed or rolling out is left as it is.
-    pub result: Result<Plan, Failure>,
+    pub result: Result<Decision, Failure>,
     /// The (catalog, package) pairs that were read.
     pub consulted: BTreeSet<(String, String)>,
     /// The other extensions that took part. A change to one of them calls for a new plan.
@@ -33,7 +33,7 @@ pub struct Resolution {
 
 /// What an extension should run, and all that its status says about the choice.
 #[derive(Clone, Debug)]
-pub struct Plan {
+pub struct Decision {
     /// The release to run, once `wait_for` is empty.
     pub release: Arc<Release>,
     /// Whether `release` is what the spec asks for, and not a stop on the way or a version to move on from.

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use crate::cel_rule::Meter;
-use crate::cluster::Platform;
+use crate::platform::PlatformNeeds;
 use crate::requirement::{Requirement, Test};
 use crate::{Api, Version};
 
@@ -56,7 +56,7 @@ pub(crate) struct Properties {
     /// Without those that the bundle itself satisfies.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub requires: Vec<Requirement>,
-    pub platform: Platform,
+    pub platform: PlatformNeeds,
     /// Empty if the catalog doesn't say.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub install_modes: Vec<InstallMode>,
@@ -126,7 +126,7 @@ impl Release {
             provides: bundle.provided_apis()?.iter().map(Api::from).collect(),
             labels: bundle.labels()?,
             install_modes: modes.filter_map(|mode| InstallMode::named(&mode.kind)).collect(),
-            platform: Platform {
+            platform: PlatformNeeds {
                 min_kube_version: prerequisites.min_kube_version,
                 max_kube_version: bundle.max_kube_version().unwrap_or_default(),
                 max_open_shift_version: bundle.max_openshift_version().unwrap_or_default(),
@@ -185,8 +185,8 @@ impl Release {
     }
 
     /// Why the bundle doesn't suit that cluster, as the rest of a sentence about it.
-    pub fn objection(&self, cluster: &crate::Cluster) -> Option<String> {
-        self.properties.platform.objection(cluster)
+    pub fn objection(&self, platform: &crate::Platform) -> Option<String> {
+        self.properties.platform.objection(platform)
     }
 
     /// The groups and kinds that the bundle provides.

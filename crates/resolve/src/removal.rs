@@ -5,7 +5,7 @@ use olm_api::keys;
 
 use crate::cel_rule::Meter;
 use crate::links::{Link, Links, is_alone, reachable, tests};
-use crate::{Cluster, Member, Members};
+use crate::{Member, Members, Platform};
 
 /// How long a new dependency is kept before its dependent's status must list it.
 const CREATION_GRACE: SignedDuration = SignedDuration::from_secs(30);
@@ -16,14 +16,14 @@ const RESTORE_GRACE: SignedDuration = SignedDuration::from_mins(10);
 ///
 /// Extensions that need each other don't wait for each other once they, and all that need them, are being deleted
 /// or are automatic.
-pub fn needed_by(name: &str, members: &Members, cluster: &Cluster) -> Vec<String> {
+pub fn needed_by(name: &str, members: &Members, platform: &Platform) -> Vec<String> {
     let Some(member) = members.get(name).filter(|member| !is_alone(member, members)) else {
         return Vec::new();
     };
     let links = Links::new(members);
     let blockers = |member: &Member| -> Vec<&Member> {
         let dependents = links.dependents(member).into_iter().map(|(dependent, _)| dependent);
-        dependents.filter(|dependent| relies_on(dependent, member, &links, cluster)).collect()
+        dependents.filter(|dependent| relies_on(dependent, member, &links, platform)).collect()
     };
     let mut direct = blockers(member);
     let leaves = |it: &&Member| it.is_deleting() || it.is_automatic() && !it.spec().paused;
@@ -33,9 +33,9 @@ pub fn needed_by(name: &str, members: &Members, cluster: &Cluster) -> Vec<String
     direct.into_iter().map(|dependent| dependent.name().to_owned()).collect()
 }
 
-fn relies_on(dependent: &Member, member: &Member, links: &Links, cluster: &Cluster) -> bool {
+fn relies_on(dependent: &Member, member: &Member, links: &Links, platform: &Platform) -> bool {
     let meter = Meter::new();
-    let needs = tests(dependent).filter(|test| !test.is_served(cluster)).any(|test| {
+    let needs = tests(dependent).filter(|test| !test.is_served(platform)).any(|test| {
         let stands_in = |other: &Member| {
             ![member.name(), dependent.name()].contains(&other.name())
                 && !other.is_deleting()
@@ -65,7 +65,7 @@ pub enum Removal {
 }
 
 /// Whether this is an automatic extension that no declared one needs, directly or not.
-pub fn removal(name: &str, members: &Members, cluster: &Cluster) -> Removal {
+pub fn removal(name: &str, members: &Members, platform: &Platform) -> Removal {
     let Some(member) = members.get(name).filter(|member| member.is_automatic() && !member.is_deleting())
     else {
         return Removal::Keep;
@@ -83,7 +83,7 @@ pub fn removal(name: &str, members: &Members, cluster: &Cluster) -> Removal {
         return Removal::Keep;
     }
     let grace = holders.into_iter().filter_map(|holder| end_of_grace(holder, members)).max();
-    grace.filter(|end| *end > cluster.now).map_or(Removal::Now, Removal::At)
+    grace.filter(|end| *end > platform.now).map_or(Removal::Now, Removal::At)
 }
 
 /// Whether the member's releases and status can be trusted to list all that it needs.

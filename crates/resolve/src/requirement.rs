@@ -8,7 +8,7 @@ use olm_fbc::{Gvk, PackageRequirement, Property, Rule};
 use serde::{Deserialize, Serialize};
 
 use crate::cel_rule::{CelRule, Meter};
-use crate::{Api, CatalogRange, Cluster, Release};
+use crate::{Api, CatalogRange, Platform, Release};
 
 /// A test that some one bundle must pass.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize, Serialize)]
@@ -142,11 +142,11 @@ impl Test {
     }
 
     /// Whether APIs that no extension installed are enough.
-    pub fn is_served(&self, cluster: &Cluster) -> bool {
+    pub fn is_served(&self, platform: &Platform) -> bool {
         match self {
-            Self::Api(api) => cluster.serves_on_its_own(api),
-            Self::All(tests) => tests.iter().all(|test| test.is_served(cluster)),
-            Self::Any(tests) => tests.iter().any(|test| test.is_served(cluster)),
+            Self::Api(api) => platform.serves_on_its_own(api),
+            Self::All(tests) => tests.iter().all(|test| test.is_served(platform)),
+            Self::Any(tests) => tests.iter().any(|test| test.is_served(platform)),
             _ => false,
         }
     }

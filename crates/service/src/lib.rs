@@ -17,8 +17,8 @@
 
 pub mod account;
 mod allocator;
+pub mod api_server;
 pub mod auth;
-pub mod cluster;
 mod error;
 pub mod flags;
 pub mod health;

@@ -10,8 +10,8 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{
     Error, Flags,
+    api_server::ApiServer,
     auth::Authorizer,
-    cluster::Cluster,
     flags::BindAddress,
     health::{self, Readiness},
     lease::Candidate,
@@ -23,7 +23,7 @@ use crate::{
 /// A running server's surroundings.
 pub struct Service {
     /// The way to the API server.
-    pub cluster: Cluster,
+    pub api_server: ApiServer,
     /// The system namespace.
     pub namespace: String,
     /// Cancelled by SIGTERM or SIGINT.
@@ -61,7 +61,7 @@ impl Service {
         };
         let mut registry = Registry::default();
         let mut service = Self {
-            cluster: Cluster::connect(flags.kubeconfig.as_deref(), &mut registry).await?,
+            api_server: ApiServer::connect(flags.kubeconfig.as_deref(), &mut registry).await?,
             namespace: flags.system_namespace(),
             shutdown: shutdown::on_signal()?,
             readiness: Readiness::default(),
@@ -81,7 +81,7 @@ impl Service {
             tokio::spawn(listener.serve(probes, CancellationToken::new()));
         }
         tracing::info!(version = env!("CARGO_PKG_VERSION"), namespace = service.namespace, "starting");
-        let issuing = Issuer::start(&flags.tls_issuer, service.cluster.client(), &service.namespace);
+        let issuing = Issuer::start(&flags.tls_issuer, service.api_server.client(), &service.namespace);
         let stopped = || Error::Tls("stopped while waiting for the certificate".into());
         service.issuer = service.shutdown.run_until_cancelled(issuing).await.ok_or_else(stopped)??;
         service.identity = service.issuer.as_ref().map(Issuer::identity).or(service.identity);
@@ -105,7 +105,7 @@ impl Service {
             (address, Some(tls)) => (address.unwrap_or(BindAddress::Any(default_port)), tls),
         };
         // The scraper's own reviews are not worth a series.
-        let authorizer = Authorizer::kubernetes(self.cluster.client(), None, &mut Registry::default());
+        let authorizer = Authorizer::kubernetes(self.api_server.client(), None, &mut Registry::default());
         let router = metrics::router(std::mem::take(&mut self.registry), authorizer);
         self.serve(Listener::bind(&address).await?.tls(tls), router);
         Ok(())
@@ -119,7 +119,8 @@ impl Service {
         let (leader, receiver) = watch::channel(!self.flags.leader_elect);
         let finished = self.finished.clone();
         if self.flags.leader_elect {
-            let candidate = Candidate::new(self.cluster.client(), &self.namespace, lease, self.flags.lease);
+            let candidate =
+                Candidate::new(self.api_server.client(), &self.namespace, lease, self.flags.lease);
             self.tasks.spawn(candidate.run(leader, finished));
         } else {
             self.tasks.spawn(async move {

@@ -62,7 +62,7 @@ impl Cluster {
     }
 
     /// What the controller knows of the cluster when it resolves.
-    pub async fn facts(&self, apis: &Apis) -> Result<olm_resolve::Cluster> {
+    pub async fn facts(&self, apis: &Apis) -> Result<olm_resolve::Platform> {
         let (crds, labelled) =
             (self.api::<CustomResourceDefinition>(), ListParams::default().labels(keys::OWNER_NAME));
         let (version, ours) =
@@ -73,7 +73,7 @@ impl Cluster {
             let origin = if is_ours { Origin::Extension } else { Origin::Other };
             (olm_resolve::Api::new(&it.group, &it.version, &it.kind), origin)
         });
-        Ok(olm_resolve::Cluster {
+        Ok(olm_resolve::Platform {
             kubernetes: lenient_version(&version.git_version)
                 .context("the API server's version is unreadable")?,
             openshift: self.openshift_version(apis).await,

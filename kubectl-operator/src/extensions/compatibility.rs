@@ -30,7 +30,7 @@ fn is_gone(api_version: &str, kind: &str, target: &semver::Version) -> bool {
         .is_some_and(|removal| (1, removal.minor) <= (target.major, target.minor))
 }
 
-fn problems(release: &Release, objects: &[Object], future: &olm_resolve::Cluster) -> Vec<String> {
+fn problems(release: &Release, objects: &[Object], future: &olm_resolve::Platform) -> Vec<String> {
     let declared =
         release.objection(future).map(|words| words.replace("the cluster runs", "the cluster would run"));
     let removed = objects.iter().filter(|it| is_gone(it.api_version(), it.kind(), &future.kubernetes));
@@ -45,7 +45,7 @@ impl Cluster {
         target: &semver::Version,
         world: &World,
     ) -> Result<Vec<Incompatibility>> {
-        let mut future = olm_resolve::Cluster { kubernetes: target.clone(), ..world.facts.clone() };
+        let mut future = olm_resolve::Platform { kubernetes: target.clone(), ..world.facts.clone() };
         Arc::make_mut(&mut future.apis).retain(|api, _| {
             let (group, version, kind) = api.parts();
             !is_gone(format!("{group}/{version}").trim_start_matches('/'), kind, target)
@@ -72,7 +72,7 @@ impl Cluster {
         &self,
         member: &Member,
         installed: &Release,
-        future: &olm_resolve::Cluster,
+        future: &olm_resolve::Platform,
         world: &World,
     ) -> Result<Option<String>> {
         let Some(catalog) = world.catalogs.iter().find(|it| it.metadata.name == installed.catalog) else {
@@ -111,7 +111,7 @@ mod tests {
             problems(
                 &release,
                 &objects,
-                &olm_resolve::Cluster { kubernetes, openshift: None, apis: Arc::default(), now },
+                &olm_resolve::Platform { kubernetes, openshift: None, apis: Arc::default(), now },
             )
         };
         assert!(at(24).is_empty());

@@ -21,7 +21,7 @@ use crate::cluster::{Apis, Cluster};
 pub struct World {
     pub members: Members,
     pub catalogs: Vec<Arc<ClusterCatalog>>,
-    pub facts: olm_resolve::Cluster,
+    pub facts: olm_resolve::Platform,
     pub apis: Apis,
 }
 
@@ -67,7 +67,7 @@ impl World {
         Some(self.members.get(name)?.installed.as_ref()?.version.to_string())
     }
 
-    fn dependencies(&self, choice: &olm_resolve::Plan) -> Vec<Dependency> {
+    fn dependencies(&self, choice: &olm_resolve::Decision) -> Vec<Dependency> {
         let direct = choice.dependencies.iter().cloned();
         let created = choice.create.iter().map(|new| DependencyStatus {
             name: new.extension.name_any(),
@@ -93,7 +93,7 @@ impl Cluster {
     }
 
     /// What the controller would choose for this extension, once its approval, window and pause allow.
-    pub async fn choose(&self, desired: &ClusterExtension, world: &World) -> Result<olm_resolve::Plan> {
+    pub async fn choose(&self, desired: &ClusterExtension, world: &World) -> Result<olm_resolve::Decision> {
         let (name, mut extension) = (desired.name_any(), desired.clone());
         let approved_catalog = extension.spec.upgrade.take().and_then(|upgrade| upgrade.approved_catalog);
         extension.spec.upgrade =
@@ -107,7 +107,7 @@ impl Cluster {
         let mut members = world.members.clone();
         members.insert(member);
         let trial =
-            olm_resolve::World { members: &members, catalogs: &world.catalogs, cluster: &world.facts };
+            olm_resolve::World { members: &members, catalogs: &world.catalogs, platform: &world.facts };
         let choice = self.catalogd.resolve(&name, &trial).await.result?;
         choice.problem.clone().map_or(Ok(choice), |problem| Err(problem.into()))
     }

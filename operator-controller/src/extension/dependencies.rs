@@ -11,7 +11,7 @@ use olm_api::conditions::{self, READY};
 use olm_api::{ClusterExtension, keys};
 use olm_cluster::{Error, MANAGER, Precondition, Target, kinds};
 use olm_plan::{Family, Plan, Reads, Stop};
-use olm_resolve::{NewExtension, Plan as Choice};
+use olm_resolve::{Decision, NewExtension};
 use serde::de::IgnoredAny;
 use serde_json::json;
 use tokio::sync::MutexGuard;
@@ -19,20 +19,21 @@ use tokio::sync::MutexGuard;
 use super::status::ROLLING_OUT;
 use crate::context::Context;
 
-/// Creates the extensions that are missing. The choice is made again under the lock, so that two dependents
+/// Creates the extensions that are missing. The decision is made again under the lock, so that two dependents
 /// can't each install a provider of their own.
 pub async fn create_missing(
-    choice: &Choice,
+    decision: &Decision,
     dependent: &Arc<ClusterExtension>,
     context: &Context,
     reads: &impl Reads,
 ) -> Result<(), Stop> {
-    if choice.create.is_empty() {
+    if decision.create.is_empty() {
         return Ok(());
     }
     // This may pull bundles, which must not happen under the lock.
     let placed =
-        olm_plan::placed(choice.create.clone(), &dependent.spec, &context.snapshot(dependent), reads).await?;
+        olm_plan::placed(decision.create.clone(), &dependent.spec, &context.snapshot(dependent), reads)
+            .await?;
     let _agreement = context.roster.agreement.lock().await;
     let mut specs = HashMap::new();
     for mut new in context.snapshot(dependent).resolve(&dependent.name_any(), reads).await.result?.create {
@@ -99,17 +100,18 @@ fn unless_exists<T>(created: Result<T, Error>) -> Result<Option<T>, Error> {
 }
 
 /// Stops while other extensions must move first, and says what keeps them.
-pub fn await_ready(choice: &Choice, context: &Context) -> Result<(), Stop> {
-    if choice.wait_for.is_empty() {
+pub fn await_ready(decision: &Decision, context: &Context) -> Result<(), Stop> {
+    if decision.wait_for.is_empty() {
         return Ok(());
     }
-    let is_dependency = |name: &String| choice.dependencies.iter().any(|dependency| dependency.name == *name);
-    let what = match choice.wait_for.iter().all(is_dependency) {
+    let is_dependency =
+        |name: &String| decision.dependencies.iter().any(|dependency| dependency.name == *name);
+    let what = match decision.wait_for.iter().all(is_dependency) {
         true => "its dependencies to be ready",
         false => "other extensions to move first",
     };
-    let waiting = format!("{} waits for {what}: {}", choice.release.name, choice.wait_for.join(", "));
-    Err(Stop::Wait([waiting].into_iter().chain(trouble(&choice.wait_for, context)).join("; ")))
+    let waiting = format!("{} waits for {what}: {}", decision.release.name, decision.wait_for.join(", "));
+    Err(Stop::Wait([waiting].into_iter().chain(trouble(&decision.wait_for, context)).join("; ")))
 }
 
 /// The error of the nearest of these extensions, or of those that they need, that has one of its own. One that only
@@ -130,8 +132,8 @@ fn trouble(names: &[String], context: &Context) -> Option<String> {
     None
 }
 
-/// Makes sure that a choice still holds after the time that fetching took. While the guard lives, no other
-/// extension commits to a choice that could contradict it.
+/// Makes sure that a decision still holds after the time that fetching took. While the guard lives, no other
+/// extension commits to a decision that could contradict it.
 pub async fn confirm<'a>(
     plan: &Plan,
     extension: &Arc<ClusterExtension>,
@@ -150,9 +152,9 @@ pub async fn confirm<'a>(
         return Ok(None);
     }
     let agreement = context.roster.agreement.lock().await;
-    let choice = context.snapshot(extension).resolve(&name, reads).await.result?;
-    await_ready(&choice, context)?;
-    if choice.release.same_bundle(&plan.choice.release) { Ok(Some(agreement)) } else { Err(changed()) }
+    let decision = context.snapshot(extension).resolve(&name, reads).await.result?;
+    await_ready(&decision, context)?;
+    if decision.release.same_bundle(&plan.decision.release) { Ok(Some(agreement)) } else { Err(changed()) }
 }
 
 fn changed() -> Stop {

@@ -29,23 +29,23 @@ pub async fn run(
     context: &Context,
     reads: &impl Reads,
 ) -> Result<(), Stop> {
-    let (step, choice) = (step?, &plan.choice);
-    dependencies::create_missing(choice, extension, context, reads).await?;
+    let (step, decision) = (step?, &plan.decision);
+    dependencies::create_missing(decision, extension, context, reads).await?;
     match step {
         Step::Current { handovers } => {
-            refresh(&choice.release, extension, context).await?;
+            refresh(&decision.release, extension, context).await?;
             dependencies::ask_for(&handovers, extension, context).await?;
         }
         Step::Postponed => {}
-        Step::Waiting => dependencies::await_ready(choice, context)?,
+        Step::Waiting => dependencies::await_ready(decision, context)?,
         Step::Revise(draft) => {
             revise(*draft, plan, extension, context, reads)
                 .await
-                .map_err(|stop| stop.about(&choice.release))?;
+                .map_err(|stop| stop.about(&decision.release))?;
         }
     }
     plan.offer.as_ref().map_err(Stop::clone)?;
-    choice.problem.clone().map_or(Ok(()), |problem| Err(problem.into()))
+    decision.problem.clone().map_or(Ok(()), |problem| Err(problem.into()))
 }
 
 async fn revise(

@@ -60,19 +60,20 @@ pub fn summarise(
     outcome: &Result<(), Stop>,
 ) -> ClusterExtensionStatus {
     let (mut status, history) = (observe(extension, family), &family.history);
-    if let Some(Plan { choice, offer, .. }) = plan {
+    if let Some(Plan { decision, offer, .. }) = plan {
         status.available_upgrade = offer.iter().flatten().map(|(upgrade, _)| upgrade.clone()).next();
         status
             .available_upgrade
             .iter_mut()
             .for_each(|it| it.added_permissions = abridged(it.added_permissions.clone()));
-        status.upgrade_path.clone_from(&choice.path);
-        status.passed_over.clone_from(&choice.passed_over);
-        status.dependencies.clone_from(&choice.dependencies);
+        status.upgrade_path.clone_from(&decision.path);
+        status.passed_over.clone_from(&decision.passed_over);
+        status.dependencies.clone_from(&decision.dependencies);
         let unrepaired =
             history.active().flat_map(|it| &it.status).flat_map(|status| status.warnings.clone());
-        status.warnings =
-            abridged(choice.warnings.iter().cloned().chain(unrepaired).chain(unremovable(history)).collect());
+        status.warnings = abridged(
+            decision.warnings.iter().cloned().chain(unrepaired).chain(unremovable(history)).collect(),
+        );
     } else {
         // Other extensions' plans read the dependencies, so those stay.
         (status.available_upgrade, status.upgrade_path, status.passed_over) = Default::default();
@@ -104,7 +105,7 @@ pub fn summarise(
     }
     conditions.set_readiness(readiness, &reason, &message);
     let deprecations =
-        plan.and_then(|plan| plan.choice.deprecations.as_ref()).filter(|_| history.rolling().is_none());
+        plan.and_then(|plan| plan.decision.deprecations.as_ref()).filter(|_| history.rolling().is_none());
     set_deprecations(&mut conditions, deprecations, history.installed().is_some());
     status
 }
@@ -259,7 +260,7 @@ fn satisfies_spec(
     outcome: &Result<(), Stop>,
 ) -> bool {
     let Some(installed) = family.installed_release() else { return false };
-    let Some(Plan { choice, has_current_settings, .. }) = plan else {
+    let Some(Plan { decision, has_current_settings, .. }) = plan else {
         let was_ready =
             extension.status.as_ref().and_then(|s| conditions::find(&s.conditions, conditions::READY));
         let unchanged = was_ready
@@ -268,14 +269,14 @@ fn satisfies_spec(
             && matches!(outcome, Err(Stop::Unresolved(failure)) if failure.kind == FailureKind::CatalogDown);
     };
     let chosen = match &extension.spec.source.catalog {
-        _ if choice.release.same_bundle(&installed) => choice.satisfies_spec,
+        _ if decision.release.same_bundle(&installed) => decision.satisfies_spec,
         // A source that names its content allows nothing else.
         None => false,
         Some(filter) => {
             let admits = |range: &String| {
                 range.parse::<SpecRange>().is_ok_and(|it| it.contains(installed.version.number()))
             };
-            choice.path.is_empty()
+            decision.path.is_empty()
                 && !matches!(outcome, Err(Stop::Wait(_)))
                 && filter.version.as_ref().is_none_or(admits)
         }

@@ -6,7 +6,7 @@ use futures::TryStreamExt;
 use olm_api::ClusterExtension;
 use olm_catalog_client::{Body, Error, MetasFilter};
 use olm_e2e::{block_on, json};
-use olm_resolve::{Api, Cluster, FailureKind, Member, Trait, World};
+use olm_resolve::{Api, FailureKind, Member, Platform, Trait, World};
 
 use crate::server::*;
 
@@ -57,8 +57,8 @@ fn resolving_fetches_each_package_of_a_chain_once_and_retries_a_catalog_that_is_
     let extension = ClusterExtension::new("p0", serde_json::from_value(spec).unwrap());
     let members = [Member::new(extension.into(), &olm_api::History::default())].into_iter().collect();
     let kubernetes = semver::Version::new(1, 34, 0);
-    let cluster = Cluster { kubernetes, openshift: None, apis: Arc::default(), now: Default::default() };
-    let world = World { members: &members, catalogs: &[catalog.into()], cluster: &cluster };
+    let platform = Platform { kubernetes, openshift: None, apis: Arc::default(), now: Default::default() };
+    let world = World { members: &members, catalogs: &[catalog.into()], platform: &platform };
 
     let client = server.client();
     for requests in [80, 0] {
@@ -69,5 +69,5 @@ fn resolving_fetches_each_package_of_a_chain_once_and_retries_a_catalog_that_is_
     server.process.kill();
     let resolution = block_on(server.client().resolve("p0", &world));
     assert_eq!(resolution.result.unwrap_err().kind, FailureKind::CatalogDown);
-    assert!(resolution.recheck_at > Some(cluster.now));
+    assert!(resolution.recheck_at > Some(platform.now));
 }

@@ -29,7 +29,7 @@ use universe::Universe;
 pub use universe::World;
 use verdict::Verdict;
 
-use crate::{Failure, FailureKind, Fetched, Hold, Member, Plan, Resolution, Step};
+use crate::{Decision, Failure, FailureKind, Fetched, Hold, Member, Resolution, Step};
 
 /// Decides what the extension should run, or asks for more of the catalogs first.
 pub fn plan(name: &str, world: &World, fetched: &Fetched) -> Step {
@@ -67,7 +67,7 @@ pub fn plan(name: &str, world: &World, fetched: &Fetched) -> Step {
 }
 
 /// `None` past the limits. The solver has no other way to fail, since everyone can stay as they are.
-fn decide<'a>(member: &'a Member, universe: Universe<'a>) -> Option<Result<Plan, Failure>> {
+fn decide<'a>(member: &'a Member, universe: Universe<'a>) -> Option<Result<Decision, Failure>> {
     let id = universe.slot_of(member).filter(|_| !universe.is_too_large())?;
     let verdict = Verdict::new(universe).ok()?;
     let (_, gates) = verdict.universe.slots[id].member.as_ref()?;

@@ -13,7 +13,7 @@ use super::verdict::{Verdict, may_create};
 use super::wanted::{Refusal, upgrading_from};
 use crate::new_extension::watched;
 use crate::solver::{CandidateId, SlotId};
-use crate::{Failure, FailureKind, Hold, Member, Offer, Plan, Release};
+use crate::{Decision, Failure, FailureKind, Hold, Member, Offer, Release};
 
 const MAX_PASSED_OVER: usize = 3;
 
@@ -32,7 +32,7 @@ struct PassedOver<'a> {
 }
 
 impl<'v, 'a> Report<'v, 'a> {
-    pub fn plan(&self) -> Result<Plan, Failure> {
+    pub fn plan(&self) -> Result<Decision, Failure> {
         let verdict = self.verdict;
         let Some(chosen) = verdict.chosen(self.id) else { return Err(self.why_nothing()) };
         let (choice, ideal) = (self.choice(chosen), self.ideal().unwrap_or(chosen));
@@ -58,7 +58,7 @@ impl<'v, 'a> Report<'v, 'a> {
             version: it.release.version.to_string(),
             message: it.message.clone(),
         };
-        Ok(Plan {
+        Ok(Decision {
             release: with_selector(choice.first_stop(), self.member, verdict.universe.world.catalogs),
             satisfies_spec: choice.on_spec && choice.path.is_empty(),
             problem,
@@ -200,7 +200,7 @@ impl<'v, 'a> Report<'v, 'a> {
 
     fn warnings(&self, chosen: CandidateId) -> Vec<String> {
         let (verdict, release) = (self.verdict, self.choice(chosen).first_stop());
-        let platform = release.properties.platform.warnings(verdict.universe.world.cluster);
+        let platform = release.properties.platform.warnings(verdict.universe.world.platform);
         let mut warnings = platform.iter().map(|warning| format!("{release} {warning}")).collect_vec();
         if let Some(strict) =
             verdict.universe.stay(self.id).filter(|_| verdict.universe.candidates[chosen].lenient)

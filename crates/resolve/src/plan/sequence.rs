@@ -53,7 +53,7 @@ impl Verdict<'_> {
                         universe.release(id),
                         (self.name(dependent), inherited),
                         dependents[&missing].iter().map(|&slot| self.name(slot)).sorted().join(","),
-                        universe.world.cluster.now,
+                        universe.world.platform.now,
                     ));
                     order.push(missing);
                 }

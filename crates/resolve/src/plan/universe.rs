@@ -19,7 +19,7 @@ use crate::new_extension::is_package_name;
 use crate::package::Listing;
 use crate::requirement::{Requirement, Unversioned, spans};
 use crate::solver::{CandidateId, NeedId, SlotId};
-use crate::{Cluster, Failure, FailureKind, Member, Members, Package, Query, Release};
+use crate::{Failure, FailureKind, Member, Members, Package, Platform, Query, Release};
 
 const MAX_CANDIDATES: usize = 100_000;
 
@@ -31,7 +31,7 @@ pub struct World<'a> {
     /// Every catalog, in any order.
     pub catalogs: &'a [Arc<ClusterCatalog>],
     /// The cluster.
-    pub cluster: &'a Cluster,
+    pub platform: &'a Platform,
 }
 
 /// An extension, or a package that may become one. At most one of its candidates is chosen.
@@ -94,10 +94,10 @@ struct Prospects<'a> {
 }
 
 impl<'a> Prospects<'a> {
-    fn new(package: &'a Package, test: &Unversioned, cluster: &Cluster, meter: &Meter) -> Self {
+    fn new(package: &'a Package, test: &Unversioned, platform: &Platform, meter: &Meter) -> Self {
         let passing = package.listings.iter().filter(|listing| test.passes(&listing.release, meter));
         let newest_first = passing.sorted_by_key(|listing| Reverse(&listing.release.version)).collect_vec();
-        let refusals = newest_first.iter().map(|listing| Refusal::of(&listing.release, cluster));
+        let refusals = newest_first.iter().map(|listing| Refusal::of(&listing.release, platform));
         let refused: BTreeMap<_, _> =
             refusals.enumerate().filter_map(|(place, it)| Some((place, it?))).collect();
         let unasked = (0..newest_first.len()).filter(|place| !refused.contains_key(place)).collect();
@@ -185,7 +185,7 @@ impl<'a> Universe<'a> {
         let may_move = choices.iter().any(|choice| matches!(choice.kind, Move::Upgrade | Move::Return));
         let sponsors =
             if may_move && member.is_automatic() { self.links().sponsors(member) } else { Vec::new() };
-        let gates = Gates::new(member, sponsors, self.world.cluster.now);
+        let gates = Gates::new(member, sponsors, self.world.platform.now);
 
         // A choice without requirements or holds always works. Worse ones are dropped, so that their
         // dependencies need not be fetched.
@@ -221,11 +221,11 @@ impl<'a> Universe<'a> {
                 format!("extension {:?} is being deleted", member.name()),
             ));
         }
-        let cluster = self.world.cluster;
-        let (wanted, scope) = (Wanted::new(member, cluster)?, self.catalogs.scope(member)?);
+        let platform = self.world.platform;
+        let (wanted, scope) = (Wanted::new(member, platform)?, self.catalogs.scope(member)?);
         let retreats = |(dependent, _): &(&Member, _)| {
             !dependent.failed.is_empty()
-                || Wanted::new(dependent, cluster).is_ok_and(|it| it.pinned_retained().is_some())
+                || Wanted::new(dependent, platform).is_ok_and(|it| it.pinned_retained().is_some())
         };
         let latitude = Latitude {
             detours: !alone,
@@ -247,12 +247,12 @@ impl<'a> Universe<'a> {
     }
 
     fn needs_of(&mut self, id: CandidateId) -> Vec<NeedId> {
-        let (release, cluster) = (self.release(id), self.world.cluster);
+        let (release, platform) = (self.release(id), self.world.platform);
         let (scope, staying) =
             (self.candidates[id].scope.clone(), self.candidates[id].choice.kind == Move::Stay);
         let (package, catalog) = (&release.package, release.catalog.as_deref());
         let open =
-            release.properties.requires.iter().filter(|requirement| !requirement.test.is_served(cluster));
+            release.properties.requires.iter().filter(|requirement| !requirement.test.is_served(platform));
         open.map(|requirement| {
             self.need(Ask { requirement, package, catalog, scope: scope.clone(), staying })
         })
@@ -309,7 +309,7 @@ impl<'a> Universe<'a> {
             }
             let Prospects { newest_first, unasked, refused } = (self.prospects)
                 .entry((source.name, package.to_owned(), rest.clone()))
-                .or_insert_with(|| Prospects::new(listed, &rest, self.world.cluster, &self.meter));
+                .or_insert_with(|| Prospects::new(listed, &rest, self.world.platform, &self.meter));
             let mut fresh = Vec::new();
             for span in spans(range, newest_first, |&listing| &listing.release) {
                 if let Some((&place, refusal)) = refused.range(span.clone()).next() {

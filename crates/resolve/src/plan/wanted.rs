@@ -8,7 +8,7 @@ use olm_api::extension::UpgradeConstraintPolicy as Policy;
 use crate::package::Listing;
 use crate::ranking::Ranking;
 use crate::upgrade_graph::{Path, UpgradeGraph};
-use crate::{Cluster, Failure, FailureKind, Member, Package, Release, SpecRange};
+use crate::{Failure, FailureKind, Member, Package, Platform, Release, SpecRange};
 
 /// How many edges an extension may be asked to walk for the sake of a dependent.
 const MAX_DETOUR: usize = 32;
@@ -21,10 +21,10 @@ pub(super) enum Refusal {
 }
 
 impl Refusal {
-    pub fn of(release: &Release, cluster: &Cluster) -> Option<Self> {
+    pub fn of(release: &Release, platform: &Platform) -> Option<Self> {
         let defect =
             release.properties.defect.as_ref().map(|defect| Self::Other(format!("can't be used: {defect}")));
-        defect.or_else(|| release.properties.platform.objection(cluster).map(Self::Cluster))
+        defect.or_else(|| release.properties.platform.objection(platform).map(Self::Cluster))
     }
 
     pub fn text(&self) -> &str {
@@ -38,14 +38,20 @@ pub(super) struct Wanted<'a> {
     pub channels: &'a [String],
     pub policy: Policy,
     version: Option<(&'a str, SpecRange)>,
-    cluster: &'a Cluster,
+    platform: &'a Platform,
 }
 
 impl<'a> Wanted<'a> {
-    pub fn new(member: &'a Member, cluster: &'a Cluster) -> Result<Self, Failure> {
+    pub fn new(member: &'a Member, platform: &'a Platform) -> Result<Self, Failure> {
         let invalid = |message: String| Failure::new(FailureKind::Invalid, message);
         if member.direct.is_some() {
-            return Ok(Self { member, channels: &[], policy: Policy::SelfCertified, version: None, cluster });
+            return Ok(Self {
+                member,
+                channels: &[],
+                policy: Policy::SelfCertified,
+                version: None,
+                platform,
+            });
         }
         let filter =
             member.filter().ok_or_else(|| invalid("what spec.source names has not been read".into()))?;
@@ -58,7 +64,7 @@ impl<'a> Wanted<'a> {
             channels: &filter.channels,
             policy: filter.upgrade_constraint_policy,
             version,
-            cluster,
+            platform,
         })
     }
 
@@ -88,7 +94,7 @@ impl<'a> Wanted<'a> {
                 "failed to roll out, and is not tried again until it is asked for anew".into(),
             ))
         } else {
-            Refusal::of(release, self.cluster)
+            Refusal::of(release, self.platform)
         }
     }
 

@@ -21,14 +21,14 @@ fn a_bundle_that_does_not_suit_the_cluster_is_passed_over_until_it_does() {
     for (kind, value, reason) in table {
         let mut story =
             Story::new([bundle("a 1.0.0"), bundle("a 2.0.0").replaces("1.0.0").with(kind, value)]);
-        story.cluster.openshift = Some(semver::Version::new(4, 10, 0));
+        story.platform.openshift = Some(semver::Version::new(4, 10, 0));
         assert_eq!(story.apply("a", json!({})).settle().running(), "a 1.0.0");
         assert!(matches!(story.offer("a").1, Hold::Cluster(message) if message.contains(reason)));
         let failure = story.apply("a", json!({"version": "2.0.0"})).failure("a");
         assert!(failure.kind == FailureKind::Unsupported && failure.message.contains(reason), "{failure}");
 
-        (story.cluster.kubernetes, story.cluster.openshift) = ("1.35.0-eks-1".parse().unwrap(), None);
-        story.cluster.apis = Arc::new([(Api::new("example.com", "v1", "Route"), Origin::Extension)].into());
+        (story.platform.kubernetes, story.platform.openshift) = ("1.35.0-eks-1".parse().unwrap(), None);
+        story.platform.apis = Arc::new([(Api::new("example.com", "v1", "Route"), Origin::Extension)].into());
         assert_eq!(story.settle().running(), "a 2.0.0");
     }
 }
@@ -42,7 +42,7 @@ fn an_installed_bundle_is_warned_about_but_never_removed() {
             "a 1.0.0 supports Kubernetes up to 1.34 (olm.maxKubeVersion): upgrade it before the cluster moves to 1.35"
         ]
     );
-    story.cluster.kubernetes.minor = 35;
+    story.platform.kubernetes.minor = 35;
     let plan = story.plan("a");
     assert!(
         plan.satisfies_spec && plan.problem.is_none() && plan.warnings[0].ends_with("the cluster runs 1.35")

@@ -226,7 +226,7 @@ fn the_bundle_itself_or_a_foreign_api_satisfies_a_requirement_but_a_leftover_crd
     let app = bundle("app 1.0.0").provides("Own").needs_api("Own").needs_api("Disk");
     let mut story = Story::new([app, bundle("store 1.0.0").provides("Disk")]);
     for (origin, created) in [(Origin::Other, 0), (Origin::Extension, 1)] {
-        story.cluster.apis = Arc::new([(Api::new("example.com", "v1", "Disk"), origin)].into());
+        story.platform.apis = Arc::new([(Api::new("example.com", "v1", "Disk"), origin)].into());
         assert_eq!(story.apply("app", json!({})).plan("app").create.len(), created);
     }
 }

@@ -92,7 +92,7 @@ fn a_window_opens_by_its_own_clock() {
     ];
     let mut story = upgradable();
     for (now, opens) in table {
-        story.apply("a", window("0 2 * * SAT", "Europe/Berlin")).cluster.now = now.parse().unwrap();
+        story.apply("a", window("0 2 * * SAT", "Europe/Berlin")).platform.now = now.parse().unwrap();
         let opens = opens.map(|time| time.parse().unwrap());
         assert_eq!(
             story.plan("a").offer.map(|it| it.hold),
@@ -144,7 +144,7 @@ fn an_automatic_dependency_obeys_gates_that_its_dependent_got_later() {
 fn a_joint_upgrade_is_finished_after_the_window_closes() {
     let mut story = with_dependency(window("0 12 * * *", "UTC"), "1.0.0");
     story.reconcile("lib");
-    story.cluster.now = "2026-03-04T20:00:00Z".parse().unwrap();
+    story.platform.now = "2026-03-04T20:00:00Z".parse().unwrap();
     assert_eq!(story.settle().running(), "app 1.1.0, lib 1.1.0");
 }
 

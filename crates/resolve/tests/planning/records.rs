@@ -30,7 +30,7 @@ fn an_extension_that_upstream_installed_can_be_depended_on() {
     annotations.remove(keys::RESOLVED);
     story.member("lib").installed = Release::from_annotations(&annotations).map(Arc::new);
     assert_eq!(story.apply("app", json!({})).settle().history, ["lib 1.0.0", "app 1.0.0"]);
-    assert_eq!(olm_resolve::needed_by("lib", &story.roster(), &story.cluster), ["app"]);
+    assert_eq!(olm_resolve::needed_by("lib", &story.roster(), &story.platform), ["app"]);
 }
 
 #[test]

@@ -17,16 +17,16 @@ fn farm() -> Story {
 
 impl Story {
     fn needed_by(&self, name: &str) -> Vec<String> {
-        olm_resolve::needed_by(name, &self.roster(), &self.cluster)
+        olm_resolve::needed_by(name, &self.roster(), &self.platform)
     }
 
     fn removal(&self, name: &str) -> Removal {
-        olm_resolve::removal(name, &self.roster(), &self.cluster)
+        olm_resolve::removal(name, &self.roster(), &self.platform)
     }
 
     fn created_now(&mut self, name: &str) {
         self.extension(name).metadata.creation_timestamp =
-            serde_json::from_value(json!(self.cluster.now)).ok();
+            serde_json::from_value(json!(self.platform.now)).ok();
     }
 }
 
@@ -77,10 +77,10 @@ fn a_restored_dependency_gives_its_dependent_time_to_arrive() {
     story.members.remove("app");
     story.created_now("hen");
     assert_eq!(story.removal("egg"), Removal::Now);
-    story.cluster.now += SignedDuration::from_hours(24);
+    story.platform.now += SignedDuration::from_hours(24);
     story.created_now("hen");
-    let end = story.cluster.now + SignedDuration::from_mins(10);
+    let end = story.platform.now + SignedDuration::from_mins(10);
     assert_eq!(story.removal("egg"), Removal::At(end));
-    story.cluster.now = end;
+    story.platform.now = end;
     assert_eq!(story.removal("egg"), Removal::Now);
 }

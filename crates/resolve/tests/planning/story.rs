@@ -111,7 +111,7 @@ impl Bundle {
 pub struct Story {
     pub members: BTreeMap<String, Member>,
     pub catalogs: Vec<Arc<ClusterCatalog>>,
-    pub cluster: Cluster,
+    pub platform: Platform,
     /// Catalogs that don't answer.
     pub down: BTreeSet<&'static str>,
     /// Releases, as "package version", that never finish rolling out.
@@ -127,7 +127,7 @@ pub struct Story {
 impl Story {
     /// With one catalog, "main".
     pub fn new(bundles: impl IntoIterator<Item = Bundle>) -> Self {
-        let cluster = Cluster {
+        let platform = Platform {
             kubernetes: semver::Version::new(1, 34, 1),
             openshift: None,
             apis: Arc::default(),
@@ -135,7 +135,7 @@ impl Story {
         };
         let (members, catalogs, down, stuck, deprecations, history, content, answers) = Default::default();
         let mut story =
-            Self { members, catalogs, cluster, down, stuck, deprecations, history, content, answers };
+            Self { members, catalogs, platform, down, stuck, deprecations, history, content, answers };
         story.publish("main", 0, bundles);
         story
     }
@@ -206,7 +206,7 @@ impl Story {
     }
 
     pub fn delete(&mut self, name: &str) {
-        let time = serde_json::from_value(json!(self.cluster.now)).expect("a time");
+        let time = serde_json::from_value(json!(self.platform.now)).expect("a time");
         self.extension(name).metadata.deletion_timestamp = Some(time);
     }
 
@@ -221,7 +221,7 @@ impl Story {
     }
 
     pub fn resolve(&self, name: &str) -> Resolution {
-        let world = World { members: &self.roster(), catalogs: &self.catalogs, cluster: &self.cluster };
+        let world = World { members: &self.roster(), catalogs: &self.catalogs, platform: &self.platform };
         let mut fetched = Fetched::new();
         loop {
             match plan(name, &world, &fetched) {
@@ -234,7 +234,7 @@ impl Story {
     }
 
     #[track_caller]
-    pub fn plan(&self, name: &str) -> Plan {
+    pub fn plan(&self, name: &str) -> Decision {
         self.resolve(name).result.expect("a plan")
     }
 

@@ -53,7 +53,7 @@ pub enum Origin {
 
 /// What resolution knows of the cluster. Cheap to clone.
 #[derive(Clone, Debug)]
-pub struct Cluster {
+pub struct Platform {
     /// The API server's version, as [`lenient_version`] reads its `gitVersion`.
     pub kubernetes: semver::Version,
     /// OpenShift's version, on OpenShift.
@@ -64,7 +64,7 @@ pub struct Cluster {
     pub now: Timestamp,
 }
 
-impl Cluster {
+impl Platform {
     pub(crate) fn serves_on_its_own(&self, api: &Api) -> bool {
         self.apis.get(api) == Some(&Origin::Other)
     }
@@ -73,7 +73,7 @@ impl Cluster {
 /// What a bundle asks of the cluster. A version that can't be read constrains nothing.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(crate) struct Platform {
+pub(crate) struct PlatformNeeds {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub min_kube_version: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -84,51 +84,51 @@ pub(crate) struct Platform {
     pub native_apis: Vec<Api>,
 }
 
-impl Platform {
+impl PlatformNeeds {
     /// Why the bundle can't be installed here, as the rest of a sentence about it.
-    pub fn objection(&self, cluster: &Cluster) -> Option<String> {
+    pub fn objection(&self, platform: &Platform) -> Option<String> {
         // Vendors append suffixes such as "-eks-1234", which are no prereleases.
         let plain = |version: &semver::Version| (version.major, version.minor, version.patch);
         if let Some(floor) = self.min_kube_version.as_deref().and_then(lenient_version)
-            && plain(&cluster.kubernetes) < plain(&floor)
+            && plain(&platform.kubernetes) < plain(&floor)
         {
-            let ((a, b, c), (x, y, z)) = (plain(&floor), plain(&cluster.kubernetes));
+            let ((a, b, c), (x, y, z)) = (plain(&floor), plain(&platform.kubernetes));
             return Some(format!(
                 "needs Kubernetes {a}.{b}.{c} or later (minKubeVersion), but the cluster runs {x}.{y}.{z}"
             ));
         }
         if let Some(Ceiling { product, property, last, running }) =
-            self.ceilings(cluster).find(|c| c.running > c.last)
+            self.ceilings(platform).find(|c| c.running > c.last)
         {
             return Some(format!(
                 "supports {product} up to {last} ({property}), but the cluster runs {running}"
             ));
         }
-        let missing = self.native_apis.iter().filter(|api| !cluster.apis.contains_key(api)).join(" and ");
+        let missing = self.native_apis.iter().filter(|api| !platform.apis.contains_key(api)).join(" and ");
         (!missing.is_empty())
             .then(|| format!("needs {missing} (nativeAPIs), which the cluster doesn't serve"))
     }
 
     /// What is wrong, or will be after the cluster's next minor upgrade, as the rest of a sentence.
-    pub fn warnings(&self, cluster: &Cluster) -> Vec<String> {
-        let reached = self.ceilings(cluster).filter(|ceiling| ceiling.running == ceiling.last);
+    pub fn warnings(&self, platform: &Platform) -> Vec<String> {
+        let reached = self.ceilings(platform).filter(|ceiling| ceiling.running == ceiling.last);
         let ahead = reached.map(|Ceiling { product, property, last, .. }| {
             let next = Minor(last.0, last.1.saturating_add(1));
             format!(
                 "supports {product} up to {last} ({property}): upgrade it before the cluster moves to {next}"
             )
         });
-        self.objection(cluster).into_iter().chain(ahead).collect()
+        self.objection(platform).into_iter().chain(ahead).collect()
     }
 
-    fn ceilings(&self, cluster: &Cluster) -> impl Iterator<Item = Ceiling> {
+    fn ceilings(&self, platform: &Platform) -> impl Iterator<Item = Ceiling> {
         let limits = [
-            ("Kubernetes", "olm.maxKubeVersion", &self.max_kube_version, Some(&cluster.kubernetes)),
+            ("Kubernetes", "olm.maxKubeVersion", &self.max_kube_version, Some(&platform.kubernetes)),
             (
                 "OpenShift",
                 "olm.maxOpenShiftVersion",
                 &self.max_open_shift_version,
-                cluster.openshift.as_ref(),
+                platform.openshift.as_ref(),
             ),
         ];
         limits.into_iter().filter_map(|(product, property, last, running)| {

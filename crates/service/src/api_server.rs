@@ -17,7 +17,7 @@ const LONGEST_WAIT: Duration = Duration::from_secs(30);
 
 /// Makes clients, which all share one pool of connections.
 #[derive(Clone)]
-pub struct Cluster {
+pub struct ApiServer {
     config: Config,
     transport: Transport,
     client: Client,
@@ -30,7 +30,7 @@ struct Transport {
     requests: Family<[(&'static str, String); 3], Counter>,
 }
 
-impl Cluster {
+impl ApiServer {
     /// Configures from `kubeconfig`, or else `KUBECONFIG`, `~/.kube/config` or the pod. Sends no request.
     pub async fn connect(kubeconfig: Option<&Path>, registry: &mut Registry) -> Result<Self, Error> {
         let config =
