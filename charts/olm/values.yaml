@@ -58,7 +58,7 @@ certificates:
     # An issuer that fills in ca.crt. By default the chart makes one, with a self-signed CA.
     issuerRef: {}
 
-# Ways to reach catalogd from outside the cluster. See docs/exposure.md.
+# Ways to reach catalogd from outside the cluster. See docs/catalog-api.md.
 expose:
   service:
     # `NodePort` or `LoadBalancer` adds the Service catalogd-external, with the catalog API alone.

@@ -1,4 +1,4 @@
-//! Upstream's scenarios that no other story covers. docs/compatibility.md has the whole list.
+//! Upstream's scenarios that no other story covers. docs/contributing/testing.md has the whole list.
 
 use olm_e2e::{Bundle, CATALOGS, CRDS, Image, OBJECT_SETS, World, catalog_blobs, condition, json, until};
 

@@ -132,8 +132,8 @@ fn each_identity_has_what_it_needs_and_no_way_to_more() {
 }
 
 #[test]
-fn every_test_that_the_compatibility_page_cites_exists() {
-    let page = fs::read_to_string(repository().join("docs/compatibility.md")).unwrap();
+fn every_test_that_the_testing_page_cites_exists() {
+    let page = fs::read_to_string(repository().join("docs/contributing/testing.md")).unwrap();
     let cited: Vec<_> = page.split('`').filter_map(|code| code.split_once("::")).collect();
     assert!(cited.len() > 40);
     for (module, test) in cited {

@@ -1,4 +1,4 @@
-//! Scenarios that need running pods. `cargo xtask e2e` runs them; see docs/compatibility.md.
+//! Scenarios that need running pods. `cargo xtask e2e` runs them; see docs/contributing/testing.md.
 
 mod catalogd;
 mod cluster;
