@@ -36,13 +36,13 @@ fn a_phase_waits_for_the_probes_of_the_one_before() {
         world,
         "gated",
         json!({}),
-        json!({"phases": phases, "progressionProbes": field_probe("data.go", "now")}),
+        json!({"phases": phases, "progressionProbes": field_probe("metadata.labels.go", "now")}),
     );
     world.wait_says(&set, "Available", "Object ConfigMap.v1 gated/first: missing key");
     assert!(!world.exists(&core("gated", "configmaps", "second")));
     for name in ["first", "second"] {
         world.wait_exists(&core("gated", "configmaps", name));
-        world.patch(&core("gated", "configmaps", name), json!({"data": {"go": "now"}}));
+        world.patch(&core("gated", "configmaps", name), json!({"metadata": {"labels": {"go": "now"}}}));
     }
     let done = world.wait_for(&set, "Succeeded", "True");
     assert_eq!(condition(&done, "Available")["reason"], "ProbesSucceeded");
@@ -64,8 +64,10 @@ fn a_set_can_bring_its_own_namespace_and_api() {
     world.wait_for(&set, "Succeeded", "True");
     assert!(world.exists("/apis/brought.example.com/v1/namespaces/brought/widgets/w"));
     world.remove(&set);
-    world.wait_gone(&crd("brought"));
-    stays("the namespace", || world.get("/api/v1/namespaces/brought")["status"]["phase"] == "Active");
+    stays("the data", || {
+        world.get("/api/v1/namespaces/brought")["status"]["phase"] == "Active"
+            && world.exists("/apis/brought.example.com/v1/namespaces/brought/widgets/w")
+    });
 }
 
 #[test]

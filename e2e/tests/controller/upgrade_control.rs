@@ -70,7 +70,7 @@ fn a_paused_extension_is_neither_repaired_nor_upgraded_but_can_be_deleted() {
     world.kubectl(&["set", "image", "-n", "frozen", "deployment/frozen", "manager=hotfix"]);
     stays("the hotfix", || container(&world.get(&deployment("frozen")))["image"] == "hotfix");
     world.delete(&deployment("frozen"));
-    world.wait_says(&extension, "Available", "Deployment frozen/frozen is missing");
+    world.wait_says(&extension, "Available", "frozen/frozen: it is missing");
     assert_eq!(condition(&world.get(&extension), "Ready")["status"], "False");
     world.remove(&extension);
     assert!(!world.exists(&core("frozen", "serviceaccounts", "frozen")));
