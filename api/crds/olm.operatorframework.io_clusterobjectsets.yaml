@@ -137,7 +137,7 @@ spec:
                         x-kubernetes-validations:
                         - message: exactly one of object or ref must be set
                           rule: has(self.object) != has(self.ref)
-                      maxItems: 50
+                      maxItems: 8000
                       type: array
                   required:
                   - name

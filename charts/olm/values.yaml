@@ -34,6 +34,8 @@ controller:
   replicas: 2
   resources:
     requests: {cpu: 10m, memory: 64Mi}
+    # Fits the largest inputs that the default limits allow. Raise it with any of them.
+    limits: {memory: 1Gi}
   extraArgs: []
   extraEnv: []
   podAnnotations: {}

@@ -57,6 +57,6 @@ pub use registry::{Pushed, Registry};
 pub use samples::sample_catalog;
 pub use scratch::{Certificates, certificates, free_port, scratch_dir};
 pub use serde_json::{Value, json};
-pub use server::{FAST_ELECTION, Server};
+pub use server::{FAST_ELECTION, Server, chart_memory_limit};
 pub use wait::{stays, until, until_some, until_within};
 pub use world::{SYSTEM_NAMESPACE, World, WorldBuilder};

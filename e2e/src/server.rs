@@ -113,3 +113,12 @@ pub(crate) fn no_proxy() -> String {
     let inherited = std::env::var("NO_PROXY").or_else(|_| std::env::var("no_proxy")).unwrap_or_default();
     format!("localhost,127.0.0.1,{inherited}")
 }
+
+/// The bytes of memory that the chart allows `catalogd` or `controller`.
+pub fn chart_memory_limit(server: &str) -> u64 {
+    let file =
+        std::fs::read(concat!(env!("CARGO_MANIFEST_DIR"), "/../charts/olm/values.yaml")).expect("it exists");
+    let (_, values) = &olm_fbc::documents(&file, Default::default()).expect("it is YAML")[0];
+    let limit = values[server]["resources"]["limits"]["memory"].as_str().expect("a limit is set");
+    olm_service::flags::size(limit).expect("it is a size")
+}

@@ -1732,7 +1732,7 @@ spec:
                         x-kubernetes-validations:
                         - message: exactly one of object or ref must be set
                           rule: has(self.object) != has(self.ref)
-                      maxItems: 50
+                      maxItems: 8000
                       type: array
                   required:
                   - name
@@ -2450,6 +2450,8 @@ spec:
             periodSeconds: 20
             timeoutSeconds: 5
           resources:
+            limits:
+              memory: 1Gi
             requests:
               cpu: 10m
               memory: 64Mi

@@ -18,6 +18,7 @@ use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+use crate::budget::Budgets;
 use crate::cache::{ApiCache, Cache, ManagedObjects, Summary};
 use crate::metrics::Resolutions;
 use crate::queue::Waker;
@@ -50,7 +51,8 @@ pub struct Context {
     pub roster: Roster,
     pub managed: ManagedObjects,
     pub apis: ApiCache,
-    /// Secrets of new revisions, which spares the revision reconciler from reading them back.
+    pub budgets: Budgets,
+    /// Small Secrets of new revisions, which spares the revision reconciler from reading them back.
     pub just_written: Mutex<HashMap<Target, Secret>>,
 
     pub extension_queue: Waker,

@@ -2,6 +2,7 @@
 //!
 //! [`extension`] decides what should run and records it as a revision; [`revision`] makes it so.
 
+mod budget;
 mod cache;
 mod context;
 mod extension;

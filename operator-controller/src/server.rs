@@ -128,6 +128,7 @@ async fn assemble(
         ),
         helm_releases: Cache::new(helm_release::family_of, late.observer(Context::helm_release_changed)),
         roster: Default::default(),
+        budgets: Default::default(),
         just_written: Default::default(),
         reader,
         writer,

@@ -123,7 +123,7 @@ pub struct Phase {
     #[schemars(length(max = 63), pattern(DNS_LABEL))]
     pub name: String,
     /// Its objects.
-    #[schemars(length(max = 50))]
+    #[schemars(length(max = 8000))]
     pub objects: Vec<PhaseObject>,
     /// Overrides the set's collisionProtection for this phase.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -1,12 +1,13 @@
 //! The order in which objects are applied.
 
+use itertools::Itertools;
 use olm_api::revision::Occasion;
 
 use crate::Object;
 use crate::hooks::{Timing, timing};
 
-const MAX_PHASES: usize = 20;
-const MAX_OBJECTS: usize = 50;
+/// A ClusterObjectSet names each in about 150 bytes, and etcd stores objects of up to 1.5 MiB.
+const MAX_OBJECTS: usize = 8000;
 
 /// Kinds, by API group.
 type Kinds = &'static [(&'static str, &'static [&'static str])];
@@ -48,7 +49,7 @@ const ORDER: [(&str, Kinds); 15] = [
 /// Objects that are applied together, and are ready before the next phase starts.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Phase {
-    /// Such as `crds`, or `crds-2` for its next fifty objects.
+    /// Such as `crds`.
     pub name: String,
     /// Sorted by group, version, kind, namespace and name.
     pub objects: Vec<Object>,
@@ -56,38 +57,28 @@ pub struct Phase {
 
 /// More objects than a ClusterObjectSet can hold.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error(
-    "{objects} objects need {phases} phases, but a revision holds at most {MAX_PHASES} phases of {MAX_OBJECTS} objects"
-)]
-pub struct TooManyObjects {
-    objects: usize,
-    phases: usize,
-}
+#[error("it has {0} objects, and a revision holds at most {MAX_OBJECTS}")]
+pub struct TooManyObjects(usize);
 
 /// The phases of a first install.
 pub fn phases(objects: Vec<Object>) -> Result<Vec<Phase>, TooManyObjects> {
     phases_for(objects, Occasion::Install)
 }
 
-/// Sorts objects into phases, leaving out the empty ones and splitting the large ones.
+/// Sorts objects into phases, leaving out the empty ones.
 pub fn phases_for(mut objects: Vec<Object>, occasion: Occasion) -> Result<Vec<Phase>, TooManyObjects> {
     fn identity(object: &Object) -> (&str, &str, &str, Option<&str>, &str) {
         (object.group(), object.version(), object.kind(), object.namespace(), object.name())
     }
+    if objects.len() > MAX_OBJECTS {
+        return Err(TooManyObjects(objects.len()));
+    }
     objects.sort_by(|a, b| identity(a).cmp(&identity(b)));
-    let mut phases = Vec::new();
-    for (name, _) in ORDER {
-        let members: Vec<Object> =
-            objects.iter().filter(|it| phase_of(it, occasion) == name).cloned().collect();
-        phases.extend(members.chunks(MAX_OBJECTS).enumerate().map(|(index, objects)| Phase {
-            name: if index == 0 { name.to_owned() } else { format!("{name}-{}", index + 1) },
-            objects: objects.to_vec(),
-        }));
-    }
-    if phases.len() > MAX_PHASES {
-        return Err(TooManyObjects { objects: objects.len(), phases: phases.len() });
-    }
-    Ok(phases)
+    let mut by_phase = objects.into_iter().into_group_map_by(|object| phase_of(object, occasion));
+    let phase = |(name, _): &(&'static str, Kinds)| {
+        Some(Phase { name: (*name).to_owned(), objects: by_phase.remove(name)? })
+    };
+    Ok(ORDER.iter().filter_map(phase).collect())
 }
 
 fn phase_of(object: &Object, occasion: Occasion) -> &'static str {

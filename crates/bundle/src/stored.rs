@@ -27,6 +27,11 @@ pub fn encode(object: &Value) -> io::Result<Vec<u8>> {
     Ok(compressed)
 }
 
+/// The least size of a stored object's JSON.
+pub fn json_size(stored: &[u8]) -> usize {
+    if stored.starts_with(&GZIP_MAGIC) { SECRET_BYTES } else { stored.len() }
+}
+
 /// Reads an object from its stored form.
 pub fn decode(stored: &[u8]) -> io::Result<Value> {
     if !stored.starts_with(&GZIP_MAGIC) {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 
-use crate::Error;
+use crate::{Error, compute_on};
 
 /// Longer than the API server's own minute, so that its answer wins if it has one.
 const TIMEOUT: Duration = Duration::from_secs(70);
@@ -23,7 +23,7 @@ pub async fn send<T: DeserializeOwned>(
         .await
         .map_err(|_| Error::other(&doing, "the API server did not answer in time"))?
         .map_err(|error| Error::new(&doing, error))?;
-    serde_json::from_str(&reply).map_err(|error| Error::other(&doing, error))
+    compute_on(reply.len(), || serde_json::from_str(&reply)).map_err(|error| Error::other(&doing, error))
 }
 
 pub fn absent_is_none<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {

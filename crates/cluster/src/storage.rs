@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io;
+use std::sync::Arc;
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
@@ -15,7 +16,7 @@ use olm_bundle::stored::{self, SECRET_BYTES};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use crate::{Error, Objects, Target, compute, kinds};
+use crate::{Error, Objects, Target, compute_on, kinds};
 
 type Data = BTreeMap<String, ByteString>;
 
@@ -97,7 +98,7 @@ pub enum Unreadable {
     Mutable(Vec<String>),
     /// The bytes are no object.
     #[error("a stored object is unreadable: {0}")]
-    Corrupt(#[source] std::sync::Arc<io::Error>),
+    Corrupt(#[source] Arc<io::Error>),
 }
 
 /// The objects of a revision as they are stored. They are decoded one at a time, when needed.
@@ -107,13 +108,25 @@ pub struct Content {
 }
 
 /// One object, as bytes.
+#[derive(Clone)]
 pub struct Stored {
-    bytes: Vec<u8>,
+    bytes: Arc<[u8]>,
     /// Whether the revision itself fixes these bytes, by holding them or by naming their hash.
     pub sealed: bool,
 }
 
+impl From<&Value> for Stored {
+    fn from(object: &Value) -> Self {
+        Self { bytes: object.to_string().into_bytes().into(), sealed: true }
+    }
+}
+
 impl Stored {
+    /// Runs work on the object, off the async threads if it is large.
+    pub fn process<T>(&self, work: impl FnOnce(Value) -> T) -> Result<T, Unreadable> {
+        compute_on(stored::json_size(&self.bytes), || self.decode().map(work))
+    }
+
     /// The object.
     pub fn decode(&self) -> Result<Value, Unreadable> {
         let object = stored::decode(&self.bytes).and_then(|object| match object["metadata"].is_object() {
@@ -156,12 +169,12 @@ impl Content {
         let secrets: std::collections::HashMap<_, _> = secrets.iter().map(|it| (place(it), it)).collect();
         let stored = |object: &PhaseObject| {
             let Some(reference) = &object.ref_ else {
-                return Ok(Stored { bytes: json!(object.object).to_string().into_bytes(), sealed: true });
+                return Ok(Stored::from(&json!(object.object)));
             };
             let data =
                 secrets.get(&locate(reference, home)).and_then(|it| it.data.as_ref()?.get(&reference.key));
-            let bytes = data.ok_or_else(|| Unreadable::NoKey(reference.clone()))?.0.clone();
-            Ok(Stored { sealed: key(&bytes) == reference.key, bytes })
+            let bytes = &data.ok_or_else(|| Unreadable::NoKey(reference.clone()))?.0[..];
+            Ok(Stored { sealed: key(bytes) == reference.key, bytes: bytes.into() })
         };
         let phases = revision.spec.phases.iter().map(|phase| phase.objects.iter().map(stored).collect());
         Ok(Self { phases: phases.collect::<Result<_, Unreadable>>()? })
@@ -169,8 +182,12 @@ impl Content {
 
     /// Runs work that reads every object, off the async threads if they are large.
     pub fn process<T>(&self, work: impl FnOnce() -> T) -> T {
-        let bytes: usize = self.phases.iter().flatten().map(|stored| stored.bytes.len()).sum();
-        if bytes > 64 << 10 { compute(work) } else { work() }
+        compute_on(self.phases.iter().flatten().map(|it| stored::json_size(&it.bytes)).sum(), work)
+    }
+
+    /// The bytes that it holds.
+    pub fn size(&self) -> usize {
+        self.phases.iter().flatten().map(|stored| stored.bytes.len()).sum()
     }
 
     /// All objects, in the order in which they are applied.

@@ -27,7 +27,9 @@ mod view;
 
 pub use decode::DecodeError;
 pub use model::*;
-pub use read::{Blob, Budget, Cause, Error, Limits, Piece, Reader, Stray, YamlText, blobs, documents};
+pub use read::{
+    Blob, Budget, Cause, Error, Limits, Piece, Reader, Stray, YamlText, blobs, documents, footprint,
+};
 pub use search::{Hit, search};
 pub use summary::{ChannelSummary, Summary, SummaryBuilder};
 pub use template::{RenderedBundle, Template, TemplateError};

@@ -15,9 +15,10 @@ use crate::{
     digest::Digest,
     error::{Cause, Error, SetupError},
     fetcher::Fetcher,
-    files::{self, Files, Limits},
+    files::{Files, Limits},
     key::PublicKey,
     layer::LayerReader,
+    layers::RemoteLayers,
     manifest::{Descriptor, Image, MAX_INDEX_DEPTH, Manifest, too_deep},
     policy::{self, Identity, Requirement},
     reference::ImageRef,
@@ -129,22 +130,34 @@ impl Puller {
 
     /// The image's files, with its layers merged and the links among them followed.
     pub async fn pull_files(&self, reference: &ImageRef, limits: Limits) -> Result<Files, Error> {
-        let slots = self.slots(reference.registry());
-        let _slot = slots.acquire().await;
-        let files = async {
+        let layers = self.layers(reference, limits).await?.download().await?;
+        let stopped = |error| Error::new(reference, Cause::Transport(format!("unpacking stopped: {error}")));
+        tokio::task::spawn_blocking(move || layers.unpack(limits)).await.map_err(stopped)?
+    }
+
+    /// The first stage of [`pull_files`](Self::pull_files).
+    pub async fn layers<'a>(
+        &'a self,
+        reference: &'a ImageRef,
+        limits: Limits,
+    ) -> Result<RemoteLayers<'a>, Error> {
+        let _slot = self.slots(reference.registry()).acquire_owned().await.ok();
+        let layers = async {
             let (pinned, manifest) = self.admitted_manifest(reference).await?;
-            let contents = manifest.contents()?;
-            if contents.iter().fold(0u64, |sum, layer| sum.saturating_add(layer.size)) > limits.max_bytes {
-                return Err(Cause::too_large("the image", limits.max_bytes));
+            let remote = RemoteLayers {
+                fetcher: &self.fetcher,
+                reference,
+                pinned,
+                layers: manifest.contents()?,
+                _slot,
+            };
+            if remote.size() > limits.max_bytes {
+                Err(Cause::too_large("the image", limits.max_bytes))
+            } else {
+                Ok(remote)
             }
-            let mut layers = Vec::new();
-            for layer in &contents {
-                layers.push((layer.file.clone(), self.fetcher.blob(&pinned, layer).await?));
-            }
-            let unpacking = tokio::task::spawn_blocking(move || files::unpack(layers, limits.max_bytes));
-            Ok(unpacking.await.map_err(|error| Cause::Transport(format!("unpacking stopped: {error}")))??)
         };
-        files.await.map_err(|cause| Error::new(reference, cause))
+        layers.await.map_err(|cause| Error::new(reference, cause))
     }
 
     /// What `reference` names, by digest, and the manifest that it leads to, if the image is admitted.

@@ -10,12 +10,15 @@ use olm_api::extension::ClusterExtensionSpec;
 use olm_api::object_set::{ClusterObjectSetSpec, CollisionProtection, LifecycleState, Phase, PhaseObject};
 use olm_api::revision::Provenance;
 use olm_api::{ClusterExtension, ClusterObjectSet, Revision, keys};
+use olm_bundle::fields::items;
 use olm_bundle::{Bundle, Object, Options, PlainManifests, Rendered};
 use olm_cluster::storage::{self, Content};
 use olm_cluster::{Apis, Target, compute, kinds};
 use olm_resolve::Release;
 
-use crate::{Family, Findings, Inputs, Reads, Snapshot, Stop, operator_conditions, readiness, source};
+use crate::{
+    Family, Fetched, Findings, Inputs, Reads, Snapshot, Stop, operator_conditions, readiness, source,
+};
 
 const LEFT_OUT_LIMIT: usize = 32;
 
@@ -47,7 +50,8 @@ impl Draft {
             seen.family.history.iter().find(|it| it.has_succeeded() && it.inputs() == Some(&digest));
         if let Some(retained) = retained
             && let Ok(verified_with) = source::readmit(release, retained, inputs.spec, seen, reads).await
-            && let Ok(objects) = objects_of(retained, seen, reads).await
+            && let Ok(content) = Content::load(retained, &seen.settings.namespace, reads).await
+            && let Ok(objects) = reads.parse(|| Ok(content.objects()?), |it| footprint(it)).await
         {
             let provenance = Provenance { verified_with, kept_crds: false, ..retained.provenance() };
             return Ok(Self::new(release.clone().into(), objects, provenance));
@@ -58,7 +62,7 @@ impl Draft {
     /// Pulls the bundle, and renders it.
     pub async fn render(inputs: &Inputs<'_>, seen: &Snapshot, reads: &impl Reads) -> Result<Self, Stop> {
         let Inputs { release, spec, configuration, certificates } = *inputs;
-        let fetched = source::fetch(release, spec, seen, reads).await?;
+        let Fetched { packed, terms, .. } = source::fetch(release, spec, seen, reads).await?;
         let options = Options {
             namespace: spec.namespace.clone(),
             config: configuration.values.clone(),
@@ -66,15 +70,19 @@ impl Draft {
             operator_condition: operator_conditions(&seen.apis).is_some(),
         };
         let limits = seen.settings.document_limits;
-        let (Rendered { mut objects, left_out }, properties) = compute(|| {
+        let render = || {
+            let files = packed.unpack(seen.settings.bundle_limits)?;
             if release.is_plain() {
-                return Ok((render_plain(fetched.files, limits, &options, &seen.apis)?, None));
+                return Ok((render_plain(files, limits, &options, &seen.apis)?, None));
             }
-            let bundle = Bundle::load_within(fetched.files, limits)?;
+            let bundle = Bundle::load_within(files, limits)?;
+            refuse_oversized(&bundle, &options, limits)?;
             let rendered =
                 olm_bundle::render(&bundle, &options).map_err(|error| configuration.refusal(error))?;
-            Ok::<_, Stop>((rendered, bundle.properties().map(str::to_owned)))
-        })?;
+            Ok((rendered, bundle.properties().map(str::to_owned)))
+        };
+        let (Rendered { mut objects, left_out }, properties) =
+            reads.parse(render, |(rendered, _)| footprint(&rendered.objects)).await?;
         if let Some((access, extension)) = spec.access.as_ref().zip(seen.family.extension.as_ref()) {
             let shipped = objects.iter().map(|object| &**object);
             objects.extend(olm_bundle::permissions::tenant_roles(&extension.name_any(), shipped, access));
@@ -86,7 +94,7 @@ impl Draft {
         let left_out = left_out.iter().take(LEFT_OUT_LIMIT);
         let provenance = Provenance {
             inputs: Some(inputs.digest()),
-            verified_with: fetched.terms,
+            verified_with: terms,
             left_out: left_out
                 .map(|finding| olm_api::conditions::shorten(&finding.to_string(), 512))
                 .collect(),
@@ -147,6 +155,24 @@ pub async fn objects_of(
 
 pub(crate) fn is_crd(object: &Object) -> bool {
     object.kind() == kinds::CRD.name && object.group() == kinds::CRD.group
+}
+
+fn footprint(objects: &[Object]) -> usize {
+    objects.iter().map(|object| olm_fbc::footprint(object)).sum()
+}
+
+/// Each watched namespace gets a copy of the bundle's roles.
+fn refuse_oversized(bundle: &Bundle, options: &Options, limits: olm_fbc::Limits) -> Result<(), Stop> {
+    let namespaces = options.config.get("watchNamespaces").map_or(0, |list| items(list).len());
+    let roles = if namespaces == 0 { 0 } else { olm_fbc::footprint(&bundle.strategy()["permissions"]) };
+    if bundle.parsed_size().saturating_add(namespaces.saturating_mul(roles)) > limits.parsed_bytes {
+        return Err(Stop::InvalidConfiguration(format!(
+            "its roles in {namespaces} namespaces would take more memory than the limit of {} MiB: watch fewer, or \
+             raise the controller's --max-parsed-size",
+            limits.parsed_bytes >> 20
+        )));
+    }
+    Ok(())
 }
 
 fn protection(spec: &ClusterExtensionSpec) -> CollisionProtection {

@@ -37,5 +37,5 @@ pub use plan::{Plan, Step, lacks_content, plan};
 pub use preview::{Action, Dependency, ObjectFate, Preview, preview};
 pub use rollback::keep_live_crds;
 pub use snapshot::{PullSecrets, Reads, Settings, Snapshot, member, operator_conditions, upgrade_refusal};
-pub use source::{Fetched, fetch};
+pub use source::{Fetched, Packed, fetch};
 pub use stop::Stop;

@@ -7,8 +7,7 @@ use itertools::Itertools;
 use kube::ResourceExt;
 use olm_api::ClusterExtension;
 use olm_api::extension::{Approval, AvailableUpgrade, ClusterExtensionSpec, Upgrade};
-use olm_bundle::{Bundle, Object};
-use olm_cluster::compute;
+use olm_bundle::{Bundle, InstallModes, Object};
 use olm_resolve::{Hold, Member, NewExtension, Offer, Release};
 
 use crate::draft::objects_of;
@@ -161,13 +160,25 @@ pub async fn placed(
     let mut specs = HashMap::new();
     for new in &mut dependencies {
         if new.lacks_install_modes() {
-            let files = source::fetch(&new.release, dependent, seen, reads).await;
-            let load = |files| compute(|| Bundle::load_within(files, seen.settings.document_limits));
-            let bundle = files.and_then(|it| Ok(load(it.files)?)).map_err(|stop| stop.about(&new.release))?;
-            new.set_install_modes(&bundle.install_modes().names());
+            let modes = install_modes(&new.release, dependent, seen, reads).await;
+            new.set_install_modes(&modes.map_err(|stop| stop.about(&new.release))?.names());
         }
         new.place(specs.get(&new.dependent).unwrap_or(dependent));
         specs.insert(new.extension.name_any(), new.extension.spec.clone());
     }
     Ok(dependencies)
+}
+
+async fn install_modes(
+    release: &Release,
+    dependent: &ClusterExtensionSpec,
+    seen: &Snapshot,
+    reads: &impl Reads,
+) -> Result<InstallModes, Stop> {
+    let (packed, settings) = (source::fetch(release, dependent, seen, reads).await?.packed, &seen.settings);
+    let read = || {
+        Ok(Bundle::load_within(packed.unpack(settings.bundle_limits)?, settings.document_limits)?
+            .install_modes())
+    };
+    reads.parse(read, |_| 0).await
 }

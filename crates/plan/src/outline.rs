@@ -64,6 +64,8 @@ pub struct Entry {
     pub is_idle: bool,
     /// Whether it is a Job, or a Pod that is a hook.
     pub runs_once: bool,
+    /// The memory that it takes once parsed.
+    pub footprint: usize,
 }
 
 /// A certificate for a Service.
@@ -234,8 +236,19 @@ impl Outline {
         let api_version = text(&object["apiVersion"]).to_owned();
         self.reach.add(object);
         let is_idle = revision.is_generated() && timing(object, revision.occasion()) == Timing::Never;
-        let runs_once = runs_once(object, revision);
-        Ok(Entry { api_version, kind, namespace, name, protection, position, trusts, is_idle, runs_once })
+        let (runs_once, footprint) = (runs_once(object, revision), olm_fbc::footprint(object));
+        Ok(Entry {
+            api_version,
+            kind,
+            namespace,
+            name,
+            protection,
+            position,
+            trusts,
+            is_idle,
+            runs_once,
+            footprint,
+        })
     }
 
     fn refuse_duplicates(&self) -> Result<(), Malformed> {

@@ -9,13 +9,13 @@ use olm_api::{ClusterCatalog, ClusterExtension};
 use olm_bundle::Certificates;
 use olm_bundle::fields::items;
 use olm_bundle::permissions::Rule;
-use olm_cluster::{Apis, Error, Kind, Objects, Target, kinds};
+use olm_cluster::{Apis, Error, Kind, Objects, Target, compute, kinds};
 use olm_image::{Admitted, ImageRef, Puller};
 use olm_resolve::{Member, Members, Release, Resolution, World};
 use serde_json::Value;
 
 use crate::fate::Ownership;
-use crate::{Comparison, Family, Fetched, Stop};
+use crate::{Comparison, Family, Fetched, Packed, Stop};
 
 /// The controller's own settings, as far as they bear on a plan.
 #[derive(Clone, Debug)]
@@ -151,7 +151,7 @@ pub trait Reads: Objects {
     /// Whether a family has a revision in force.
     fn is_active(&self, family: &str) -> bool;
 
-    /// Checks an image's signature, and pulls its files.
+    /// Checks an image's signature, and downloads its layers.
     fn pull(
         &self,
         puller: &Puller,
@@ -160,9 +160,25 @@ pub trait Reads: Objects {
     ) -> impl Future<Output = Result<Fetched, Stop>> + Send {
         async move {
             let Admitted { reference, terms } = puller.admit(image).await?;
-            let files = puller.pull_files(&reference, limits).await?;
-            Ok(Fetched { files, reference: reference.to_string(), terms: terms.map(|it| it.to_string()) })
+            let remote = puller.layers(&reference, limits).await?;
+            self.make_room(remote.size().try_into().unwrap_or(usize::MAX)).await;
+            let packed = Packed::Image(remote.download().await?);
+            Ok(Fetched { packed, reference: reference.to_string(), terms: terms.map(|it| it.to_string()) })
         }
+    }
+
+    /// Waits until there is memory for a download of this size.
+    fn make_room(&self, _bytes: usize) -> impl Future<Output = ()> + Send {
+        async {}
+    }
+
+    /// Runs work that unpacks or parses, once there is memory for it. Its result holds `footprint` bytes.
+    fn parse<T>(
+        &self,
+        work: impl FnOnce() -> Result<T, Stop> + Send,
+        _footprint: fn(&T) -> usize,
+    ) -> impl Future<Output = Result<T, Stop>> + Send {
+        async { compute(work) }
     }
 
     /// Whose a CRD is, if it exists.

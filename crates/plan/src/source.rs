@@ -4,8 +4,8 @@ use olm_api::Revision;
 use olm_api::catalog::Verify;
 use olm_api::extension::{Archive, ClusterExtensionSpec, DirectSource};
 use olm_bundle::{Bundle, PlainManifests};
-use olm_cluster::{Target, compute, kinds};
-use olm_image::{Digest, Files, ImageRef, PublicKey, Puller};
+use olm_cluster::{Target, kinds};
+use olm_image::{Digest, Files, ImageRef, Layers, PublicKey, Puller};
 use olm_resolve::Release;
 
 use crate::{PullSecrets, Reads, Snapshot, Stop, configuration};
@@ -16,12 +16,31 @@ const DEFAULT_VERSION: &str = "0.0.0";
 
 /// A release's files.
 pub struct Fetched {
-    /// By path.
-    pub files: Files,
+    /// They are unpacked only when there is room to parse them.
+    pub packed: Packed,
     /// The image by digest, or the archive's.
     pub reference: String,
     /// A digest of the keys and the policy that its signature satisfied.
     pub terms: Option<String>,
+}
+
+/// Files, as they were stored.
+pub enum Packed {
+    /// From a registry.
+    Image(Layers),
+    /// From the cluster: a tarball, which may be compressed.
+    Archive(Vec<u8>),
+}
+
+impl Packed {
+    /// The files, by path. Blocks.
+    pub fn unpack(self, limits: olm_image::Limits) -> Result<Files, Stop> {
+        match self {
+            Self::Image(layers) => Ok(layers.unpack(limits)?),
+            Self::Archive(tarball) => olm_image::unpack_files(tarball, limits)
+                .map_err(|error| Stop::Blocked(format!("the archive can't be unpacked: {error}"))),
+        }
+    }
 }
 
 /// What a release's source says about pulling it.
@@ -43,7 +62,7 @@ pub async fn fetch(
         return Access::of(release, spec, seen)?.pull(&release.image, spec, seen, reads).await;
     };
     match spec.source.direct().and_then(|direct| direct.archive.as_ref()) {
-        Some(named) if named.digest == digest => unpack(named, spec, seen, reads).await,
+        Some(named) if named.digest == digest => read_archive(named, spec, reads).await,
         _ => Err(Stop::Unavailable(format!(
             "it came from the archive {digest}, which the spec no longer names"
         ))),
@@ -57,20 +76,24 @@ pub async fn identify(
     seen: &Snapshot,
     reads: &impl Reads,
 ) -> Result<Release, Stop> {
-    let Fetched { files, reference, .. } = match (&source.image, &source.archive) {
+    let Fetched { packed, reference, .. } = match (&source.image, &source.archive) {
         (Some(image), _) => Access::direct(source, spec).pull(&image.ref_, spec, seen, reads).await?,
-        (None, Some(archive)) => unpack(archive, spec, seen, reads).await?,
+        (None, Some(archive)) => read_archive(archive, spec, reads).await?,
         (None, None) => {
             return Err(Stop::Blocked("spec.source names neither an image nor an archive".into()));
         }
     };
     let (limits, version) =
         (seen.settings.document_limits, source.version.as_deref().unwrap_or(DEFAULT_VERSION));
-    let entry = compute(|| match spec.source.bundle {
-        Some(_) => Bundle::load_within(files, limits).map(|bundle| bundle.blob(&reference)),
-        None => PlainManifests::load_within(files, limits)
-            .map(|it| it.blob(&source.package_name, version, &reference)),
-    });
+    let describe = || {
+        let files = packed.unpack(seen.settings.bundle_limits)?;
+        Ok(match spec.source.bundle {
+            Some(_) => Bundle::load_within(files, limits).map(|bundle| bundle.blob(&reference)),
+            None => PlainManifests::load_within(files, limits)
+                .map(|it| it.blob(&source.package_name, version, &reference)),
+        })
+    };
+    let entry = reads.parse(describe, |_| 0).await?;
     let release = entry.map_err(|error| error.to_string()).and_then(|it| Release::direct(&spec.source, &it));
     // A tag may move on to content that works.
     let by_tag = source.image.as_ref().is_some_and(|image| !image.ref_.contains('@'));
@@ -108,13 +131,13 @@ pub async fn readmit(
 }
 
 /// Read as the extension's account and never cached, so that naming a digest reveals no one else's content.
-async fn unpack(
+async fn read_archive(
     archive: &Archive,
     spec: &ClusterExtensionSpec,
-    seen: &Snapshot,
     reads: &impl Reads,
 ) -> Result<Fetched, Stop> {
     reads.puller(None, PullSecrets::default()).await?.admit_unsigned().await.map_err(Stop::Unsigned)?;
+    reads.make_room(archive.names.len() << 20).await;
     let (digest, mut tarball) = (&archive.digest, Vec::new());
     for name in &archive.names {
         let target = configuration::locate(archive.kind, &spec.namespace, name);
@@ -124,17 +147,12 @@ async fn unpack(
         let missing = || Stop::Unavailable(format!("the archive's {target} has no key {:?}", Archive::KEY));
         tarball.extend(configuration::keys(archive.kind, &piece).remove(Archive::KEY).ok_or_else(missing)?);
     }
-    compute(|| {
-        if Digest::of(&tarball).as_str() != digest {
-            return Err(Stop::Unavailable(format!(
-                "the archive's pieces, in this order, don't have the digest {digest}"
-            )));
-        }
-        let files = olm_image::unpack_files(tarball, seen.settings.bundle_limits);
-        let files =
-            files.map_err(|error| Stop::Blocked(format!("the archive can't be unpacked: {error}")))?;
-        Ok(Fetched { files, reference: format!("{ARCHIVE}{digest}"), terms: None })
-    })
+    if Digest::of(&tarball).as_str() != digest {
+        return Err(Stop::Unavailable(format!(
+            "the archive's pieces, in this order, don't have the digest {digest}"
+        )));
+    }
+    Ok(Fetched { packed: Packed::Archive(tarball), reference: format!("{ARCHIVE}{digest}"), terms: None })
 }
 
 impl Access {

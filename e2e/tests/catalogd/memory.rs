@@ -1,8 +1,8 @@
 //! The costliest inputs that the default limits allow, all at once, beside the chart's memory limit.
 
-use std::{fs, thread};
+use std::thread;
 
-use olm_e2e::{Request, json};
+use olm_e2e::{Request, chart_memory_limit, json};
 
 use crate::{
     clients::{head, send},
@@ -12,14 +12,6 @@ use crate::{
 
 const BLOB_BYTES: usize = (16 << 20) - 200;
 const VALUES: usize = (1 << 20) - 100;
-
-fn chart_limit() -> u64 {
-    let file =
-        fs::read(concat!(env!("CARGO_MANIFEST_DIR"), "/../charts/olm/values.yaml")).expect("it exists");
-    let (_, values) = &olm_fbc::documents(&file, Default::default()).expect("it is YAML")[0];
-    let limit = values["catalogd"]["resources"]["limits"]["memory"].as_str().expect("a limit is set");
-    olm_service::flags::size(limit).expect("it is a size")
-}
 
 /// Each catalog is at one limit: the index, a blob's size, or a blob's values in the dearest shapes.
 fn catalogs(edition: &str) -> Vec<(&'static str, String)> {
@@ -76,5 +68,5 @@ fn the_largest_inputs_at_once_fit_the_charts_limit() {
         serve.wait_until("the update", || !get(name, "metas?name=second").send().body.is_empty());
     }
     println!("catalogd peaked at {} MiB", serve.peak_bytes() >> 20);
-    assert!(serve.peak_bytes() < chart_limit());
+    assert!(serve.peak_bytes() < chart_memory_limit("catalogd"));
 }

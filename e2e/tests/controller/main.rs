@@ -9,6 +9,7 @@ mod dependencies;
 mod faults;
 mod fixtures;
 mod lifecycle;
+mod limits;
 mod object_sets;
 mod permissions;
 mod restore;

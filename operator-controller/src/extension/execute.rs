@@ -21,6 +21,8 @@ use crate::storage_versions;
 const RETAINED: usize = 5;
 /// Of how many versions the last revision that ran stays, however many changes of settings came after it.
 const RETAINED_VERSIONS: usize = 3;
+/// Larger Secrets are read back, so that none waits in memory for its revision's turn.
+const HANDED_OVER_BYTES: usize = 128 << 10;
 
 pub async fn run(
     step: Result<Step, Stop>,
@@ -142,7 +144,10 @@ pub async fn create_revision(
     }
     let (mut set, secrets) = draft.pack(extension, family.next_number(), home)?;
     set.annotations_mut().extend(amendment.iter().flat_map(Amendment::entries));
-    let secrets = store(secrets, context).await?;
+    let mut secrets = store(secrets, context).await?;
+    secrets.retain(|it| {
+        it.data.iter().flatten().map(|(_, bytes)| bytes.0.len()).sum::<usize>() <= HANDED_OVER_BYTES
+    });
 
     let targets: Vec<_> = secrets.iter().map(|secret| kinds::SECRET.object_of(&secret.metadata)).collect();
     context.just_written.lock().extend(targets.iter().cloned().zip(secrets));

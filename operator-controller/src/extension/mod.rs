@@ -97,7 +97,7 @@ async fn converge(
     state: &mut ExtensionState,
 ) -> Result<(Plan, Result<(), Stop>), Stop> {
     state.sources.follow(extension, context);
-    let reads = CachedReads { context, sources: &state.sources };
+    let reads = CachedReads::new(context, &state.sources);
     maintain::run(extension, context, &reads, &mut state.upkeep).await?;
     let seen = Snapshot { compared: state.compared.clone(), ..context.snapshot(extension) };
     let mut plan = olm_plan::plan(extension, &seen, &reads).await?;

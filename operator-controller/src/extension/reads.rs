@@ -11,7 +11,7 @@ use kube::runtime::watcher;
 use olm_api::ClusterExtension;
 use olm_api::object_set::Account;
 use olm_bundle::permissions::Rule;
-use olm_cluster::{Error, List, Objects, Page, Target};
+use olm_cluster::{Error, List, Objects, Page, Target, compute};
 use olm_image::{ImageRef, Puller};
 use olm_plan::fate::Ownership;
 use olm_plan::{Configuration, Family, PullSecrets, Reads, Stop};
@@ -20,12 +20,21 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::task::JoinSet;
 
+use crate::budget::Share;
 use crate::cache::{Cache, Summary};
 use crate::context::Context;
 
 pub struct CachedReads<'a> {
-    pub context: &'a Context,
-    pub sources: &'a Sources,
+    context: &'a Context,
+    sources: &'a Sources,
+    /// A pass works on one bundle at a time, so it gives up the share for one when it asks for the next.
+    share: Mutex<Option<Share>>,
+}
+
+impl<'a> CachedReads<'a> {
+    pub fn new(context: &'a Context, sources: &'a Sources) -> Self {
+        Self { context, sources, share: Mutex::default() }
+    }
 }
 
 impl Objects for CachedReads<'_> {
@@ -78,6 +87,28 @@ impl Reads for CachedReads<'_> {
 
     fn is_active(&self, family: &str) -> bool {
         self.context.is_active(family)
+    }
+
+    async fn make_room(&self, bytes: usize) {
+        self.share.lock().take();
+        let share = self.context.budgets.downloads.take(bytes).await;
+        *self.share.lock() = Some(share);
+    }
+
+    async fn parse<T>(
+        &self,
+        work: impl FnOnce() -> Result<T, Stop> + Send,
+        footprint: fn(&T) -> usize,
+    ) -> Result<T, Stop> {
+        self.share.lock().take_if(|share| share.is_of(&self.context.budgets.drafts));
+        let turn = self.context.budgets.drafts.turn().await;
+        let (result, bytes) = compute(|| {
+            let result = work();
+            let bytes = result.as_ref().map_or(0, footprint);
+            (result, bytes)
+        });
+        *self.share.lock() = Some(turn.hold(bytes));
+        result
     }
 
     async fn owner_of(&self, crd: &Target) -> Result<Option<Ownership>, Error> {

@@ -16,7 +16,8 @@ use serde_json::{Value, json};
 
 use super::pass::{Issued, Pass, Settled};
 use super::setback::Setback;
-use super::settle::{Found, Wanted};
+use super::settle::Found;
+use super::wanted::Wanted;
 
 /// Annotations on the Secrets of the other providers, which we take over when the provider changes.
 const PROVIDER_ANNOTATIONS: [&str; 2] =
@@ -106,7 +107,10 @@ impl Pass<'_> {
         let metadata = json!({"namespace": request.secret.namespace, "name": request.secret.name});
         let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "type": "kubernetes.io/tls", "data": data});
         let (target, facts) = (request.secret.clone(), Facts { issued: true, ..Facts::default() });
-        match self.settle(Wanted { target, object: secret, protection, facts }).await? {
+        match self
+            .settle(Wanted { target, manifest: (&secret).into(), protection, facts, _share: None })
+            .await?
+        {
             // Nobody must be told to trust a CA that the Secret doesn't have.
             (Settled::Unrepaired(why) | Settled::Unready(why), _) => {
                 Err(Setback::Refused(format!("{}: {why}", request.secret)))

@@ -5,23 +5,30 @@ use std::collections::HashMap;
 use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
 use olm_api::{Revision, keys};
-use olm_cluster::storage::{Content, Unreadable};
+use olm_bundle::stored::SECRET_BYTES;
+use olm_cluster::storage::{Content, Stored, Unreadable};
 use olm_cluster::{Apis, Id, Target, kinds};
 use olm_plan::Family;
 use serde::de::IgnoredAny;
-use serde_json::{Value, json};
+use serde_json::json;
 
+use crate::budget::Share;
 use crate::context::Context;
 
 /// The objects of a revision's predecessors that are still in force, as each of them ships it. CRDs are left out.
-pub type Predecessors = HashMap<Id, Vec<(Revision, Value)>>;
+pub type Predecessors = HashMap<Id, Vec<(Revision, Stored)>>;
 
-pub async fn load(context: &Context, revision: &Revision) -> Result<Content, Unreadable> {
+/// A revision's objects, once there is memory for them.
+pub async fn load(context: &Context, revision: &Revision) -> Result<(Content, Share), Unreadable> {
     let (home, mut secrets) = (&context.settings.namespace, Vec::new());
-    for target in Content::secrets(revision, home) {
+    let targets = Content::secrets(revision, home);
+    let share = context.budgets.contents.take(targets.len() * SECRET_BYTES).await;
+    for target in targets {
         secrets.push(read(context, revision, target).await?);
     }
-    Content::assemble(revision, home, &secrets)
+    let content = Content::assemble(revision, home, &secrets)?;
+    share.resize(content.size());
+    Ok((content, share))
 }
 
 /// A predecessor whose Secrets are lost must not hold up its successor, so it counts as having no objects.
@@ -40,11 +47,14 @@ pub async fn predecessors(
         };
         let phases = earlier.spec.phases.iter().zip(&content.phases);
         let stored = phases.filter(|(phase, _)| !earlier.is_generated() || !phase.name.starts_with("crds"));
-        for object in stored.flat_map(|(_, objects)| objects).filter_map(|stored| stored.decode().ok()) {
-            if let Some(target) = apis.locate(&object).filter(|target| !target.kind.is(&kinds::CRD)) {
-                all.entry(target.id()).or_default().push((earlier.clone(), object));
+        content.process(|| {
+            for stored in stored.flat_map(|(_, objects)| objects) {
+                let target = stored.decode().ok().and_then(|object| apis.locate(&object));
+                if let Some(target) = target.filter(|target| !target.kind.is(&kinds::CRD)) {
+                    all.entry(target.id()).or_default().push((earlier.clone(), stored.clone()));
+                }
             }
-        }
+        });
     }
     Ok(all)
 }

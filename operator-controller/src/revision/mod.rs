@@ -15,6 +15,7 @@ mod setback;
 mod settle;
 mod status;
 mod teardown;
+mod wanted;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -86,7 +87,7 @@ async fn converge(context: &Context, family: &Family, states: &mut States) -> Re
         } else {
             drive(&mut pass, &mut taken).await?
         });
-        next = next.or(state.time_to_next_task().map_or(Next::OnChange, Next::After));
+        next = next.or(pass.state.time_to_next_task().map_or(Next::OnChange, Next::After));
     }
     if family.is_paused() {
         return Ok(next);

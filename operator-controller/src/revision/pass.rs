@@ -15,13 +15,16 @@ use super::content::{self, Predecessors};
 use super::contention::Contention;
 use super::diagnosis::Diagnosis;
 use super::setback::Setback;
+use crate::budget::Share;
 use crate::context::Context;
+
+const KEPT_BYTES: usize = 128 << 10;
 
 /// What makes a pass over an unchanged revision free of requests.
 #[derive(Default)]
 pub struct RevisionState {
     pub outline: Option<Arc<Outline>>,
-    /// These two are kept only while a rollout makes quick progress.
+    /// These two are kept beyond a pass only while they are small, and their rollout makes quick progress.
     content: Option<Arc<Content>>,
     predecessors: Option<Arc<Predecessors>>,
     pub verdicts: HashMap<Id, Verdict>,
@@ -103,6 +106,16 @@ pub struct Pass<'a> {
     pub writer: Writer,
     pub apis: Arc<Apis>,
     pub state: &'a mut RevisionState,
+    /// The memory of content that this pass has loaded.
+    share: Option<Share>,
+}
+
+impl Drop for Pass<'_> {
+    fn drop(&mut self) {
+        if self.state.content.as_ref().is_some_and(|content| content.size() > KEPT_BYTES) {
+            self.state.release_content();
+        }
+    }
 }
 
 impl<'a> Pass<'a> {
@@ -121,7 +134,7 @@ impl<'a> Pass<'a> {
             state.verdicts.retain(|_, verdict| !verdict.has_premises);
         }
         let writer = context.writer_as(family.account(revision).as_ref())?;
-        Ok(Self { context, family, revision, writer, apis: context.apis.current(), state })
+        Ok(Self { context, family, revision, writer, apis: context.apis.current(), state, share: None })
     }
 
     pub async fn outline(&mut self) -> Result<Arc<Outline>, Setback> {
@@ -137,7 +150,9 @@ impl<'a> Pass<'a> {
         if let Some(content) = &self.state.content {
             return Ok(content.clone());
         }
-        let content = content::load(self.context, self.revision).await?;
+        self.share = None;
+        let (content, share) = content::load(self.context, self.revision).await?;
+        self.share = Some(share);
         Ok(self.state.content.insert(content.into()).clone())
     }
 

@@ -4,17 +4,14 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use olm_api::extension::DataPolicy;
-use olm_bundle::fields::set;
 use olm_cluster::{Definition, Id, Propagation, Target, is_built_in, kinds};
-use olm_plan::fate::{Facts, Fate, disposal};
-use olm_plan::webhooks::Exemptions;
+use olm_plan::fate::{Fate, disposal};
 use olm_plan::{Entry, Outline, Placement, access, readiness};
 use serde_json::Value;
 
-use super::certificates;
 use super::pass::{Pass, Settled};
 use super::setback::Setback;
-use super::settle::{Found, Wanted};
+use super::settle::Found;
 use crate::cache::Summary;
 
 /// How far a rollout came.
@@ -106,14 +103,14 @@ impl Pass<'_> {
                 // One broken object doesn't keep its neighbours from being repaired.
                 match self.apply(entry, target, &phase.name, outline, taken, &mut progress).await {
                     Ok(()) => {}
-                    Err(failed @ Setback::Request(_)) if is_custom => drop(deferred.get_or_insert(failed)),
+                    Err(failed @ Setback::Request(_)) if is_custom => _ = deferred.get_or_insert(failed),
                     Err(next) => {
                         setback = Some(if let Some(first) = setback { first.and(next) } else { next })
                     }
                 }
             }
             setback.map_or(Ok(()), |setback| Err(setback.in_phase(&phase.name)))?;
-            // A large phase goes on as `deploy-2`, and its parts don't wait for each other.
+            // A stored revision may have a phase in parts, such as `deploy-2`, which don't wait for each other.
             let stem =
                 |name: &'_ str| name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '-').to_owned();
             let goes_on = self.revision.is_generated()
@@ -160,7 +157,7 @@ impl Pass<'_> {
             match outline.place(entry, self.revision, &self.apis) {
                 Placement::Unserved if !self.revision.is_generated() => return Err(unserved(entry)),
                 Placement::Unserved if !is_built_in(entry.group()) => {
-                    drop(deferred.get_or_insert(unserved(entry)))
+                    _ = deferred.get_or_insert(unserved(entry))
                 }
                 Placement::Unserved => {
                     let workload =
@@ -292,41 +289,6 @@ impl Pass<'_> {
             || target.kind.is(&kinds::CRD)
             || target.kind.is(&kinds::NAMESPACE)
             || target.kind.is_workload() && (outline.is_bundle || phase.starts_with("pre-hooks"))
-    }
-
-    /// The object as it is to be applied now.
-    async fn wanted(&mut self, entry: &Entry, target: &Target, outline: &Outline) -> Result<Wanted, Setback> {
-        let ((phase, index), context) = (entry.position, self.context);
-        let mut object = self.content().await?.phases[phase][index].decode()?;
-        set(&mut object, &["metadata"], "name", target.name.as_str());
-        if let Some(issued) = entry.trusts.and_then(|index| self.state.certificates.get(&index)) {
-            certificates::inject(&mut object, &issued.bundle);
-        }
-        if self.revision.is_generated() {
-            // Real bundles misspell fields of other operators' kinds. A create drops those, but an apply fails.
-            let definition = kinds::CRD.object("", &target.kind.resource_name());
-            if context.managed.get(&definition).is_some()
-                && let Some(crd) = context.reader.get(&definition).await?
-            {
-                olm_bundle::crd::prune(&crd, &mut object);
-            }
-            if target.kind.configures_webhooks() {
-                let writer = self
-                    .family
-                    .account(self.revision)
-                    .map_or_else(|| context.username.clone(), |it| it.username());
-                let (system_namespace, family) = (&context.settings.namespace, &self.family.name);
-                Exemptions { system_namespace, family, writer: &writer, workloads: &outline.workloads }
-                    .add_to(&mut object);
-            }
-            let extension =
-                self.family.extension.as_ref().filter(|extension| access::concerns(target, extension));
-            if let Some(revocation) = extension.and_then(|extension| access::revocation(&object, extension)) {
-                json_patch::merge(&mut object, &revocation);
-            }
-        }
-        let facts = Facts { autoscaled: outline.is_autoscaled(target), ..Facts::default() };
-        Ok(Wanted { target: target.clone(), object, protection: entry.protection, facts })
     }
 
     /// Why an object is not ready, if it isn't.

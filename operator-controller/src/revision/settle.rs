@@ -7,7 +7,7 @@ use olm_api::extension::CrdEnforcement;
 use olm_api::object_set::CollisionProtection;
 use olm_bundle::fields::text;
 use olm_cluster::{Definition, Error, Precondition, Target, kinds};
-use olm_plan::fate::{Claim, Facts, Fate, Ownership, Reason, Recreation, Refusal, Situation, Update, fate};
+use olm_plan::fate::{Claim, Fate, Ownership, Reason, Recreation, Refusal, Situation, Update, fate};
 use olm_plan::{access, crd};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -17,6 +17,7 @@ use serde_json::value::RawValue;
 use super::contention::{self, Contention};
 use super::pass::{Pass, Settled, Verdict};
 use super::setback::Setback;
+use super::wanted::Wanted;
 use crate::cache::Summary;
 use crate::storage_versions;
 
@@ -39,14 +40,6 @@ impl<'de> Deserialize<'de> for Found {
         };
         parse().map_err(|error: serde_json::Error| serde::de::Error::custom(error))
     }
-}
-
-/// An object that a revision wants.
-pub struct Wanted {
-    pub target: Target,
-    pub object: Value,
-    pub protection: CollisionProtection,
-    pub facts: Facts,
 }
 
 /// What came of carrying out a fate.
@@ -152,19 +145,22 @@ impl Pass<'_> {
     }
 
     async fn decide(&mut self, wanted: &Wanted, found: Option<&Found>) -> Result<Fate, Setback> {
-        let (Wanted { target, object, protection, facts }, context) = (wanted, self.context);
+        let (Wanted { target, manifest, protection, facts, .. }, context) = (wanted, self.context);
         let predecessors =
             if target.kind.is(&kinds::CRD) { Arc::default() } else { self.predecessors().await? };
+        let shipped = predecessors.get(&target.id()).into_iter().flatten();
+        let earlier: Vec<_> =
+            shipped.filter_map(|(it, stored)| Some((it.clone(), stored.decode().ok()?))).collect();
         let situation = Situation {
             target,
             revision: self.revision,
             family: self.family,
             protection: *protection,
-            earlier: predecessors.get(&target.id()).map_or(&[], Vec::as_slice),
+            earlier: &earlier,
             is_active: &|other| context.is_active(other),
             facts,
         };
-        Ok(fate(Some(object.clone()), found.map(|it| &it.object), &situation))
+        Ok(manifest.process(|object| fate(Some(object), found.map(|it| &it.object), &situation))?)
     }
 
     async fn carry_out(

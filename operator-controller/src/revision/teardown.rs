@@ -140,7 +140,7 @@ impl Pass<'_> {
             let Some(found) = self.context.reader.get::<Found>(target).await? else { continue };
             match self.fate_of_dropped(target, &found).await {
                 Fate::Share { patch: Some(patch), .. } => {
-                    drop(self.writer.patch::<IgnoredAny>(target, &patch).await?)
+                    self.writer.patch::<IgnoredAny>(target, &patch).await?;
                 }
                 Fate::Keep(data) => {
                     tracing::info!(%target, "keeping an object, since {data}");

@@ -144,14 +144,11 @@ fn what_the_api_server_calls_comes_after_the_deployment() {
 }
 
 #[test]
-fn a_large_phase_is_split_up_to_the_limit() {
+fn a_revision_holds_8000_objects() {
     let maps = |count: usize| {
         let map = |index| json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": format!("m{index}")}});
         phases((0..count).map(map).map(Object::from).collect())
     };
-    let sizes: Vec<_> =
-        maps(101).unwrap().into_iter().map(|it| format!("{} {}", it.name, it.objects.len())).collect();
-    assert_eq!(sizes, ["configuration 50", "configuration-2 50", "configuration-3 1"]);
-    assert_eq!(maps(1000).unwrap().len(), 20);
-    assert!(maps(1001).unwrap_err().to_string().starts_with("1001 objects need 21 phases"));
+    assert_eq!(maps(8000).unwrap()[0].objects.len(), 8000);
+    assert_eq!(maps(8001).unwrap_err().to_string(), "it has 8001 objects, and a revision holds at most 8000");
 }

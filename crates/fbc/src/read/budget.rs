@@ -71,15 +71,34 @@ fn heap(value: Ref) -> usize {
             allocation(value.items().len() * size_of::<Value>()) + value.items().map(heap).sum::<usize>()
         }
         Kind::Object => {
-            let nodes = match value.keys_and_values().len() / 2 {
-                0 => 0,
-                1..=MEMBERS_PER_NODE => 1,
-                // Above the leaves there are larger nodes, which point to them.
-                members => members / (MEMBERS_PER_NODE - 1) + 3,
-            };
-            nodes * allocation(NODE_BYTES) + value.keys_and_values().map(heap).sum::<usize>()
+            nodes(value.keys_and_values().len() / 2) + value.keys_and_values().map(heap).sum::<usize>()
         }
     }
+}
+
+/// The memory that a value holds, as a [`Budget`] counts it.
+pub fn footprint(value: &Value) -> usize {
+    match value {
+        Value::Null | Value::Bool(_) | Value::Number(_) => 0,
+        Value::String(text) => allocation(text.len()),
+        Value::Array(items) => {
+            allocation(size_of_val(&items[..])) + items.iter().map(footprint).sum::<usize>()
+        }
+        Value::Object(members) => {
+            nodes(members.len())
+                + members.iter().map(|(key, it)| allocation(key.len()) + footprint(it)).sum::<usize>()
+        }
+    }
+}
+
+fn nodes(members: usize) -> usize {
+    let nodes = match members {
+        0 => 0,
+        1..=MEMBERS_PER_NODE => 1,
+        // Above the leaves there are larger nodes, which point to them.
+        members => members / (MEMBERS_PER_NODE - 1) + 3,
+    };
+    nodes * allocation(NODE_BYTES)
 }
 
 fn allocation(bytes: usize) -> usize {

@@ -20,7 +20,7 @@ use std::io::Read;
 use serde_json::Value;
 
 pub use blob::Blob;
-pub use budget::Budget;
+pub use budget::{Budget, footprint};
 pub use error::{Cause, Error};
 pub use stray::Stray;
 use stream::{Document, Stream};
