@@ -103,7 +103,8 @@ impl SummaryBuilder {
 
     /// Takes in one line. A malformed blob adds nothing: browsing shows what it can.
     pub fn add(&mut self, line: &[u8]) {
-        let Ok(blob) = serde_json::from_slice::<Members>(line) else { return };
+        let line = without_crds(line);
+        let Ok(blob) = serde_json::from_slice::<Members>(&line) else { return };
         let channels = self.package.channels.len();
         if self.package.add(&blob).is_err() {
             return;
@@ -200,6 +201,21 @@ impl SummaryBuilder {
             deprecation: deprecation.map(sentence),
         }
     }
+}
+
+/// Embedded CRDs are most of a bundle, and each level of decoding would scan them again. This cuts each
+/// down to its opening, by which it is still known for a CRD.
+fn without_crds(mut line: &[u8]) -> Vec<u8> {
+    // The base64 is that of `{"apiVersion":"apiextensions.k8s.io/`.
+    const OPENING: &[u8] = br#""value":{"data":"eyJhcGlWZXJzaW9uIjoiYXBpZXh0ZW5zaW9ucy5rOHMuaW8v"#;
+    let (finder, mut kept) = (memchr::memmem::Finder::new(OPENING), Vec::new());
+    while let Some(at) = finder.find(line) {
+        let (before, rest) = line.split_at(at + OPENING.len());
+        kept.extend_from_slice(before);
+        line = &rest[memchr::memchr2(b'"', b'\\', rest).unwrap_or_default()..];
+    }
+    kept.extend_from_slice(line);
+    kept
 }
 
 impl Brief {
