@@ -76,7 +76,10 @@ enum Auth {
 
 pub async fn run(options: Options) -> anyhow::Result<()> {
     let no_certificate = "catalogd serves only HTTPS: set --tls-cert and --tls-key, or --tls-secret";
-    let mut service = Service::start(&options.service).await?;
+    // Verifying the store is most of a restart, and seeding TLS and reaching the API server most of the rest.
+    let (service, store) =
+        tokio::join!(biased; Service::start(&options.service), Engine::open_store(&options.cache_dir));
+    let (mut service, store) = (service?, store?);
     let identity = service.identity.clone().context(no_certificate)?;
     options.trust.start(&service)?;
     let (client, tls) = (service.api_server.client(), service.tls.clone().context(no_certificate)?);
@@ -88,8 +91,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         config_maps: Watches::new(client.clone(), Default::default()),
     };
     let (pull, registry) = (&options.service.pull, &mut service.registry);
-    let engine =
-        Engine::start(&options.tuning, &options.cache_dir, pull, Some(cluster), authorizer, registry).await?;
+    let engine = Engine::start(&options.tuning, store, pull, Some(cluster), authorizer, registry)?;
     let listener = Listener::bind(&options.catalogs_server_addr).await?;
     service.serve(listener.tls(tls.clone()).limits(options.tuning.client_limits()), engine.router);
     if let Some(address) = webhook_address(&options) {

@@ -66,25 +66,26 @@ pub struct Engine {
 
 impl Engine {
     /// Returns once the stored content has been verified.
-    pub async fn start(
+    pub async fn open_store(cache_dir: &Path) -> anyhow::Result<Store> {
+        let directory = cache_dir.to_owned();
+        let opened = tokio::task::spawn_blocking(move || Store::open(&directory)).await?;
+        opened.with_context(|| format!("cannot use the cache directory {}", cache_dir.display()))
+    }
+
+    pub fn start(
         tuning: &Tuning,
-        cache_dir: &Path,
+        store: Store,
         pull: &PullFlags,
         cluster: Option<InCluster>,
         authorizer: Authorizer,
         registry: &mut Registry,
     ) -> anyhow::Result<Self> {
-        let directory = cache_dir.to_owned();
-        let opening = tokio::task::spawn_blocking(move || Store::open(&directory));
         let puller = Puller::new(PullerOptions {
             max_manifest_bytes: tuning.limits.max_manifest_size,
             stall_timeout: tuning.registry_timeout,
             ..pull.options()
         })?;
-        let store =
-            opening.await?.with_context(|| format!("cannot use the cache directory {}", cache_dir.display()));
-        let (store, metrics, roster) =
-            (Arc::new(store?), Arc::new(Metrics::new(registry)), Roster::default());
+        let (store, metrics, roster) = (Arc::new(store), Arc::new(Metrics::new(registry)), Roster::default());
         let sources =
             Sources::new(puller, store.scratch().to_owned(), tuning.limits.max_catalog_size, cluster);
         let loader =

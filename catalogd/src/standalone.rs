@@ -105,9 +105,9 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     ensure_apart(directory, &options.catalogs)?;
 
     let (authorizer, token_file) = authorizer(&options, directory)?;
+    let store = Engine::open_store(directory).await?;
     let engine =
-        Engine::start(&options.tuning, directory, &options.pull, None, authorizer, &mut Registry::default())
-            .await?;
+        Engine::start(&options.tuning, store, &options.pull, None, authorizer, &mut Registry::default())?;
     for stale in engine.loader.store.names().iter().filter(|name| !names.contains(name)) {
         engine.loader.withdraw(stale).await?;
     }
