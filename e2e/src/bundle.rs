@@ -156,6 +156,11 @@ impl Bundle {
         )
     }
 
+    /// Makes it plain manifests, which may be of any kind: its CRD and its further manifests, and no CSV.
+    pub fn plain_manifests(self) -> Self {
+        Self { csv: Value::Null, ..self }.property("olm.bundle.mediatype", json!("plain+v0"))
+    }
+
     /// Adds a manifest.
     pub fn object(mut self, object: Value) -> Self {
         self.objects.push(object);

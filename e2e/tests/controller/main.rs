@@ -10,6 +10,7 @@ mod faults;
 mod fixtures;
 mod lifecycle;
 mod limits;
+mod model;
 mod object_sets;
 mod permissions;
 mod restore;
