@@ -95,9 +95,18 @@ impl Process {
 
     /// The most memory that it has had resident since its last start.
     pub fn peak_bytes(&self) -> u64 {
+        self.memory("VmHWM:")
+    }
+
+    /// The memory that it has resident now.
+    pub fn resident_bytes(&self) -> u64 {
+        self.memory("VmRSS:")
+    }
+
+    fn memory(&self, field: &str) -> u64 {
         let status = fs::read_to_string(format!("/proc/{}/status", self.pid())).expect("the process runs");
-        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next());
-        peak.and_then(|kibibytes| kibibytes.parse::<u64>().ok()).expect("Linux reports VmHWM") * 1024
+        let amount = status.lines().find_map(|line| line.strip_prefix(field)?.split_whitespace().next());
+        amount.and_then(|kibibytes| kibibytes.parse::<u64>().ok()).expect("Linux reports it") * 1024
     }
 
     /// Waits until `ready`, and fails at once, with the log, if the process ends first.

@@ -13,6 +13,7 @@ use olm_e2e::{Layer, scratch_dir, tools};
 use super::{
     generator::{self, Format},
     report::{Goal, Report, median, megabytes, timed},
+    subdirectories,
     yardsticks::gunzip,
 };
 
@@ -88,9 +89,4 @@ fn write(directory: PathBuf, files: impl Iterator<Item = (String, String)>) -> R
         fs::write(file, text)?;
     }
     Ok(directory)
-}
-
-fn subdirectories(directory: &Path) -> Result<Vec<PathBuf>> {
-    let entries = fs::read_dir(directory).with_context(|| format!("cannot read {}", directory.display()))?;
-    Ok(entries.flatten().map(|entry| entry.path()).filter(|path| path.is_dir()).collect())
 }

@@ -9,14 +9,19 @@ mod plugin;
 mod report;
 mod yardsticks;
 
-use anyhow::Result;
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result};
 
 /// What to measure. Each part is a module with its own `Options` and `run`.
 #[derive(clap::Subcommand)]
 pub enum Part {
     /// Ingest, serving, restart and memory of catalogd
     Catalogd(catalogd::Options),
-    /// Time, requests and memory of operator-controller for a fleet of extensions
+    /// Time, requests and memory of operator-controller for many small operators, and for large ones
     Controller(controller::Options),
     /// Page size and search time of the web console
     Console(console::Options),
@@ -38,4 +43,9 @@ pub fn run(part: &Part) -> Result<()> {
     };
     print!("{report}");
     Ok(())
+}
+
+fn subdirectories(directory: &Path) -> Result<Vec<PathBuf>> {
+    let entries = fs::read_dir(directory).with_context(|| format!("cannot read {}", directory.display()))?;
+    Ok(entries.flatten().map(|entry| entry.path()).filter(|path| path.is_dir()).collect())
 }
