@@ -96,6 +96,7 @@ impl Context {
             apis: self.apis.current(),
             settings: self.settings.clone(),
             compared: None,
+            suspects: Vec::new(),
         }
     }
 

@@ -74,7 +74,7 @@ async fn crds(
         let rival =
             owner.family.filter(|it| *it != seen.family.name && !is_handed_over && reads.is_active(it));
         let Some(live) = reads.object(&target).await? else { continue };
-        let found = crd::check(&live, new, enforcement, reads).await?;
+        let found = crd::check(&live, new, enforcement, &seen.suspects, reads).await?;
         match rival.filter(|_| found.iter().any(|finding| finding.blocks)) {
             Some(owner) => findings.push(Finding::ForeignCrd { crd: target.name.clone(), owner }),
             None => findings.extend(found.into_iter().map(Finding::Crd)),

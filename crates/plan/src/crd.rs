@@ -1,15 +1,18 @@
 //! Whether a CRD may replace the one in the cluster, given the objects that are stored under it.
 
+use std::sync::Arc;
+
+use itertools::Itertools;
 use olm_api::extension::CrdEnforcement;
 use olm_bundle::crd::{self, Change, StoredData};
 use olm_bundle::fields::name;
 use olm_bundle::summarize;
-use olm_cluster::{Definition, Error, List, Objects, compute};
+use olm_cluster::{Definition, Error, Kind, List, Objects, Target, compute};
 use serde::Serialize;
 use serde_json::Value;
 
 /// The search of one version's objects ends at this many findings.
-const ENOUGH: usize = 20;
+const ENOUGH: usize = 10;
 const MESSAGE_BYTES: usize = 4096;
 
 /// Something about a change to a CRD.
@@ -21,17 +24,22 @@ pub struct CrdFinding {
     pub message: String,
     /// Whether the change is refused for it.
     pub blocks: bool,
+    /// The stored object that it is about, at the version in which that was read.
+    #[serde(skip)]
+    pub object: Option<Target>,
 }
 
 /// What there is to say about replacing `live` with `new`. What can't be found out counts against it, unless that
-/// is for lack of a permission, which is an error.
+/// is for lack of a permission, which is an error. While any of the `suspects`, which an earlier check found, is still
+/// in the way, no other object is read.
 pub async fn check(
     live: &Value,
     new: &Value,
     enforcement: CrdEnforcement,
+    suspects: &[Target],
     objects: &impl Objects,
 ) -> Result<Vec<CrdFinding>, Error> {
-    let finding = |message, blocks| CrdFinding { crd: name(new).to_owned(), message, blocks };
+    let finding = |message, blocks| CrdFinding { crd: name(new).to_owned(), message, blocks, object: None };
     let changes = compute(|| crd::compare(live, new));
     let is_final = |change: &Change| match enforcement {
         CrdEnforcement::None => false,
@@ -42,22 +50,19 @@ pub async fn check(
     if enforcement != CrdEnforcement::StoredData || changes.iter().any(is_final) {
         return Ok(findings);
     }
-    let (definition, mut harms) = (Definition::new(live), Vec::new());
-    if changes.iter().any(|change| matches!(change, Change::StoredVersionRemoved { .. })) {
-        harms.push(obstacle_to_migration(definition, Definition::new(new), objects).await);
-    }
-    for check in StoredData::plan(live, new, &changes).iter().filter(|_| !definition.was_never_served()) {
-        harms.push(search(definition, check, objects).await);
-    }
-    for harm in harms {
-        let messages = match harm {
-            Err(error) if error.is_forbidden() => return Err(error),
-            Err(error) => vec![format!("can't tell whether stored objects suit the new schema: {error}")],
-            Ok(messages) => messages,
-        };
-        findings.extend(messages.into_iter().map(|message| finding(message, true)));
+    let harm = |(message, object): Harm| CrdFinding { object, ..finding(message, true) };
+    match harms(live, new, &changes, suspects, objects).await {
+        Err(error) if error.is_forbidden() => return Err(error),
+        Err(error) => findings
+            .push(finding(format!("can't tell whether stored objects suit the new schema: {error}"), true)),
+        Ok(found) => findings.extend(found.into_iter().map(harm)),
     }
     Ok(findings)
+}
+
+/// The objects that findings are about, as the suspects for the next [`check`].
+pub fn suspects<'a>(findings: impl IntoIterator<Item = &'a CrdFinding>) -> Vec<Target> {
+    findings.into_iter().filter_map(|finding| finding.object.clone()).dedup().collect()
 }
 
 /// The message for status, if any of the findings blocks.
@@ -78,33 +83,53 @@ pub fn refusal(findings: &[CrdFinding], enforcement: CrdEnforcement) -> Option<S
     })
 }
 
-async fn obstacle_to_migration(
-    old: Definition<'_>,
-    new: Definition<'_>,
+/// A message, and the object that it is about.
+type Harm = (String, Option<Target>);
+
+async fn harms(
+    live: &Value,
+    new: &Value,
+    changes: &[Change],
+    suspects: &[Target],
     objects: &impl Objects,
-) -> Result<Vec<String>, Error> {
-    let (stored, target) = (old.storage(), old.migration_target(&new));
-    let is_stuck = old.has_instances(objects).await? && old.converts_by_webhook() && !old.has(target);
-    Ok(Vec::from_iter(is_stuck.then(|| {
-        format!("stored version {stored} is removed, and the running operator can't convert its objects to {target}")
-    })))
+) -> Result<Vec<Harm>, Error> {
+    let (old, mut found) = (Definition::new(live), Vec::new());
+    let (stored, target) = (old.storage(), old.migration_target(&Definition::new(new)));
+    if changes.iter().any(|change| matches!(change, Change::StoredVersionRemoved { .. }))
+        && old.has_instances(objects).await?
+        && old.converts_by_webhook()
+        && !old.has(target)
+    {
+        let why = format!(
+            "stored version {stored} is removed, and the running operator can't convert its objects to {target}"
+        );
+        return Ok(vec![(why, None)]);
+    }
+    let checks = if old.was_never_served() { Vec::new() } else { StoredData::plan(live, new, changes) };
+    let checks: Vec<_> = checks.iter().map(|check| (check, old.kind(check.list_version()))).collect();
+    for (check, kind) in &checks {
+        for suspect in suspects.iter().filter(|it| it.kind == *kind).unique().collect_vec() {
+            found.extend(objects.object(suspect).await?.iter().flat_map(|it| violations(check, kind, it)));
+        }
+    }
+    for (check, kind) in &checks {
+        let (mut pages, is_known) = (List::of(kind).pages(objects), !found.is_empty());
+        while !is_known
+            && found.len() < ENOUGH
+            && let Some(page) = pages.next().await?
+        {
+            compute(|| found.extend(page.iter().flat_map(|it| violations(check, kind, it)).take(ENOUGH)));
+        }
+    }
+    found.truncate(ENOUGH);
+    Ok(found)
 }
 
-async fn search(
-    old: Definition<'_>,
-    check: &StoredData<'_>,
-    objects: &impl Objects,
-) -> Result<Vec<String>, Error> {
-    let kind = old.kind(check.list_version());
-    let (mut pages, mut found) = (List::of(&kind).pages(objects), Vec::new());
-    while found.len() < ENOUGH
-        && let Some(page) = pages.next().await?
-    {
-        let violations = |object: &Value| {
-            let target = kind.locate(object);
-            check.check(object).into_iter().map(move |violation| format!("{target}: {violation}"))
-        };
-        compute(|| found.extend(page.iter().flat_map(violations)));
-    }
-    Ok(found)
+fn violations(check: &StoredData, kind: &Arc<Kind>, object: &Value) -> Vec<Harm> {
+    let target = kind.locate(object);
+    check
+        .check(object)
+        .iter()
+        .map(|violation| (format!("{target}: {violation}"), Some(target.clone())))
+        .collect()
 }

@@ -115,6 +115,13 @@ pub struct Findings {
 }
 
 impl Findings {
+    /// What the next [`Snapshot`](crate::Snapshot) should have as its suspects.
+    pub fn suspects(&self) -> Vec<olm_cluster::Target> {
+        crd::suspects(
+            self.all.iter().filter_map(|it| if let Finding::Crd(it) = it { Some(it) } else { None }),
+        )
+    }
+
     /// The result of a check, unless whoever plans lacks the access for it, which is recorded instead.
     pub fn unless_inaccessible<T>(
         &mut self,

@@ -89,7 +89,8 @@ async fn must_stay(live: &Value, index: usize, draft: &mut Draft, reads: &impl R
     let older = &draft.objects[index];
     let (newer, needed) = (Definition::new(live), Definition::new(older).storage());
     if !suits_older_operator(newer, Definition::new(older)) {
-        if !crd::check(live, older, CrdEnforcement::StoredData, reads).await?.iter().any(|it| it.blocks) {
+        if !crd::check(live, older, CrdEnforcement::StoredData, &[], reads).await?.iter().any(|it| it.blocks)
+        {
             return Ok(false);
         }
         if !newer.served().any(|version| version == needed) {

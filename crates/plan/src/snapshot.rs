@@ -85,6 +85,8 @@ pub struct Snapshot {
     pub settings: Arc<Settings>,
     /// What the last plan found out about an offered upgrade, which spares pulling it again.
     pub compared: Option<Arc<Comparison>>,
+    /// The stored objects for which the last plan refused a change to a CRD, which spares listing all again.
+    pub suspects: Vec<Target>,
 }
 
 impl Snapshot {

@@ -1,6 +1,6 @@
 //! CRD changes and the objects that are stored under them.
 
-use olm_e2e::{Value, World, json};
+use olm_e2e::{Value, World, json, until};
 
 use crate::fixtures::*;
 
@@ -25,6 +25,14 @@ fn a_change_that_harms_a_stored_object_waits_until_the_object_is_fixed() {
         upgrade_to("tighter", sized(json!({"type": "integer", "maximum": 10})), json!({}));
     world.wait_says(&extension, "Progressing", "Widget tighter/precious: spec.size");
     assert!(!world.get(&crd("tighter"))["spec"].to_string().contains("maximum"));
+    // Later passes read only the object that is in the way.
+    let count = |verb: &str| {
+        let reads = |it: &&Value| it["verb"] == verb && text(&it["requestURI"]).starts_with("/apis/tighter.");
+        world.requests_by("operator-controller").iter().filter(reads).count()
+    };
+    let lists = count("list");
+    until("three more checks", || count("get") >= 3);
+    assert_eq!(count("list"), lists);
     world.patch(&widget, json!({"spec": {"size": 5}}));
     world.reaches(&extension, "2.0.0");
 }

@@ -18,7 +18,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use olm_api::ClusterExtension;
-use olm_cluster::Error;
+use olm_cluster::{Error, Target};
 use olm_plan::{Comparison, Family, Plan, Snapshot, Step, Stop};
 use olm_resolve::FailureKind;
 
@@ -37,6 +37,7 @@ pub struct ExtensionState {
     sources: Sources,
     upkeep: maintain::Upkeep,
     compared: Option<Arc<Comparison>>,
+    suspects: Vec<Target>,
     first_seen: Option<Instant>,
     /// Since when only a user's custom resources have kept this automatic extension.
     unneeded_since: Option<Instant>,
@@ -99,11 +100,15 @@ async fn converge(
     state.sources.follow(extension, context);
     let reads = CachedReads::new(context, &state.sources);
     maintain::run(extension, context, &reads, &mut state.upkeep).await?;
-    let seen = Snapshot { compared: state.compared.clone(), ..context.snapshot(extension) };
+    let (compared, suspects) = (state.compared.clone(), state.suspects.clone());
+    let seen = Snapshot { compared, suspects, ..context.snapshot(extension) };
     let mut plan = olm_plan::plan(extension, &seen, &reads).await?;
     drop(seen);
 
-    // The next pass need not pull these again.
+    // The next pass need not list or pull these again.
+    if let Ok(Step::Revise(draft)) = &plan.step {
+        state.suspects = draft.findings.suspects();
+    }
     state.compared = plan.offer.iter().flatten().map(|(_, comparison)| comparison.clone()).next();
     if let Some(release) = plan.identified.take() {
         context.roster.identified.lock().insert(Family::name_of(extension), release);

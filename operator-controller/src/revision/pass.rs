@@ -7,7 +7,7 @@ use std::time::{Duration, Instant, SystemTime};
 use olm_api::Revision;
 use olm_api::revision::Runs;
 use olm_cluster::storage::Content;
-use olm_cluster::{Apis, Error, Id, Writer};
+use olm_cluster::{Apis, Error, Id, Target, Writer};
 use olm_plan::fate::Recreation;
 use olm_plan::{Family, Outline};
 
@@ -35,6 +35,8 @@ pub struct RevisionState {
     pub recreations: HashMap<Id, Box<Recreation>>,
     /// Earlier revisions' CRDs that were deleted to make way, and must not be repaired.
     pub displaced: HashSet<Id>,
+    /// By CRD, the stored objects that its last check found in the way.
+    pub suspects: HashMap<String, Vec<Target>>,
     pub certificates: HashMap<usize, Issued>,
     /// Whether the objects hold the CAs of those certificates.
     pub published: bool,

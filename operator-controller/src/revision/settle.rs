@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use kube::ResourceExt;
 use olm_api::extension::CrdEnforcement;
 use olm_api::object_set::CollisionProtection;
 use olm_bundle::fields::text;
@@ -23,8 +24,6 @@ use crate::storage_versions;
 
 /// How often a write is retried at once when someone else changed the object in between.
 const ATTEMPTS: usize = 4;
-/// A refused change to a CRD is checked again after this many times as long as the check took.
-const CHECK_DUTY: u32 = 20;
 
 /// An object as it was just read.
 pub struct Found {
@@ -293,24 +292,21 @@ impl Pass<'_> {
     }
 
     /// The objects under a CRD may have changed since its revision was checked, by any amount of time.
-    async fn check_schema(&self, found: &Found, new: &Value) -> Result<Option<Done>, Setback> {
+    async fn check_schema(&mut self, found: &Found, new: &Value) -> Result<Option<Done>, Setback> {
         let enforcement = match self.family.extension.as_ref().map(|it| it.spec.crd_enforcement()) {
             _ if !self.revision.is_generated() => return Ok(None),
             Some(CrdEnforcement::None) => return Ok(None),
             // What Strict asks of an upgrade was settled when the revision was made.
             _ => CrdEnforcement::StoredData,
         };
-        let start = Instant::now();
-        let findings = crd::check(&found.object, new, enforcement, &self.context.reader).await?;
-        let pause = (start.elapsed() * CHECK_DUTY).max(Duration::from_secs(1));
+        let suspects = self.state.suspects.entry(found.summary.name_any()).or_default();
+        let findings = crd::check(&found.object, new, enforcement, suspects, &self.context.reader).await?;
+        *suspects = crd::suspects(&findings);
         Ok(crd::refusal(&findings, enforcement).map(|message| {
             // What runs is not held up by a repair that can't be made.
             let (settled, pause) = match self.revision.has_succeeded() {
-                true => (
-                    Settled::Unrepaired(format!("is not repaired: {message}")),
-                    pause.max(Duration::from_secs(60)),
-                ),
-                false => (Settled::Refused(Setback::Refused(message)), pause),
+                true => (Settled::Unrepaired(format!("is not repaired: {message}")), Duration::from_secs(60)),
+                false => (Settled::Refused(Setback::Refused(message)), Duration::from_secs(2)),
             };
             Done { expires: Some(Instant::now() + pause), ..Done::new(settled, found.summary.clone()) }
         }))
