@@ -1,5 +1,8 @@
 //! Turns a pass over an extension into its status.
 
+#[cfg(test)]
+mod tests;
+
 use olm_api::conditions::{
     self, AVAILABLE, AWAITING_DELETION, Condition, Editor, INSTALLED, PROGRESSING, Readiness,
 };
