@@ -4,11 +4,11 @@ use anyhow::Result;
 use clap::{Parser, Subcommand};
 
 use crate::author::{bundle, run};
-use crate::cluster::{Cluster, Flags};
 use crate::commands::{
     browse, catalog, check, completion, describe, extensions, install, migrate, olm, olmv1, permissions,
-    reference, token, uninstall, upgrade, why,
+    plan, reference, token, uninstall, upgrade, why,
 };
+use crate::connection::{Connection, Flags};
 
 /// Find, install, upgrade and remove Kubernetes operators and other extensions
 #[derive(Parser)]
@@ -30,6 +30,8 @@ enum Command {
     Describe(describe::Describe),
     /// Install a package with its dependencies, and wait until it runs
     Install(install::Install),
+    /// Show what applying manifests would do; exit with 3 if the controller would refuse any
+    Plan(plan::Plan),
     /// List the installed extensions
     List(extensions::List),
     /// Show one extension in full
@@ -44,7 +46,7 @@ enum Command {
     Upgrade(upgrade::Upgrade),
     /// Approve the upgrade that an extension is waiting with
     Approve(upgrade::Approve),
-    /// Return an extension to the version of an earlier revision, and pin it there
+    /// Return an extension to an earlier revision, and pin it there
     Rollback(upgrade::Rollback),
     /// Stop upgrades and repairs of an extension
     Pause(upgrade::Pause),
@@ -95,12 +97,13 @@ enum CatalogCommand {
 
 impl Cli {
     pub async fn run(self) -> Result<()> {
-        let cluster = || Cluster::connect(&self.flags);
+        let cluster = || Connection::connect(&self.flags);
         match self.command {
             Command::Search(it) => it.run(&cluster().await?).await,
             Command::ListAvailable(it) => it.run(&cluster().await?).await,
             Command::Describe(it) => it.run(&cluster().await?).await,
             Command::Install(it) => it.run(&cluster().await?).await,
+            Command::Plan(it) => it.run(&cluster().await?).await,
             Command::List(it) => it.run(&cluster().await?).await,
             Command::Get(it) => it.run(&cluster().await?).await,
             Command::ListOperands(it) => it.run(&cluster().await?).await,

@@ -1,18 +1,21 @@
 //! `kubectl operator`: finds, installs, upgrades and publishes Kubernetes extensions.
 //!
-//! `cluster`, `catalogd`, `packages` and `extensions` do the work, as methods of [`cluster::Cluster`] that
-//! print nothing. `commands` puts them on the command line, through `terminal`, and `console` in a browser.
+//! `catalogs`, `packages`, `extensions` and `planning` do the work over a [`connection::Connection`], and print
+//! nothing. `commands` puts them on the command line, through `terminal`, and `console` in a browser.
 
 mod atomic;
 mod author;
 mod catalogd;
+mod catalogs;
 mod cli;
-mod cluster;
 mod commands;
+mod connection;
 mod console;
+mod diff;
 mod extensions;
 mod migration;
 mod packages;
+mod planning;
 mod registry;
 mod removed_apis;
 mod system;
@@ -30,7 +33,7 @@ fn main() -> ExitCode {
     let Err(error) = run(Cli::parse()) else { return ExitCode::SUCCESS };
     // An `Exit` by itself follows output that has said it all.
     if !error.chain().next().is_some_and(|outermost| outermost.is::<Exit>()) {
-        note!("error: {}", cluster::explain(&error));
+        note!("error: {}", connection::explain(&error));
     }
     ExitCode::from(error.downcast_ref::<Exit>().map_or(1, |exit| *exit as u8))
 }

@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow};
 use indicatif::{HumanBytes, ProgressBar, ProgressFinish, ProgressStyle};
+use olm_bundle::Bundle;
 use olm_image::publish::{Built, Copier, InvalidSigningKey, Logins, Place, Remote, SigningKey, Store};
-use olm_image::{CacheOptions, Digest, Files, ImageRef, Limits, PullerOptions, SettingsFile};
+use olm_image::{CacheOptions, Digest, Files, ImageRef, Limits, Puller, PullerOptions, SettingsFile};
 
-use crate::cluster::Flags;
+use crate::connection::Flags;
 use crate::terminal::note;
 
 /// How many images are pulled or copied at once.
@@ -40,6 +41,17 @@ impl Registries {
     /// The files of a small image, such as a bundle.
     pub async fn pull_files(&self, image: &ImageRef) -> Result<Files> {
         Ok(self.0.puller(image).await.pull_files(image, Limits::default()).await?)
+    }
+
+    /// The bundle in an image.
+    pub async fn bundle(&self, image: &str) -> Result<Bundle> {
+        let files = self.pull_files(&image.parse()?).await?;
+        Ok(tokio::task::block_in_place(|| Bundle::load(files))?)
+    }
+
+    /// A puller with the user's logins for an image.
+    pub async fn puller(&self, image: &ImageRef) -> Puller {
+        self.0.puller(image).await
     }
 
     /// The digest that a reference names now.

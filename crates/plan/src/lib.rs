@@ -31,10 +31,12 @@ pub use draft::{Draft, objects_of};
 pub use family::Family;
 pub use finding::{Finding, Findings};
 pub use inputs::Inputs;
-pub use offer::{Comparison, placed, render_dependency};
+pub use offer::{Comparison, placed, render};
 pub use outline::{CertificateRequest, Entry, Malformed, Outline, Placement};
 pub use plan::{Plan, Step, lacks_content, plan};
-pub use preview::{Action, Dependency, ObjectFate, Preview, preview};
+pub use preview::{
+    AccountDenied, Action, Dependency, ObjectFate, Preview, destination, preview, propose, status_of,
+};
 pub use rollback::keep_live_crds;
 pub use snapshot::{PullSecrets, Reads, Settings, Snapshot, member, operator_conditions, upgrade_refusal};
 pub use source::{Fetched, Packed, fetch};

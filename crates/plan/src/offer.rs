@@ -130,7 +130,7 @@ pub(crate) async fn added_permissions(
         added.extend(beyond(&installed, &draft.map_err(|stop| stop.about(release))?.objects));
     }
     for new in placed(way.dependencies.clone(), spec, seen, reads).await? {
-        let draft = render_dependency(&new, seen, reads).await.map_err(|stop| stop.about(&new.release))?;
+        let draft = render(&new.release, &new.extension.spec, seen, reads).await?;
         let package = &new.release.package;
         added.extend(
             beyond(&[], &draft.objects).into_iter().map(|line| format!("dependency {package}: {line}")),
@@ -139,14 +139,16 @@ pub(crate) async fn added_permissions(
     Ok(added.into_iter().unique().collect())
 }
 
-/// The objects that a new dependency would have.
-pub async fn render_dependency(
-    new: &NewExtension,
+/// The objects that an extension with this spec would have at a release.
+pub async fn render(
+    release: &Release,
+    spec: &ClusterExtensionSpec,
     seen: &Snapshot,
     reads: &impl Reads,
 ) -> Result<Draft, Stop> {
-    let configuration = Configuration::read(&new.extension.spec, reads).await?;
-    Draft::render(&Inputs::new(&new.release, &new.extension.spec, &configuration, seen), seen, reads).await
+    let configuration = Configuration::read(spec, reads).await?;
+    let draft = Draft::render(&Inputs::new(release, spec, &configuration, seen), seen, reads).await;
+    draft.map_err(|stop| stop.about(release))
 }
 
 /// New dependencies, each with a namespace and a configuration that its install modes allow. The bundles of those

@@ -55,7 +55,7 @@ pub(crate) async fn needs_of_draft(
     fn identity(object: &Object) -> (&str, Option<&str>, &str) {
         (object.kind(), object.namespace(), object.name())
     }
-    // What the installed revision has and the draft drops must be deleted with the same rights.
+    // What the installed revision has and the draft drops must be deleted with the same permissions.
     let installed = match seen.family.history.installed() {
         Some(revision) => objects_of(revision, seen, reads).await.unwrap_or_default(),
         None => Vec::new(),

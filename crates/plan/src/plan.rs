@@ -108,7 +108,7 @@ fn refuse_foreign(spec: &ClusterExtensionSpec, family: &Family) -> Result<(), St
 }
 
 /// Does nothing for a catalog source, or once the release is known.
-async fn identify(
+pub(crate) async fn identify(
     extension: &ClusterExtension,
     seen: &Snapshot,
     reads: &impl Reads,

@@ -23,21 +23,18 @@ pub async fn dependencies(
     policy: DataPolicy,
     seen: &Snapshot,
     cluster: &impl Objects,
-) -> Result<Vec<(String, Option<Target>)>, Error> {
+) -> Vec<(String, Result<Option<Target>, Error>)> {
     let (platform, mut rest) = (seen.apis.platform(), Members::clone(&seen.members));
     rest.remove(&extension.name_any());
     let is_unneeded =
         |name: &str, members: &Members| olm_resolve::removal(name, members, &platform) != Removal::Keep;
-    let freed = rest
-        .iter()
-        .map(|(name, _)| name)
-        .filter(|it| is_unneeded(it, &rest) && !is_unneeded(it, &seen.members));
+    let freed = rest.keys().filter(|it| is_unneeded(it, &rest) && !is_unneeded(it, &seen.members));
     let doomed = (policy == DataPolicy::Delete).then(|| Family::name_of(extension));
     let mut all = Vec::new();
     for name in freed.collect::<BTreeSet<_>>() {
-        all.push((name.clone(), still_used(name, &rest, doomed.as_deref(), cluster).await?));
+        all.push((name.clone(), still_used(name, &rest, doomed.as_deref(), cluster).await));
     }
-    Ok(all)
+    all
 }
 
 /// A custom resource that keeps an automatic extension running although no declared one needs it: a user's, of

@@ -112,6 +112,11 @@ impl Release {
         Ok(Self { catalog: None, source: source_digest(source), ..release })
     }
 
+    /// Whether an extension named it itself, and took it from no catalog.
+    pub fn is_direct(&self) -> bool {
+        self.source.is_some()
+    }
+
     /// Whether its image holds plain manifests, and no registry+v1 bundle.
     pub fn is_plain(&self) -> bool {
         let (property, plain) = PLAIN_MANIFESTS;

@@ -59,7 +59,7 @@ fn a_bundle_that_this_machine_cannot_pull_can_be_installed_without_a_preview() {
     world.publish("islands", &[Bundle::new("island", "1.0.0")]);
     world.registry.fail("bundles/island", Fault::Status(404));
     let page = console.get("review-install?package=island&catalog=islands").send();
-    assert_says(&page, 200, "There is no preview");
+    assert_says(&page, 200, "Not checked:</strong> its objects and permissions");
     assert_says(&page, 200, r#"<button class="primary">Install</button>"#);
 }
 
@@ -154,4 +154,39 @@ fn what_the_user_may_not_do_is_disabled_with_the_reason() {
     assert_says(&page, 200, r#"disabled title="Your account may not patch clusterextensions.">Uninstall"#);
     assert_says(&console.get("catalogs").send(), 200, "Your account may not create clustercatalogs.");
     assert_says(&console.post("pause", "name=museum&paused=true").send(), 403, "cannot patch");
+}
+
+#[test]
+fn a_rollback_is_offered_while_a_newer_field_is_in_use() {
+    let (world, console) = shared();
+    let schema =
+        json!({"type": "object", "properties": {"size": {"type": "integer"}, "hue": {"type": "string"}}});
+    let newer = Bundle::new("prism", "1.1.0").replaces("1.0.0").widget_schema(schema);
+    world.publish("prism", &[Bundle::new("prism", "1.0.0"), newer]);
+    let extension = world.install("prism", "prism", json!({"source": {"catalog": {"version": "1.0.0"}}}));
+    world.reaches(&extension, "1.0.0");
+    world.pin(&extension, "1.1.0");
+    world.reaches(&extension, "1.1.0");
+    let widget = world.create_widget("prism", "red", json!({"hue": "red"}));
+    let form = "name=prism&kind=rollback&revision=1";
+    let review = console.get(&format!("review-upgrade?{form}")).send();
+    assert_says(&review, 200, r#"<button class="primary">Roll back</button>"#);
+    assert_eq!(console.post("upgrade", &format!("{form}&reviewed=1.0.0")).send().status, 200);
+    world.reaches(&extension, "1.0.0");
+    assert_eq!(world.get(&widget)["spec"]["hue"], "red");
+}
+
+#[test]
+fn kept_data_and_the_dependencies_that_go_are_named() {
+    let (world, console) = shared();
+    let newer = Bundle::new("pantry", "1.1.0").replaces("1.0.0").without_crd().requires("lid", "1.0.0");
+    world.publish("pantry", &[Bundle::new("pantry", "1.0.0"), newer, Bundle::new("lid", "1.0.0")]);
+    let extension = world.install("pantry", "pantry", json!({"source": {"catalog": {"version": "1.0.0"}}}));
+    world.reaches(&extension, "1.0.0");
+    world.create_widget("pantry", "jam", json!({}));
+    world.pin(&extension, "1.1.0");
+    until("the kept CRD", || console.get("extension?name=pantry").send().text().contains("<h2>Kept</h2>"));
+    let page = console.get("uninstall?name=pantry").send();
+    assert_says(&page, 200, "adopts them: 1 widgets.pantry.example.com");
+    assert_says(&page, 200, "Its dependency lid goes with it");
 }

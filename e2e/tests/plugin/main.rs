@@ -1,9 +1,11 @@
 //! The kubectl plugin's cluster commands, against a real API server, registry and both servers.
 
+mod agreement;
 mod browsing;
 mod catalogs;
 mod fixtures;
 mod installing;
+mod manifests;
 mod migration;
 mod planning;
 mod routes;

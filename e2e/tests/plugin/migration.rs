@@ -107,6 +107,13 @@ fn a_running_operator_is_adopted_with_its_data_and_an_interrupted_migration_goes
         &plugin.exits(3, &words("migrate --dry-run")).stdout,
         &["becomes extension heirloom at 1.0.0", "olm/olm-operator", "phase \"Failed\""],
     );
+    // The catalog lacks the version that this one runs. The real run skips it for that too.
+    says(
+        &plugin.exits(3, &words("migrate fossil --dry-run")).stdout,
+        &["Skip:\n  Subscription fossil/fossil: "],
+    );
+    plugin.ok(&words("migrate heirloom --dry-run"));
+    assert!(!world.exists(&format!("{}/heritage", olm_e2e::CATALOGS)));
     create(world, "CatalogSource", "tenant", "stray", json!({"spec": {"image": "registry.invalid/stray:1"}}));
     says(&plugin.exits(3, &words("migrate --dry-run")).stdout, &["CatalogSource tenant/stray is left out"]);
     says(&plugin.fails(&["migrate"]), &["--yes"]);

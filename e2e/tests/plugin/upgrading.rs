@@ -61,3 +61,17 @@ fn an_upgrade_that_is_rolled_back_fails_with_the_cause() {
     );
     says(&plugin.fails(&words("upgrade trapeze")), &["2.0.0 did not roll out in time, and was rolled back"]);
 }
+
+#[test]
+fn a_return_to_a_revision_undoes_a_setting() {
+    let (world, plugin) = offering(&[Bundle::new("knob", "1.0.0")]);
+    plugin.ok(&words("install knob"));
+    let inline = json!({"deploymentConfig": {"nodeSelector": {"disk": "tape"}}});
+    world.patch(&extension("knob"), json!({"spec": {"config": {"configType": "Inline", "inline": inline}}}));
+    plugin.wait_says(&words("history knob"), "Superseded");
+    says(&plugin.ok(&words("rollback knob --to-revision 1 --dry-run")), &["disk: tape"]);
+    assert_eq!(plugin.ok(&words("rollback knob --to-revision 1")), "knob 1.0.0 is ready\n");
+    assert!(
+        !world.get("/apis/apps/v1/namespaces/knob/deployments/knob")["spec"].to_string().contains("tape")
+    );
+}

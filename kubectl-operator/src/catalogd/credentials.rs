@@ -13,7 +13,7 @@ use rustls::pki_types::pem::PemObject;
 use serde_json::json;
 use tokio::sync::Mutex;
 
-use crate::cluster::Flags;
+use crate::connection::Flags;
 
 const CA_CONFIG_MAP: &str = "olmv1-ca";
 /// The shortest life that the API server gives a token.

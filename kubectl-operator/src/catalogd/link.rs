@@ -22,7 +22,7 @@ use rustls::{ClientConfig, RootCertStore};
 use tokio_rustls::TlsConnector;
 use url::Url;
 
-use crate::cluster::{Flags, list};
+use crate::connection::{Flags, list};
 
 const POD_LABEL: &str = "app.kubernetes.io/name=catalogd";
 const POD_PORT: u16 = 8443;

@@ -25,7 +25,7 @@ use url::Url;
 
 pub use self::credentials::Credentials;
 use self::link::{Link, Service};
-use crate::cluster::{Flags, explain, is_in_pod};
+use crate::connection::{Flags, explain, is_in_pod};
 
 /// A route that has been silent for this long gets the next one as a rival.
 const HEAD_START: Duration = Duration::from_millis(400);

@@ -7,7 +7,8 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::completion;
-use crate::cluster::Cluster;
+use crate::connection::Connection;
+use crate::packages;
 use crate::packages::{Channel, Hit, Scope, suggestion};
 use crate::terminal::{ListFlags, Row, brief, note, or_none};
 
@@ -27,15 +28,19 @@ impl Catalogs {
         Scope { catalog: self.catalog.clone(), selector: self.selector.clone().unwrap_or_default() }
     }
 
-    pub async fn search(&self, cluster: &Cluster, text: &str) -> Result<Vec<Hit>> {
-        let hits = cluster.search(text, &self.scope()).await?;
+    pub async fn search(&self, cluster: &Connection, text: &str) -> Result<Vec<Hit>> {
+        let hits = packages::search(cluster, text, &self.scope()).await?;
         hits.warnings.iter().for_each(|warning| note!("warning: {warning}"));
         Ok(hits.packages)
     }
 
     /// Words for finding nothing, with the names that are close to the text.
-    async fn nothing(&self, cluster: &Cluster, text: &str) -> Result<String> {
-        let names = cluster.search("", &self.scope()).await?.packages.into_iter().map(|hit| hit.summary.name);
+    async fn nothing(&self, cluster: &Connection, text: &str) -> Result<String> {
+        let names = packages::search(cluster, "", &self.scope())
+            .await?
+            .packages
+            .into_iter()
+            .map(|hit| hit.summary.name);
         Ok(format!("No package matches {text:?}{}", suggestion(text, names)))
     }
 }
@@ -47,13 +52,13 @@ impl Row for Hit {
     fn cells(&self, wide: bool) -> Vec<String> {
         let it = &self.summary;
         let default = it.channels.iter().find(|channel| channel.name == it.default_channel);
-        let mark = if it.deprecation.is_some() { "(deprecated) " } else { "" };
+        let label = if it.deprecation.is_some() { "(deprecated) " } else { "" };
         let about = if it.description.is_empty() { &it.display_name } else { &it.description };
         vec![
             it.name.clone(),
             or_none(default.map(|channel| channel.version.clone())),
             self.catalog.clone(),
-            brief(&format!("{mark}{about}"), if wide { 120 } else { 64 }),
+            brief(&format!("{label}{about}"), if wide { 120 } else { 64 }),
             or_none(it.provider.clone()),
             it.channels.iter().map(|channel| &channel.name).join(","),
             or_none(it.categories.join(",")),
@@ -80,7 +85,7 @@ pub struct Search {
 }
 
 impl Search {
-    pub async fn run(self, cluster: &Cluster) -> Result<()> {
+    pub async fn run(self, cluster: &Connection) -> Result<()> {
         let text = self.text.join(" ");
         let hits = self.catalogs.search(cluster, &text).await?;
         let empty =
@@ -139,19 +144,19 @@ pub struct ListAvailable {
 }
 
 impl ListAvailable {
-    pub async fn run(self, cluster: &Cluster) -> Result<()> {
+    pub async fn run(self, cluster: &Connection) -> Result<()> {
         let mut hits = self.catalogs.search(cluster, self.package.as_deref().unwrap_or_default()).await?;
         if let Some(package) = &self.package {
             hits.retain(|hit| hit.summary.name == *package);
             if hits.is_empty() {
-                cluster.find_package(package, &self.catalogs.scope()).await?;
+                packages::find(cluster, package, &self.catalogs.scope()).await?;
             }
         }
         let rows = stream::iter(&hits).map(|hit| self.rows(cluster, hit)).buffered(8);
         self.list.print(&rows.try_concat().await?, "No packages found.")
     }
 
-    async fn rows(&self, cluster: &Cluster, Hit { catalog, summary }: &Hit) -> Result<Vec<Available>> {
+    async fn rows(&self, cluster: &Connection, Hit { catalog, summary }: &Hit) -> Result<Vec<Available>> {
         let heads = summary.channels.iter().map(|channel| Available {
             package: summary.name.clone(),
             catalog: catalog.clone(),
@@ -164,7 +169,7 @@ impl ListAvailable {
             return Ok(heads.collect());
         }
         let scope = Scope { catalog: Some(catalog.clone()), ..Scope::default() };
-        let channels = Channel::all(&cluster.find_package(&summary.name, &scope).await?.remove(0).1);
+        let channels = Channel::all(&packages::find(cluster, &summary.name, &scope).await?.remove(0).1);
         let expand = |head: Available| {
             let versions =
                 channels.iter().filter(|it| it.name == head.channel).flat_map(|it| it.versions.clone());

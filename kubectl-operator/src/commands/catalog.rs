@@ -15,7 +15,9 @@ use tokio::task::block_in_place;
 use super::extensions::print_conditions;
 use super::wait::Wait;
 use super::{completion, values};
-use crate::cluster::{CatalogChange, Cluster, is_serving, text};
+use crate::catalogs;
+use crate::catalogs::{CatalogChange, is_serving};
+use crate::connection::{Connection, text};
 use crate::terminal::{self, Format, ListFlags, Row, Status, Syntax, age, brief, fields, note, or_none, out};
 
 #[derive(Debug, clap::Subcommand)]
@@ -47,7 +49,7 @@ pub enum Command {
 }
 
 impl Command {
-    pub async fn run(self, cluster: &Cluster) -> Result<()> {
+    pub async fn run(self, cluster: &Connection) -> Result<()> {
         match self {
             Self::List(it) => it.run(cluster).await,
             Self::Get(it) => it.run(cluster).await,
@@ -112,9 +114,9 @@ pub struct List {
 }
 
 impl List {
-    pub async fn run(self, cluster: &Cluster) -> Result<()> {
+    pub async fn run(self, cluster: &Connection) -> Result<()> {
         let selector = self.selector.unwrap_or_default();
-        let fetch = async || cluster.catalogs(&selector).await;
+        let fetch = async || catalogs::list(cluster, &selector).await;
         match self.watch {
             true => self.list.watch(cluster.changes::<ClusterCatalog>(), fetch).await,
             false => self.list.print(&fetch().await?, "No catalogs found."),
@@ -133,8 +135,8 @@ pub struct Get {
 }
 
 impl Get {
-    pub async fn run(self, cluster: &Cluster) -> Result<()> {
-        let catalog = cluster.catalog(&self.name).await?;
+    pub async fn run(self, cluster: &Connection) -> Result<()> {
+        let catalog = catalogs::get(cluster, &self.name).await?;
         match self.output {
             Some(Format::Json) => return Syntax::Json.print(&[catalog.document()]),
             Some(Format::Yaml) => return Syntax::Yaml.print(&[catalog.document()]),
@@ -195,11 +197,11 @@ impl Settings {
         }
     }
 
-    async fn settle(&self, cluster: &Cluster, name: &str) -> Result<()> {
+    async fn settle(&self, cluster: &Connection, name: &str) -> Result<()> {
         let loading = async {
             let mut status = Status::new();
             status.show(&format!("Loading catalog {name}"));
-            cluster.await_catalog(name).await
+            catalogs::until_loaded(cluster, name).await
         };
         match self.wait.during(&format!("catalog {name:?}"), loading).await? {
             Some(catalog) if is_serving(&catalog) => {
@@ -227,13 +229,13 @@ pub struct Add {
 }
 
 impl Add {
-    pub async fn run(self, cluster: &Cluster) -> Result<()> {
+    pub async fn run(self, cluster: &Connection) -> Result<()> {
         self.image.parse::<olm_image::ImageRef>()?;
         let catalog = self.settings.change(Some(self.image)).resource(&self.name)?;
         if let Some(syntax) = self.output {
             return syntax.print(&[json!(catalog)]);
         }
-        cluster.add_catalog(&catalog).await?;
+        catalogs::add(cluster, &catalog).await?;
         self.settings.settle(cluster, &self.name).await
     }
 }
@@ -251,15 +253,15 @@ pub struct Update {
 }
 
 impl Update {
-    pub async fn run(self, cluster: &Cluster) -> Result<()> {
+    pub async fn run(self, cluster: &Connection) -> Result<()> {
         self.image.as_deref().map(str::parse::<olm_image::ImageRef>).transpose()?;
-        cluster.update_catalog(&self.name, &self.settings.change(self.image)).await?;
+        catalogs::update(cluster, &self.name, &self.settings.change(self.image)).await?;
         self.settings.settle(cluster, &self.name).await
     }
 }
 
-pub async fn remove(cluster: &Cluster, name: &str) -> Result<()> {
-    let orphans = cluster.remove_catalog(name).await?;
+pub async fn remove(cluster: &Connection, name: &str) -> Result<()> {
+    let orphans = catalogs::remove(cluster, name).await?;
     if !orphans.is_empty() {
         note!("warning: these keep running, but get no more upgrades from it: {}", orphans.join(", "));
     }
@@ -267,8 +269,8 @@ pub async fn remove(cluster: &Cluster, name: &str) -> Result<()> {
     Ok(())
 }
 
-async fn export(cluster: &Cluster, name: &str, file: Option<&Path>) -> Result<()> {
-    let catalog = cluster.catalog(name).await?;
+async fn export(cluster: &Connection, name: &str, file: Option<&Path>) -> Result<()> {
+    let catalog = catalogs::get(cluster, name).await?;
     let style = ProgressStyle::with_template("{bytes}/{total_bytes} {wide_bar} {bytes_per_sec}")?;
     let bar = ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear);
     let report = |done, total| {

@@ -3,8 +3,9 @@
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
-use crate::cluster::Cluster;
-use crate::extensions::Incompatibility;
+use crate::connection::Connection;
+use crate::extensions::{Incompatibility, incompatibilities};
+use crate::planning::Planner;
 use crate::terminal::{Exit, ListFlags, Row, note, or_none};
 
 #[derive(Debug, clap::Args)]
@@ -42,8 +43,8 @@ impl Row for Incompatibility {
 }
 
 impl Check {
-    pub async fn run(self, cluster: &Cluster) -> Result<()> {
-        let findings = cluster.incompatibilities(&self.kube_version, &cluster.world().await?).await?;
+    pub async fn run(self, cluster: &Connection) -> Result<()> {
+        let findings = incompatibilities(cluster, &self.kube_version, &Planner::new(cluster).await?).await?;
         for Incompatibility { extension, search_error, .. } in &findings {
             search_error
                 .iter()

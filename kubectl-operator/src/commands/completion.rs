@@ -12,7 +12,10 @@ use clap_complete::env::Shells;
 use itertools::Itertools;
 use kube::ResourceExt;
 
-use crate::cluster::{Cluster, Flags};
+use crate::catalogs;
+use crate::connection::{Connection, Flags};
+use crate::extensions;
+use crate::packages;
 use crate::packages::Scope;
 use crate::terminal::out;
 
@@ -59,8 +62,7 @@ pub fn answer(command: fn() -> clap::Command) {
 
 pub fn packages() -> ArgValueCandidates {
     names(async |cluster| {
-        Ok(cluster
-            .search("", &Scope::default())
+        Ok(packages::search(&cluster, "", &Scope::default())
             .await?
             .packages
             .into_iter()
@@ -70,18 +72,22 @@ pub fn packages() -> ArgValueCandidates {
 }
 
 pub fn extensions() -> ArgValueCandidates {
-    names(async |cluster| Ok(cluster.extensions("").await?.iter().map(ResourceExt::name_any).collect()))
+    names(async |cluster| {
+        Ok(extensions::list(&cluster, "").await?.iter().map(ResourceExt::name_any).collect())
+    })
 }
 
 pub fn catalogs() -> ArgValueCandidates {
-    names(async |cluster| Ok(cluster.catalogs("").await?.iter().map(ResourceExt::name_any).collect()))
+    names(async |cluster| Ok(catalogs::list(&cluster, "").await?.iter().map(ResourceExt::name_any).collect()))
 }
 
 /// A failure gives no names, since a message would land in the middle of the user's line.
-fn names(fetch: impl AsyncFn(Cluster) -> Result<Vec<String>> + Send + Sync + 'static) -> ArgValueCandidates {
+fn names(
+    fetch: impl AsyncFn(Connection) -> Result<Vec<String>> + Send + Sync + 'static,
+) -> ArgValueCandidates {
     ArgValueCandidates::new(move || {
         let lookup = async {
-            tokio::time::timeout(PATIENCE, async { fetch(Cluster::connect(&typed_flags()?).await?).await })
+            tokio::time::timeout(PATIENCE, async { fetch(Connection::connect(&typed_flags()?).await?).await })
                 .await?
         };
         let Ok(runtime) = tokio::runtime::Runtime::new() else { return Vec::new() };

@@ -6,7 +6,8 @@ use itertools::Itertools;
 use super::browse::Catalogs;
 use super::completion;
 use super::graph::Drawing;
-use crate::cluster::Cluster;
+use crate::connection::Connection;
+use crate::packages;
 use crate::packages::Description;
 use crate::terminal::{Syntax, brief, fields, out, section, table};
 
@@ -34,9 +35,10 @@ pub struct Describe {
 }
 
 impl Describe {
-    pub async fn run(self, cluster: &Cluster) -> Result<()> {
+    pub async fn run(self, cluster: &Connection) -> Result<()> {
         let (channel, version) = (self.channel.as_deref(), self.version.as_deref());
-        let package = cluster.describe(&self.package, &self.catalogs.scope(), channel, version).await?;
+        let package =
+            packages::describe(cluster, &self.package, &self.catalogs.scope(), channel, version).await?;
         if let Some(syntax) = self.output {
             return syntax.print(&[serde_json::to_value(&package)?]);
         }
@@ -80,11 +82,11 @@ fn print(package: &Description) {
         .filter_map(|it| Some(format!("version {}: {}", it.version, it.deprecation.as_ref()?)));
     section("Deprecated", package.deprecation.iter().cloned().chain(channels).chain(versions));
     let rows = package.channels.iter().map(|channel| {
-        let mark = if channel.name == package.default_channel { " (default)" } else { "" };
+        let label = if channel.name == package.default_channel { " (default)" } else { "" };
         let rest = channel.versions.len().saturating_sub(VERSIONS_SHOWN);
         let more = (rest > 0).then(|| format!("and {rest} more, which --graph shows"));
         vec![
-            format!("{}{mark}", channel.name),
+            format!("{}{label}", channel.name),
             channel.versions.iter().take(VERSIONS_SHOWN).chain(&more).join(", "),
         ]
     });

@@ -8,8 +8,9 @@ use olm_api::conditions::Condition;
 use serde_json::Value;
 
 use super::completion;
-use crate::cluster::{Cluster, title};
-use crate::extensions::{Event, Operand, Revision, State};
+use crate::connection::{Connection, title};
+use crate::extensions;
+use crate::extensions::{Event, HistoryEntry, Operand, State};
 use crate::terminal::{
     Format, ListFlags, Row, age, brief, document, fields, or_none, print_json, print_yaml, section, table,
 };
@@ -57,10 +58,11 @@ pub struct List {
 }
 
 impl List {
-    pub async fn run(self, cluster: &Cluster) -> Result<()> {
+    pub async fn run(self, cluster: &Connection) -> Result<()> {
         let selector = self.selector.unwrap_or_default();
-        let fetch =
-            async || Ok(cluster.extensions(&selector).await?.into_iter().map(State::from).collect_vec());
+        let fetch = async || {
+            Ok(extensions::list(cluster, &selector).await?.into_iter().map(State::from).collect_vec())
+        };
         match self.watch {
             true => self.list.watch(cluster.changes::<ClusterExtension>(), fetch).await,
             false => self.list.print(&fetch().await?, "No extensions found."),
@@ -82,8 +84,8 @@ pub struct Get {
 }
 
 impl Get {
-    pub async fn run(self, cluster: &Cluster) -> Result<()> {
-        let state = State::from(cluster.extension(&self.name).await?);
+    pub async fn run(self, cluster: &Connection) -> Result<()> {
+        let state = State::from(extensions::get(cluster, &self.name).await?);
         let list = ListFlags { output: self.output.unwrap_or_default(), ..ListFlags::default() };
         let fetch = async || {
             Ok(cluster
@@ -101,9 +103,11 @@ impl Get {
             Some(_) => return list.print(&[state], ""),
             None => print_state(&state),
         }
-        // These take more rights than reading the extension does, and the rest is useful without them.
-        let (objects, events) =
-            tokio::join!(cluster.installed_objects(&self.name), cluster.events(&state.resource));
+        // These take more permissions than reading the extension does, and the rest is useful without them.
+        let (objects, events) = tokio::join!(
+            extensions::installed_objects(cluster, &self.name),
+            extensions::events(cluster, &state.resource)
+        );
         section("Objects", objects.unwrap_or_default().iter().map(|object| title(object)));
         let row = |it: &Event| {
             vec![
@@ -146,6 +150,7 @@ fn print_state(state: &State) {
     section("Missing permissions", &status.missing_permissions);
     section("Warnings", &status.warnings);
     section("Left out", &status.omitted);
+    section("Kept", &status.kept);
     print_conditions(&status.conditions);
 }
 
@@ -196,36 +201,37 @@ pub struct ListOperands {
 }
 
 impl ListOperands {
-    pub async fn run(self, cluster: &Cluster) -> Result<()> {
-        cluster.extension(&self.name).await?;
-        let mut operands = cluster.operands(&self.name, &self.selector.unwrap_or_default()).await?;
+    pub async fn run(self, cluster: &Connection) -> Result<()> {
+        extensions::get(cluster, &self.name).await?;
+        let mut operands =
+            extensions::operands(cluster, &self.name, &self.selector.unwrap_or_default()).await?;
         operands.retain(|it| self.namespace.is_none() || it.resource.namespace() == self.namespace);
         self.list.print(&operands, "No custom resources found.")
     }
 }
 
-impl Row for Revision {
+impl Row for HistoryEntry {
     const COLUMNS: &[&str] = &["REVISION", "VERSION", "CATALOG", "STATE", "AGE"];
     const WIDE: &[&str] = &["OBJECTS", "FAILURE"];
 
     fn cells(&self, _: bool) -> Vec<String> {
         vec![
-            self.number.to_string(),
+            self.revision.number().to_string(),
             self.version.clone(),
             or_none(self.catalog.clone()),
             format!("{:?}", self.standing),
-            age(self.resource.metadata.creation_timestamp.as_ref()),
-            self.resource.spec.phases.iter().map(|phase| phase.objects.len()).sum::<usize>().to_string(),
-            or_none(self.failure.clone()),
+            age(self.revision.metadata.creation_timestamp.as_ref()),
+            self.revision.spec.phases.iter().map(|phase| phase.objects.len()).sum::<usize>().to_string(),
+            or_none(self.revision.failure().map(str::to_owned)),
         ]
     }
 
     fn name(&self) -> String {
-        format!("clusterobjectset.{}/{}", olm_api::GROUP, self.resource.name_any())
+        format!("clusterobjectset.{}/{}", olm_api::GROUP, self.revision.name())
     }
 
     fn document(&self) -> Value {
-        document(&self.resource)
+        document(&*self.revision)
     }
 }
 
@@ -239,9 +245,9 @@ pub struct History {
 }
 
 impl History {
-    pub async fn run(self, cluster: &Cluster) -> Result<()> {
-        cluster.extension(&self.name).await?;
-        let mut history = cluster.history(&self.name).await?;
+    pub async fn run(self, cluster: &Connection) -> Result<()> {
+        extensions::get(cluster, &self.name).await?;
+        let mut history = extensions::history(cluster, &self.name).await?;
         history.reverse();
         self.list.print(&history, "No revisions yet.")
     }

@@ -9,8 +9,10 @@ use olm_api::extension::Approval;
 use super::preview::Preview;
 use super::wait::Wait;
 use super::{completion, values};
-use crate::cluster::Cluster;
+use crate::connection::Connection;
+use crate::extensions;
 use crate::extensions::InstallRequest;
+use crate::planning::Planner;
 use crate::terminal::note;
 
 /// What to install, and how it is set up.
@@ -74,7 +76,7 @@ pub struct Install {
     /// Which upgrades wait for `approve`
     #[arg(long, value_name = "MODE", default_value = "automatic", ignore_case = true)]
     approval: Approving,
-    /// Install with the rights of this ServiceAccount in the namespace; see `permissions`
+    /// Install with the permissions of this ServiceAccount in the namespace; see `permissions`
     #[arg(long, value_name = "ACCOUNT")]
     act_as: Option<String>,
     /// Take over objects that exist already, such as those of a Helm release
@@ -90,7 +92,7 @@ pub struct Install {
 }
 
 impl Install {
-    pub async fn run(self, cluster: &Cluster) -> Result<()> {
+    pub async fn run(self, cluster: &Connection) -> Result<()> {
         let approval = match self.approval {
             Approving::Automatic => Approval::Automatic,
             Approving::Manual => Approval::Manual,
@@ -98,21 +100,22 @@ impl Install {
         };
         let (labels, act_as, adopt) = (self.labels.into_iter().collect(), self.act_as, self.adopt);
         let request = InstallRequest { approval, act_as, adopt, labels, ..self.target.request()? };
-        let world = cluster.world().await?;
-        let extension = cluster.prepare(&request, &world).await?;
+        let mut planner = Planner::new(cluster).await?;
+        let extension = request.prepare(cluster, &planner).await?;
         if self.preview.dry_run {
-            cluster.is_dependency(&extension.name_any()).await?;
+            extensions::is_dependency(cluster, &extension.name_any()).await?;
         }
         if self.preview.is_wanted() {
-            return self.preview.show(cluster, &extension, &world).await;
+            planner.assume_namespace(&extension);
+            return self.preview.show(&planner, &extension, planner.report(&extension, None)).await;
         }
-        let choice = cluster.choose(&extension, &world).await?;
-        cluster.install(&extension).await?;
-        note!("Installing {} into namespace {}", choice.release, extension.spec.namespace);
-        for new in &choice.create {
+        let decision = planner.destination(&extension).await?;
+        extensions::install(cluster, &extension).await?;
+        note!("Installing {} into namespace {}", decision.release, extension.spec.namespace);
+        for new in &decision.create {
             note!("Installing its dependency {}", new.release);
         }
-        choice
+        decision
             .deprecations
             .and_then(|it| it.summary())
             .inspect(|message| note!("warning: deprecated: {message}"));

@@ -1,5 +1,6 @@
 //! `migrate`.
 
+use std::collections::HashMap;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
@@ -7,13 +8,16 @@ use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 use kube::ResourceExt;
 use olm_api::ClusterExtension;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::values;
 use super::wait::Wait;
-use crate::cluster::{Apis, Cluster, Flags, explain, items, text, title};
+use crate::connection::{Connection, Flags, explain, text, title};
+use crate::extensions;
+use crate::migration;
 use crate::migration::{Conversion, Migrant, Selection, Skipped, convert};
 use crate::terminal::{self, Exit, Syntax, confirm, note, out, section};
+use olm_cluster::Apis;
 
 #[derive(Debug, clap::Args)]
 pub struct Migrate {
@@ -57,7 +61,7 @@ impl Migrate {
             global_namespaces: self.global_namespaces.clone(),
         };
         if !self.files.is_empty() {
-            let objects = read(&self.files)?;
+            let objects = values::objects(&self.files)?;
             let mut conversion = convert(&objects, &[], &selection);
             let others =
                 objects.iter().filter(|it| !text(&it["apiVersion"]).starts_with("operators.coreos.com/"));
@@ -66,10 +70,14 @@ impl Migrate {
                 .extend(others.map(|it| format!("{} is not OLM v0's, and is not printed", title(it))));
             return print_resources(&conversion, self.output.unwrap_or_default());
         }
-        let cluster = Cluster::connect(flags).await?;
-        let mut survey = cluster.survey(&selection).await?;
+        let cluster = Connection::connect(flags).await?;
+        let mut survey = migration::survey(&cluster, &selection).await?;
         if let Some(syntax) = self.output {
             return print_resources(&survey.conversion, syntax);
+        }
+        if self.dry_run {
+            let unserved = migration::read_catalogs(&cluster, &survey.conversion).await;
+            migration::vet(&cluster, &mut survey, &unserved).await?;
         }
         let (apis, Conversion { catalogs, migrants, skipped, .. }) =
             (cluster.apis().await?, &survey.conversion);
@@ -77,26 +85,30 @@ impl Migrate {
         let (shown, is_idle) = (skipped.len(), catalogs.is_empty() && !has_operators);
         print_plan(&cluster, &apis, &survey.conversion, &survey.unfinished, is_idle).await?;
         if has_operators && !self.olm_v0_stopped {
-            cluster.require_v0().await?;
+            migration::require_v0(&cluster).await?;
         }
         if self.dry_run {
             return verdict(&survey.conversion);
         }
         if is_idle {
-            cluster.restart_v0().await?;
+            migration::restart_v0(&cluster).await?;
             return verdict(&survey.conversion);
         }
         confirm("Go ahead?", self.yes)?;
         let wait = Wait { no_wait: false, timeout: self.timeout };
         note!("Loading the catalogs, and checking each operator against them");
-        wait.during("the catalogs", cluster.vet(&mut survey)).await?;
+        let vetting = async {
+            migration::add_catalogs(&cluster, &mut survey.conversion).await?;
+            migration::vet(&cluster, &mut survey, &HashMap::new()).await
+        };
+        wait.during("the catalogs", vetting).await?;
         print_skipped(&survey.conversion.skipped[shown..]);
 
         let fresh = survey.conversion.migrants.iter().map(Migrant::waiting).collect_vec();
         let all = [fresh.as_slice(), &survey.unfinished].concat();
         self.save(&cluster, &apis, &all).await?;
         for migrant in &survey.conversion.migrants {
-            cluster.enrol(&apis, migrant).await?;
+            migration::enrol(&cluster, &apis, migrant).await?;
         }
         hand_over(&cluster, &apis, &all, wait).await.inspect_err(|_| {
             note!("The operators keep running. Run `kubectl operator migrate` again to go on.");
@@ -104,10 +116,11 @@ impl Migrate {
         verdict(&survey.conversion)
     }
 
-    async fn save(&self, cluster: &Cluster, apis: &Apis, extensions: &[ClusterExtension]) -> Result<()> {
+    async fn save(&self, cluster: &Connection, apis: &Apis, extensions: &[ClusterExtension]) -> Result<()> {
         let mut objects = Vec::new();
         for extension in extensions {
-            objects.extend(cluster.affected(apis, extension).await?.iter().map(terminal::document));
+            objects
+                .extend(migration::affected(cluster, apis, extension).await?.iter().map(terminal::document));
         }
         if objects.is_empty() {
             return Ok(());
@@ -141,19 +154,19 @@ fn write_new(path: &Path, content: &[u8]) -> std::io::Result<()> {
 }
 
 async fn hand_over(
-    cluster: &Cluster,
+    cluster: &Connection,
     apis: &Apis,
     extensions: &[ClusterExtension],
     wait: Wait,
 ) -> Result<()> {
     if extensions.is_empty() {
-        return cluster.restart_v0().await;
+        return migration::restart_v0(cluster).await;
     }
     note!("Stopping OLM v0, and taking the operators from it");
     let release = async {
-        cluster.stop_v0().await?;
+        migration::stop_v0(cluster).await?;
         for extension in extensions {
-            cluster.release(apis, extension).await?;
+            migration::release(cluster, apis, extension).await?;
         }
         Ok(())
     };
@@ -162,30 +175,21 @@ async fn hand_over(
     released.inspect_err(|_| note!("OLM v0 stays stopped until the migration is through."))?;
     // All at once, since they may need each other.
     for extension in extensions {
-        cluster.set_paused(&extension.name_any(), false).await?;
+        extensions::set_paused(cluster, &extension.name_any(), false).await?;
     }
     let mut complete = true;
     for extension in extensions {
         match wait.until_ready(cluster, &extension.name_any(), None).await {
-            Ok(()) => cluster.conclude(apis, extension).await?,
+            Ok(()) => migration::conclude(cluster, apis, extension).await?,
             Err(error) => {
                 note!("error: {}", explain(&error));
                 complete = false;
             }
         }
     }
-    cluster.restart_v0().await?;
+    migration::restart_v0(cluster).await?;
     ensure!(complete, Exit::Failed);
     Ok(())
-}
-
-/// The objects in the files, with lists unpacked.
-fn read(files: &[PathBuf]) -> Result<Vec<Value>> {
-    let documents: Vec<Value> =
-        files.iter().map(|file| values::documents(file)).flatten_ok().try_collect()?;
-    let unpack =
-        |it: Value| if text(&it["kind"]).ends_with("List") { items(&it["items"]).to_vec() } else { vec![it] };
-    Ok(documents.into_iter().flat_map(unpack).collect())
 }
 
 fn print_resources(conversion: &Conversion, syntax: Syntax) -> Result<()> {
@@ -217,7 +221,7 @@ fn print_resources(conversion: &Conversion, syntax: Syntax) -> Result<()> {
 }
 
 async fn print_plan(
-    cluster: &Cluster,
+    cluster: &Connection,
     apis: &Apis,
     conversion: &Conversion,
     unfinished: &[ClusterExtension],
@@ -244,7 +248,7 @@ async fn print_plan(
             migrant.title(),
             migrant.extension.name_any()
         ));
-        removed.extend(cluster.affected(apis, &migrant.waiting()).await?.iter().map(title));
+        removed.extend(migration::affected(cluster, apis, &migrant.waiting()).await?.iter().map(title));
     }
     section("Adopt, if the catalog still has that version", &adopted);
     section("Go on with", unfinished.iter().map(ResourceExt::name_any));
@@ -253,7 +257,7 @@ async fn print_plan(
         let named = |it: &k8s_openapi::api::apps::v1::Deployment| {
             format!("Deployment {}/{}", it.namespace().unwrap_or_default(), it.name_any())
         };
-        section("Stop meanwhile", cluster.v0_controllers().await?.iter().map(named));
+        section("Stop meanwhile", migration::v0_controllers(cluster).await?.iter().map(named));
     }
     section("Notes", &conversion.notes);
     print_skipped(&conversion.skipped);

@@ -12,6 +12,7 @@ pub mod migrate;
 pub mod olm;
 pub mod olmv1;
 pub mod permissions;
+pub mod plan;
 pub mod preview;
 pub mod reference;
 pub mod token;

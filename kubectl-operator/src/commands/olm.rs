@@ -8,8 +8,10 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
 use super::wait::Wait;
-use crate::cluster::{Cluster, Flags};
-use crate::system::{NAMESPACE, ROLLING_OUT, Server, Setup, read_certificates};
+use crate::connection::{Connection, Flags};
+use crate::extensions;
+use crate::system;
+use crate::system::{NAMESPACE, Server, Setup, read_certificates};
 use crate::terminal::{Exit, ListFlags, Row, Status, Syntax, confirm, note, out};
 
 /// A pod may fail to start once or twice on its way up.
@@ -55,8 +57,8 @@ impl Command {
     pub async fn run(self, flags: &Flags) -> Result<()> {
         match self {
             Self::Install(install) => install.run(flags).await,
-            Self::Status(list) => status(&Cluster::connect(flags).await?, &list).await,
-            Self::Uninstall { yes } => uninstall(&Cluster::connect(flags).await?, yes).await,
+            Self::Status(list) => status(&Connection::connect(flags).await?, &list).await,
+            Self::Uninstall { yes } => uninstall(&Connection::connect(flags).await?, yes).await,
         }
     }
 }
@@ -68,8 +70,8 @@ impl Install {
         if let Some(syntax) = self.output {
             return syntax.print(&setup.objects()?);
         }
-        let cluster = Cluster::connect(flags).await?;
-        cluster.install_system(setup).await?;
+        let cluster = Connection::connect(flags).await?;
+        system::install(&cluster, setup).await?;
         match self.wait.during("olm-rs to start", started(&cluster)).await? {
             Some(()) => out!("olm-rs is running in namespace {NAMESPACE}"),
             None => out!("olm-rs is starting in namespace {NAMESPACE}"),
@@ -78,14 +80,17 @@ impl Install {
     }
 }
 
-async fn started(cluster: &Cluster) -> Result<()> {
+async fn started(cluster: &Connection) -> Result<()> {
     let (mut status, mut failing_since) = (Status::new(), None);
     loop {
-        let problems = cluster.servers().await?.into_iter().filter_map(|it| Some((it.name, it.problem?)));
-        let Some((name, problem)) = problems.min_by_key(|(_, problem)| problem == ROLLING_OUT) else {
+        let problems = system::servers(cluster)
+            .await?
+            .into_iter()
+            .filter_map(|it| Some((it.name, it.problem?, it.is_failing)));
+        let Some((name, problem, is_failing)) = problems.min_by_key(|(.., is_failing)| !is_failing) else {
             return Ok(());
         };
-        if problem != ROLLING_OUT && failing_since.get_or_insert_with(Instant::now).elapsed() > START_GRACE {
+        if is_failing && failing_since.get_or_insert_with(Instant::now).elapsed() > START_GRACE {
             bail!("{name}: {problem}");
         }
         status.show(&format!("{name}: {problem}"));
@@ -110,8 +115,8 @@ impl Row for Server {
     }
 }
 
-async fn status(cluster: &Cluster, list: &ListFlags) -> Result<()> {
-    let servers = cluster.servers().await?;
+async fn status(cluster: &Connection, list: &ListFlags) -> Result<()> {
+    let servers = system::servers(cluster).await?;
     list.print(
         &servers,
         &format!("olm-rs is not installed in namespace {}.", cluster.flags.system_namespace()),
@@ -120,15 +125,19 @@ async fn status(cluster: &Cluster, list: &ListFlags) -> Result<()> {
     Ok(())
 }
 
-async fn uninstall(cluster: &Cluster, yes: bool) -> Result<()> {
-    let installed = if cluster.servers().await?.is_empty() { 0 } else { cluster.extensions("").await?.len() };
+async fn uninstall(cluster: &Connection, yes: bool) -> Result<()> {
+    let installed = if system::servers(cluster).await?.is_empty() {
+        0
+    } else {
+        extensions::list(cluster, "").await?.len()
+    };
     if installed > 0 {
         note!(
             "Installed extensions: {installed}. They keep running, without upgrades, repairs or new certificates."
         );
         confirm("Remove olm-rs?", yes)?;
     }
-    cluster.uninstall_system().await?;
+    system::uninstall(cluster).await?;
     out!("olm-rs is removed; its CRDs and namespace {NAMESPACE} stay");
     Ok(())
 }

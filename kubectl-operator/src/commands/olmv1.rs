@@ -10,7 +10,8 @@ use serde_json::{Value, json};
 
 use super::wait::Wait;
 use super::{browse, catalog, extensions, uninstall, values};
-use crate::cluster::Cluster;
+use crate::catalogs;
+use crate::connection::Connection;
 use crate::extensions::InstallRequest;
 use crate::terminal::{ListFlags, confirm, note};
 
@@ -191,7 +192,7 @@ pub enum Search {
 }
 
 impl Command {
-    pub async fn run(self, cluster: &Cluster) -> Result<()> {
+    pub async fn run(self, cluster: &Connection) -> Result<()> {
         match self {
             Self::Get(get) => get.run(cluster).await,
             Self::Create(Create::Catalog(add)) => add.run(cluster).await,
@@ -212,14 +213,15 @@ impl Command {
                 settings.write(&mut extension);
                 extension["spec"]["serviceAccount"] =
                     json!(service_account.map(|name| json!({"name": name})));
-                cluster.install(&serde_json::from_value(extension)?).await?;
+                crate::extensions::install(cluster, &serde_json::from_value(extension)?).await?;
                 settings.wait.until_ready(cluster, &name, None).await
             }
             Self::Update(Update::Catalog(update)) => update.run(cluster).await,
             Self::Update(Update::Extension { name, settings }) => {
-                let mut patch = json!({"metadata": {"uid": cluster.extension(&name).await?.uid()}});
+                let mut patch =
+                    json!({"metadata": {"uid": crate::extensions::get(cluster, &name).await?.uid()}});
                 settings.write(&mut patch);
-                cluster.change(&name, patch).await?;
+                crate::extensions::change(cluster, &name, patch).await?;
                 settings.wait.until_ready(cluster, &name, None).await
             }
             Self::Delete(delete) => delete.run(cluster).await,
@@ -233,7 +235,7 @@ impl Command {
 }
 
 impl Get {
-    async fn run(self, cluster: &Cluster) -> Result<()> {
+    async fn run(self, cluster: &Connection) -> Result<()> {
         match self {
             Self::Catalog(Named { name: Some(name), list, .. }) => {
                 catalog::Get { name, output: Some(list.output) }.run(cluster).await
@@ -252,7 +254,7 @@ impl Get {
 }
 
 impl Delete {
-    async fn run(self, cluster: &Cluster) -> Result<()> {
+    async fn run(self, cluster: &Connection) -> Result<()> {
         match self {
             Self::Catalog { which: Which { name: Some(name), .. }, .. } => {
                 catalog::remove(cluster, &name).await
@@ -261,7 +263,8 @@ impl Delete {
                 uninstall::Uninstall { name, options }.run(cluster).await
             }
             Self::Catalog { yes, .. } => {
-                let names = cluster.catalogs("").await?.iter().map(ResourceExt::name_any).collect_vec();
+                let names =
+                    catalogs::list(cluster, "").await?.iter().map(ResourceExt::name_any).collect_vec();
                 note!("Removing catalogs: {}", names.join(", "));
                 confirm("Remove them all?", yes)?;
                 for name in names {

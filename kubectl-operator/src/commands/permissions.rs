@@ -1,13 +1,16 @@
 //! `permissions`.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use kube::ResourceExt;
+use olm_api::extension::{ActAs, ClusterExtensionSpec};
+use olm_api::object_set::Account;
 use olm_bundle::permissions::Needs;
+use olm_plan::permissions;
 use serde_json::{Value, json};
 
 use super::install::Target;
-use crate::cluster::Cluster;
-use crate::extensions::needs;
+use crate::connection::Connection;
+use crate::planning::Planner;
 use crate::terminal::{Exit, Syntax, note, out};
 
 #[derive(Debug, clap::Args)]
@@ -26,8 +29,8 @@ pub struct Permissions {
 }
 
 impl Permissions {
-    pub async fn run(self, cluster: &Cluster) -> Result<()> {
-        let (mut request, world) = (self.target.request()?, cluster.world().await?);
+    pub async fn run(self, cluster: &Connection) -> Result<()> {
+        let (mut request, planner) = (self.target.request()?, Planner::new(cluster).await?);
         let checked = self
             .check
             .as_deref()
@@ -35,25 +38,31 @@ impl Permissions {
         // The account in `actAs` always lives in the install namespace.
         request.namespace =
             request.namespace.or(checked.and_then(|(namespace, _)| namespace).map(str::to_owned));
-        let extension = cluster.prepare(&request, &world).await?;
-        let choice = cluster.choose(&extension, &world).await?;
-        let mut objects = cluster.render(&extension, &choice.release, &world.apis).await?.objects;
-        let namespace = &extension.spec.namespace;
-        for new in &choice.create {
-            // With `actAs`, a dependency is installed beside its dependent, by the same account.
-            let mut dependency = new.extension.clone();
-            dependency.spec.namespace.clone_from(namespace);
-            objects.extend(cluster.render(&dependency, &new.release, &world.apis).await?.objects);
+        let extension = request.prepare(cluster, &planner).await?;
+        let (decision, namespace) = (planner.destination(&extension).await?, &extension.spec.namespace);
+        let mut objects = planner.render(&extension, &decision.release).await?;
+        // With `actAs`, a dependency is installed beside its dependent, by the same account.
+        let acting = ClusterExtensionSpec {
+            act_as: Some(ActAs { service_account: String::new() }),
+            ..extension.spec.clone()
+        };
+        for new in olm_plan::placed(decision.create.clone(), &acting, &planner.seen, &planner).await? {
+            objects.extend(planner.render(&new.extension, &new.release).await?);
         }
-        let needs = needs(&objects, &world.apis);
+        let needs = permissions::needs(&objects, namespace, &planner.seen.apis);
         let Some((home, account)) = checked else {
             let account = self.account.unwrap_or_else(|| format!("{}-installer", extension.name_any()));
             return self.output.print(&roles(&needs, namespace, &account));
         };
-        let missing = cluster.missing_rights(&needs, home.unwrap_or(namespace), account).await?;
+        let checked =
+            Account { namespace: home.unwrap_or(namespace).into(), service_account: account.into() };
+        let missing = permissions::missing(&needs, &checked, &planner).await;
+        let missing = missing
+            .with_context(|| format!("cannot review ServiceAccount {}/{account}", checked.namespace))?;
+        let missing = missing.context("this cluster's authorizer cannot list rules")?;
         missing.iter().for_each(|line| out!("{line}"));
         ensure!(missing.is_empty(), Exit::Findings);
-        note!("{account} has all that {} needs", choice.release);
+        note!("{account} has all that {} needs", decision.release);
         Ok(())
     }
 }

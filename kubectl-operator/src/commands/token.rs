@@ -5,7 +5,8 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::values;
-use crate::cluster::Cluster;
+use crate::catalogs;
+use crate::connection::Connection;
 use crate::terminal::out;
 
 #[derive(Debug, clap::Args)]
@@ -16,8 +17,8 @@ pub struct Token {
 }
 
 impl Token {
-    pub async fn run(self, cluster: &Cluster) -> Result<()> {
-        let catalogs = cluster.catalogs("").await?;
+    pub async fn run(self, cluster: &Connection) -> Result<()> {
+        let catalogs = catalogs::list(cluster, "").await?;
         let base = catalogs.iter().find_map(|it| Some(&it.status.as_ref()?.urls.as_ref()?.base));
         let service = base.map(|base| cluster.gateway.service(base)).transpose()?;
         let namespace = service.as_ref().map_or(cluster.flags.system_namespace(), |it| &it.namespace);

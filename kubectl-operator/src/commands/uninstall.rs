@@ -5,12 +5,15 @@ use itertools::Itertools;
 use kube::ResourceExt;
 use olm_api::extension::DataPolicy;
 use olm_api::{ClusterExtension, keys};
+use olm_plan::inventory::Inventory;
 
 use super::completion;
 use super::wait::Wait;
-use crate::cluster::Cluster;
+use crate::connection::Connection;
+use crate::extensions;
 use crate::extensions::Removal;
-use crate::terminal::{confirm, note, out};
+use crate::planning::Planner;
+use crate::terminal::{confirm, count, note, out};
 
 #[derive(Debug, clap::Args)]
 pub struct Uninstall {
@@ -24,7 +27,7 @@ pub struct Uninstall {
 #[derive(Clone, Copy, Debug, clap::Args)]
 #[group(skip)]
 pub struct Options {
-    /// Delete its custom resources, CRDs and volumes too
+    /// Delete its data too: custom resources, their CRDs, volumes, and Secrets and ConfigMaps that others wrote to
     #[arg(long)]
     pub delete_data: bool,
     /// Keep them, even if spec.uninstall.data says Delete
@@ -41,40 +44,42 @@ pub struct Options {
 }
 
 impl Uninstall {
-    pub async fn run(self, cluster: &Cluster) -> Result<()> {
+    pub async fn run(self, cluster: &Connection) -> Result<()> {
         let Self { name, options } = self;
-        let extension = cluster.extension(&name).await?;
-        let removal = cluster.removal(&extension).await?;
+        let extension = extensions::get(cluster, &name).await?;
+        let policy = options.policy(&extension);
+        let removal = Removal::of(&Planner::new(cluster).await?, &extension, policy).await;
         ensure!(
             removal.needed_by.is_empty(),
             "{name} is needed by {}, which must go first",
             removal.needed_by.join(", ")
         );
-        let deletes = options.announce(&extension, &removal)?;
+        options.announce(&name, &removal, policy)?;
         if options.dry_run {
             return Ok(());
         }
-        cluster.uninstall(&extension, deletes).await?;
+        extensions::uninstall(cluster, &extension, policy).await?;
         options.wait.until_gone(cluster, &name).await
     }
 }
 
 /// Uninstalls every extension that a user declared. The controller lets dependents go first, and automatic
 /// extensions follow by themselves.
-pub async fn all(cluster: &Cluster, options: Options) -> Result<()> {
-    let mut extensions = cluster.extensions("").await?;
+pub async fn all(cluster: &Connection, options: Options) -> Result<()> {
+    let mut extensions = extensions::list(cluster, "").await?;
     extensions.retain(|it| !it.labels().contains_key(keys::AUTOMATIC));
     note!("Uninstalling: {}", extensions.iter().map(ResourceExt::name_any).join(", "));
     confirm("Uninstall them all?", options.yes || options.dry_run)?;
-    let mut fates = Vec::new();
+    let planner = Planner::new(cluster).await?;
     for extension in &extensions {
-        fates.push(options.announce(extension, &cluster.removal(extension).await?)?);
+        let policy = options.policy(extension);
+        options.announce(&extension.name_any(), &Removal::of(&planner, extension, policy).await, policy)?;
     }
     if options.dry_run {
         return Ok(());
     }
-    for (extension, deletes) in extensions.iter().zip(fates) {
-        cluster.uninstall(extension, deletes).await?;
+    for extension in &extensions {
+        extensions::uninstall(cluster, extension, options.policy(extension)).await?;
     }
     for extension in &extensions {
         options.wait.until_gone(cluster, &extension.name_any()).await?;
@@ -83,25 +88,50 @@ pub async fn all(cluster: &Cluster, options: Options) -> Result<()> {
 }
 
 impl Options {
-    /// Says what becomes of the extension's data, and tells whether the user agrees that it is deleted.
-    fn announce(self, extension: &ClusterExtension, removal: &Removal) -> Result<bool> {
-        let name = extension.name_any();
-        let deletes =
-            self.delete_data || !self.keep_data && extension.spec.data_policy() == DataPolicy::Delete;
-        let data = removal.data.iter().map(|(resource, count)| format!("{count} {resource}")).join(", ");
-        let fate = match (&removal.uncounted, deletes, removal.total()) {
-            (Some(cause), true, _) => bail!("{cause}; to uninstall {name} all the same, pass --keep-data"),
-            (Some(cause), false, _) => format!("Its data stays, however much it is ({cause})."),
-            (None, _, 0) => "It has no data.".to_owned(),
-            (None, true, total) => format!("{total} of its data objects would be deleted for good: {data}."),
-            (None, false, _) => format!("Its data stays, and a reinstall adopts it: {data}."),
-        };
-        if self.dry_run {
-            out!("Would uninstall {name}. {fate}");
-        } else {
-            note!("Uninstalling {name}. {fate}");
-            confirm("Delete them?", self.yes || !deletes || removal.total() == 0)?;
+    fn policy(self, extension: &ClusterExtension) -> DataPolicy {
+        match (self.delete_data, self.keep_data) {
+            (true, _) => DataPolicy::Delete,
+            (_, true) => DataPolicy::Keep,
+            _ => extension.spec.data_policy(),
         }
-        Ok(deletes)
+    }
+
+    /// Says what becomes of the extension's data and dependencies, and asks before any data is deleted.
+    fn announce(self, name: &str, removal: &Removal, policy: DataPolicy) -> Result<()> {
+        let deletes = policy == DataPolicy::Delete;
+        let fate = match &removal.data {
+            Err(cause) if deletes => {
+                bail!("cannot count its data: {cause}; to uninstall {name} all the same, pass --keep-data")
+            }
+            Err(cause) => format!("Its data stays, however much it is ({cause})."),
+            Ok(data) => fate_of(data, policy),
+        };
+        let words = [&fate].into_iter().chain(&removal.dependencies).join("\n");
+        if self.dry_run {
+            out!("Would uninstall {name}. {words}");
+            return Ok(());
+        }
+        note!("Uninstalling {name}. {words}");
+        confirm(
+            "Delete them?",
+            self.yes || !deletes || removal.data.as_ref().is_ok_and(|data| data.total() == 0),
+        )
+    }
+}
+
+fn fate_of(data: &Inventory, policy: DataPolicy) -> String {
+    let (total, kept) = (data.total(), data.kept(policy).join(", "));
+    if policy == DataPolicy::Keep && !kept.is_empty() {
+        let amount = count(total + data.pinned.len(), "object");
+        return format!("Its data stays ({amount}), and a reinstall adopts it: {kept}.");
+    }
+    let deleted =
+        format!("{total} of its data objects would be deleted for good: {}.", data.deletable().join(", "));
+    let pinned = format!("An annotation keeps {kept}.");
+    match (total, kept.is_empty()) {
+        (0, true) => "It has no data.".into(),
+        (0, false) => pinned,
+        (_, true) => deleted,
+        (_, false) => format!("{deleted} {pinned}"),
     }
 }

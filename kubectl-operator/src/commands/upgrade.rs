@@ -7,8 +7,10 @@ use olm_api::ClusterExtension;
 use super::preview::Preview;
 use super::wait::Wait;
 use super::{completion, values};
-use crate::cluster::Cluster;
+use crate::connection::Connection;
+use crate::extensions;
 use crate::extensions::{Move, State};
+use crate::planning::Planner;
 use crate::terminal::{note, out};
 
 /// What the commands that change a version share.
@@ -24,19 +26,21 @@ struct Change {
 }
 
 impl Change {
-    async fn make(&self, cluster: &Cluster, current: &ClusterExtension, step: &Move) -> Result<()> {
+    async fn make(&self, cluster: &Connection, current: &ClusterExtension, step: &Move) -> Result<()> {
         let (name, version) = (current.name_any(), &step.version);
         if self.preview.is_wanted() {
-            return self.preview.show(cluster, &step.extension, &cluster.world().await?).await;
+            let planner = Planner::new(cluster).await?;
+            return self.preview.show(&planner, &step.extension, step.report(&planner)).await;
         }
         ensure!(!current.spec.paused, "{name} is paused: run `kubectl operator resume {name}` first");
+        step.caveats.iter().for_each(|caveat| note!("warning: {caveat}"));
         let state = State::from(current.clone());
         let stays = state.version.as_ref() == Some(version);
         if stays && state.ready && step.extension.spec == current.spec {
             out!("{name} is up to date at {version}");
             return Ok(());
         }
-        cluster.apply(current, step).await?;
+        extensions::apply(cluster, current, step).await?;
         if !stays {
             note!("Moving {name} from {} to {version}", state.version.as_deref().unwrap_or("nothing"));
         }
@@ -57,9 +61,10 @@ pub struct Upgrade {
 }
 
 impl Upgrade {
-    pub async fn run(self, cluster: &Cluster) -> Result<()> {
-        let (current, world) = (cluster.extension(&self.change.name).await?, cluster.world().await?);
-        let step = cluster.upgrade(&current, self.version.as_deref(), &self.channels, &world).await?;
+    pub async fn run(self, cluster: &Connection) -> Result<()> {
+        let (current, planner) =
+            (extensions::get(cluster, &self.change.name).await?, Planner::new(cluster).await?);
+        let step = extensions::upgrade(&planner, &current, self.version.as_deref(), &self.channels).await?;
         self.change.make(cluster, &current, &step).await
     }
 }
@@ -74,9 +79,9 @@ pub struct Approve {
 }
 
 impl Approve {
-    pub async fn run(self, cluster: &Cluster) -> Result<()> {
-        let current = cluster.extension(&self.change.name).await?;
-        let step = Cluster::approval(&current, self.version.as_deref())?;
+    pub async fn run(self, cluster: &Connection) -> Result<()> {
+        let current = extensions::get(cluster, &self.change.name).await?;
+        let step = extensions::approval(&current, self.version.as_deref())?;
         if !self.change.preview.is_wanted() {
             let offers = current.status.iter().flat_map(|status| &status.available_upgrade);
             offers
@@ -91,7 +96,7 @@ impl Approve {
 
 #[derive(Debug, clap::Args)]
 pub struct Rollback {
-    /// The revision to return to, from `history` [default: the last that ran another version]
+    /// The revision to return to, from `history`, with its source and settings [default: the last that ran another version, with the present settings]
     #[arg(long, value_name = "NUMBER")]
     to_revision: Option<i64>,
     #[command(flatten)]
@@ -99,9 +104,15 @@ pub struct Rollback {
 }
 
 impl Rollback {
-    pub async fn run(self, cluster: &Cluster) -> Result<()> {
-        let current = cluster.extension(&self.change.name).await?;
-        let step = cluster.rollback(&current, self.to_revision).await?;
+    pub async fn run(self, cluster: &Connection) -> Result<()> {
+        let current = extensions::get(cluster, &self.change.name).await?;
+        let seen = Planner::new(cluster).await?.snapshot(&self.change.name);
+        let step = extensions::rollback(
+            &current,
+            &seen.family.history,
+            self.to_revision,
+            seen.settings.certificates,
+        )?;
         self.change.make(cluster, &current, &step).await
     }
 }
@@ -114,9 +125,9 @@ pub struct Pause {
 }
 
 impl Pause {
-    pub async fn run(self, cluster: &Cluster) -> Result<()> {
-        cluster.extension(&self.name).await?;
-        cluster.set_paused(&self.name, true).await?;
+    pub async fn run(self, cluster: &Connection) -> Result<()> {
+        extensions::get(cluster, &self.name).await?;
+        extensions::set_paused(cluster, &self.name, true).await?;
         out!("{} is paused", self.name);
         Ok(())
     }
@@ -132,9 +143,9 @@ pub struct Resume {
 }
 
 impl Resume {
-    pub async fn run(self, cluster: &Cluster) -> Result<()> {
-        cluster.extension(&self.name).await?;
-        cluster.set_paused(&self.name, false).await?;
+    pub async fn run(self, cluster: &Connection) -> Result<()> {
+        extensions::get(cluster, &self.name).await?;
+        extensions::set_paused(cluster, &self.name, false).await?;
         self.wait.until_ready(cluster, &self.name, None).await
     }
 }

@@ -1,10 +1,12 @@
 //! Parsers for the values of flags.
 
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use itertools::Itertools;
+use olm_bundle::fields::text;
 use olm_resolve::SpecRange;
 use serde_json::Value;
 
@@ -51,6 +53,18 @@ pub fn documents(file: &Path) -> Result<Vec<Value>> {
         .into_iter()
         .map(|(_, document)| document)
         .collect())
+}
+
+/// The objects in such files, with lists unpacked.
+pub fn objects(files: &[PathBuf]) -> Result<Vec<Value>> {
+    fn unpack(document: Value) -> Vec<Value> {
+        match document["items"].as_array().filter(|_| text(&document["kind"]).ends_with("List")) {
+            Some(items) => items.iter().cloned().flat_map(unpack).collect(),
+            None => vec![document],
+        }
+    }
+    let documents: Vec<Value> = files.iter().map(|file| documents(file)).flatten_ok().try_collect()?;
+    Ok(documents.into_iter().flat_map(unpack).collect())
 }
 
 /// The settings in such a file, if there is one.

@@ -6,7 +6,7 @@ use anyhow::{Error, Result, bail};
 use tokio::time::{Instant, sleep};
 
 use super::values;
-use crate::cluster::{Cluster, explain};
+use crate::connection::{Connection, explain};
 use crate::extensions::{Outcome, Progress, Tracker};
 use crate::terminal::{Exit, Status, out};
 
@@ -26,7 +26,7 @@ pub struct Wait {
 
 impl Wait {
     /// Waits until the extension is Ready, at `version` if one is given, and says so.
-    pub async fn until_ready(self, cluster: &Cluster, name: &str, version: Option<&str>) -> Result<()> {
+    pub async fn until_ready(self, cluster: &Connection, name: &str, version: Option<&str>) -> Result<()> {
         match self.follow(cluster, name, version).await? {
             None => out!("{name} is on its way: `kubectl operator get {name}` shows how far"),
             Some(Progress { outcome: Outcome::Gone, .. }) => bail!("{name} was deleted meanwhile"),
@@ -35,7 +35,7 @@ impl Wait {
         Ok(())
     }
 
-    pub async fn until_gone(self, cluster: &Cluster, name: &str) -> Result<()> {
+    pub async fn until_gone(self, cluster: &Connection, name: &str) -> Result<()> {
         match self.follow(cluster, name, None).await? {
             None => out!("{name} is being uninstalled"),
             Some(_) => out!("{name} is uninstalled"),
@@ -54,7 +54,12 @@ impl Wait {
         }
     }
 
-    async fn follow(self, cluster: &Cluster, name: &str, version: Option<&str>) -> Result<Option<Progress>> {
+    async fn follow(
+        self,
+        cluster: &Connection,
+        name: &str,
+        version: Option<&str>,
+    ) -> Result<Option<Progress>> {
         if self.no_wait {
             return Ok(None);
         }
@@ -83,8 +88,8 @@ impl Wait {
 }
 
 fn words(Progress { phases, phase, message, .. }: &Progress) -> String {
-    match phases.get(*phase) {
-        Some(name) => format!("phase {}/{} ({name}): {message}", phase + 1, phases.len()),
+    match phase.and_then(|place| Some((place, phases.get(place)?))) {
+        Some((place, name)) => format!("phase {}/{} ({name}): {message}", place + 1, phases.len()),
         None => message.clone(),
     }
 }

@@ -4,8 +4,10 @@ use anyhow::Result;
 use kube::ResourceExt;
 
 use super::completion;
-use crate::cluster::{Cluster, explain};
+use crate::connection::{Connection, explain};
+use crate::extensions;
 use crate::extensions::State;
+use crate::packages;
 use crate::packages::Scope;
 use crate::terminal::{note, out, section};
 
@@ -17,14 +19,14 @@ pub struct Why {
 }
 
 impl Why {
-    pub async fn run(self, cluster: &Cluster) -> Result<()> {
-        let state = State::from(cluster.extension(&self.name).await?);
+    pub async fn run(self, cluster: &Connection) -> Result<()> {
+        let state = State::from(extensions::get(cluster, &self.name).await?);
         let (name, status) = (&state.name, state.resource.status.clone().unwrap_or_default());
         let origin =
             if state.automatic { "is here only because others need it" } else { "was asked for by a user" };
         out!("{name} {} {origin}.", state.version.as_deref().unwrap_or("(not installed yet)"));
 
-        let mut dependents = cluster.extensions("").await?;
+        let mut dependents = extensions::list(cluster, "").await?;
         dependents.retain(|it| it.status.iter().flat_map(|it| &it.dependencies).any(|it| it.name == *name));
         section("Needed by", dependents.iter().map(ResourceExt::name_any));
         section("Needs", status.dependencies.iter().map(|it| format!("{} {}", it.name, it.version)));
@@ -48,10 +50,10 @@ impl Why {
 }
 
 /// Why the newest version of the catalog is out of reach, if status doesn't say.
-async fn newer_version(cluster: &Cluster, state: &State) -> Result<Option<String>> {
+async fn newer_version(cluster: &Connection, state: &State) -> Result<Option<String>> {
     let (Some(installed), Some(_)) = (&state.version, &state.catalog) else { return Ok(None) };
     let scope = Scope { catalog: state.catalog.clone(), ..Scope::default() };
-    let package = cluster.find_package(&state.package, &scope).await?.remove(0).1;
+    let package = packages::find(cluster, &state.package, &scope).await?.remove(0).1;
     let (parsed, installed) =
         (olm_resolve::Package::new("", &package), installed.parse::<olm_resolve::Version>()?);
     let newest = parsed.releases().max_by_key(|it| &it.version).filter(|it| it.version > installed);

@@ -19,7 +19,11 @@ use serde::Deserialize;
 
 use super::Shared;
 use super::page::{Choice, Reply, choices, link, show};
-use crate::cluster::{Cluster, is_serving};
+use crate::catalogs;
+use crate::catalogs::is_serving;
+use crate::connection::Connection;
+use crate::extensions;
+use crate::packages;
 use crate::packages::{Hit, Hits, Scope};
 use crate::terminal::brief;
 
@@ -41,8 +45,8 @@ struct Stock {
 }
 
 impl Shelf {
-    async fn stock(&self, cluster: &Cluster) -> Result<Arc<Stock>> {
-        let catalogs = cluster.catalogs("").await?;
+    async fn stock(&self, cluster: &Connection) -> Result<Arc<Stock>> {
+        let catalogs = catalogs::list(cluster, "").await?;
         let holds = |it: &Arc<Stock>| {
             it.read.elapsed() < FRESH && it.hits.warnings.is_empty() && it.catalogs == catalogs
         };
@@ -50,7 +54,7 @@ impl Shelf {
             return Ok(stock);
         }
         let hits = match catalogs.iter().any(is_serving) {
-            true => cluster.search("", &Scope::default()).await?,
+            true => packages::search(cluster, "", &Scope::default()).await?,
             false => Hits::default(),
         };
         Ok(self.0.lock().insert(Arc::new(Stock { read: Instant::now(), catalogs, hits })).clone())
@@ -161,7 +165,7 @@ struct Browse<'a> {
 
 pub async fn page(State(console): Shared, Query(filter): Query<Filter>) -> Reply {
     let (stock, extensions) =
-        tokio::join!(console.shelf.stock(&console.cluster), console.cluster.extensions(""));
+        tokio::join!(console.shelf.stock(&console.cluster), extensions::list(&console.cluster, ""));
     // Browsing takes no right to list extensions.
     let (stock, extensions) = (stock?, extensions.unwrap_or_default());
     let running = extensions.iter().filter(|it| it.status.as_ref().is_some_and(|it| it.install.is_some()));
@@ -212,7 +216,7 @@ pub async fn icon(State(console): Shared, Query(wanted): Query<IconOf>) -> Reply
     let is_wanted = |it: &&ClusterCatalog| it.name_any() == wanted.catalog && is_serving(it);
     let catalog = match console.shelf.last().and_then(|it| it.catalogs.iter().find(is_wanted).cloned()) {
         Some(known) => known,
-        None => console.cluster.catalog(&wanted.catalog).await?,
+        None => catalogs::get(&console.cluster, &wanted.catalog).await?,
     };
     let icon = console.cluster.catalogd.icon(&catalog, &wanted.name).await.context("cannot read the icon")?;
     let Some((media_type, bytes)) = icon.filter(|(media_type, _)| ICON_TYPES.contains(&media_type.as_str()))

@@ -10,9 +10,11 @@ use olm_api::conditions::{self, PROGRESSING};
 use serde::Deserialize;
 
 use super::Shared;
+use super::access::denial;
 use super::page::{Badge, Name, Named, Reply, given, go_to, show, show_refused};
-use super::rights::denial;
-use crate::cluster::{CatalogChange, Cluster, explain, is_serving};
+use crate::catalogs;
+use crate::catalogs::{CatalogChange, is_serving};
+use crate::connection::{Connection, explain};
 use crate::extensions;
 use crate::terminal::age;
 
@@ -30,7 +32,7 @@ struct Row {
 }
 
 impl Row {
-    async fn new(cluster: &Cluster, catalog: ClusterCatalog) -> Self {
+    async fn new(cluster: &Connection, catalog: ClusterCatalog) -> Self {
         let (name, status, spec) =
             (catalog.name_any(), catalog.status.clone().unwrap_or_default(), &catalog.spec);
         let failing = conditions::find(&status.conditions, PROGRESSING)
@@ -77,7 +79,8 @@ struct List {
 
 pub async fn list(State(console): Shared) -> Reply {
     let cluster = &console.cluster;
-    let rows: Vec<_> = cluster.catalogs("").await?.into_iter().map(|it| Row::new(cluster, it)).collect();
+    let rows: Vec<_> =
+        catalogs::list(cluster, "").await?.into_iter().map(|it| Row::new(cluster, it)).collect();
     let (rows, denial) =
         tokio::join!(futures::future::join_all(rows), denial::<ClusterCatalog>(cluster, &["create"], ""));
     show(&List { rows, denial })
@@ -108,7 +111,7 @@ impl Fields {
         }
     }
 
-    async fn save(&self, cluster: &Cluster) -> Result<ClusterCatalog> {
+    async fn save(&self, cluster: &Connection) -> Result<ClusterCatalog> {
         let name = Name::try_from(self.name.trim().to_owned())?;
         let image = self.image.as_ref().map(|it| it.trim().to_owned());
         image.as_deref().map(str::parse::<olm_image::ImageRef>).transpose()?;
@@ -121,8 +124,8 @@ impl Fields {
             ..CatalogChange::default()
         };
         match self.exists {
-            true => cluster.update_catalog(&name, &change).await,
-            false => cluster.add_catalog(&change.resource(&name)?).await,
+            true => catalogs::update(cluster, &name, &change).await,
+            false => catalogs::add(cluster, &change.resource(&name)?).await,
         }
     }
 }
@@ -141,7 +144,7 @@ pub struct MaybeNamed {
 
 pub async fn form(State(console): Shared, Query(MaybeNamed { name }): Query<MaybeNamed>) -> Reply {
     let fields = match name {
-        Some(name) => Fields::of(&console.cluster.catalog(&name).await?),
+        Some(name) => Fields::of(&catalogs::get(&console.cluster, &name).await?),
         None => Fields { image: Some(String::new()), available: true, ..Fields::default() },
     };
     show(&Page { fields, error: None })
@@ -163,14 +166,17 @@ struct Confirmation<'a> {
 }
 
 pub async fn confirm(State(console): Shared, Query(Named { name }): Query<Named>) -> Reply {
-    console.cluster.catalog(&name).await?;
-    let states =
-        console.cluster.extensions("").await.unwrap_or_default().into_iter().map(extensions::State::from);
+    catalogs::get(&console.cluster, &name).await?;
+    let states = extensions::list(&console.cluster, "")
+        .await
+        .unwrap_or_default()
+        .into_iter()
+        .map(extensions::State::from);
     let users = states.filter(|it| it.catalog.as_deref() == Some(&name)).map(|it| it.name).collect();
     show(&Confirmation { name: &name, users })
 }
 
 pub async fn remove(State(console): Shared, Form(Named { name }): Form<Named>) -> Reply {
-    console.cluster.remove_catalog(&name).await?;
+    catalogs::remove(&console.cluster, &name).await?;
     Ok(go_to("catalogs", &[]))
 }

@@ -9,12 +9,15 @@ use olm_resolve::Release;
 use serde::{Deserialize, Serialize};
 
 use super::Shared;
+use super::access::denial;
 use super::page::{Choice, Name, Reply, choices, given, go_to, show, show_refused};
 use super::review::{self, Preview, Review, Settings};
-use super::rights::denial;
-use crate::cluster::{Cluster, explain};
-use crate::extensions::{InstallRequest, World};
+use crate::connection::{Connection, explain};
+use crate::extensions;
+use crate::extensions::InstallRequest;
+use crate::packages;
 use crate::packages::{Description, Scope};
+use crate::planning::Planner;
 
 #[derive(Default, Deserialize, Serialize)]
 #[serde(default)]
@@ -59,12 +62,12 @@ impl Fields {
         Ok(request)
     }
 
-    async fn prepare(&self, cluster: &Cluster, world: &World) -> Result<(ClusterExtension, Release)> {
-        let extension = cluster.prepare(&self.request()?, world).await?;
+    async fn prepare(&self, cluster: &Connection, planner: &Planner) -> Result<(ClusterExtension, Release)> {
+        let extension = self.request()?.prepare(cluster, planner).await?;
         let name = extension.name_any();
-        let taken = world.members.get(&name).is_some_and(|it| !it.is_automatic());
+        let taken = planner.seen.members.get(&name).is_some_and(|it| !it.is_automatic());
         ensure!(!taken, "an extension named {name:?} exists already");
-        let release = Release::clone(&cluster.choose(&extension, world).await?.release);
+        let release = Release::clone(&planner.destination(&extension).await?.release);
         Ok((extension, release))
     }
 }
@@ -78,9 +81,9 @@ struct Page<'a> {
     error: Option<String>,
 }
 
-async fn page<'a>(cluster: &Cluster, fields: &'a Fields, error: Option<String>) -> Result<Page<'a>> {
+async fn page<'a>(cluster: &Connection, fields: &'a Fields, error: Option<String>) -> Result<Page<'a>> {
     let scope = Scope { catalog: given(&fields.catalog), ..Scope::default() };
-    let package = cluster.describe(&fields.package, &scope, None, None).await?;
+    let package = packages::describe(cluster, &fields.package, &scope, None, None).await?;
     let Fields { channel, version, approval, config, .. } = fields;
     let unset = format!("Default ({})", package.default_channel);
     let settings = Settings::new(&package, &unset, [channel, version, approval, config]);
@@ -108,13 +111,14 @@ pub async fn form(State(console): Shared, Query(fields): Query<Fields>) -> Reply
 }
 
 pub async fn review(State(console): Shared, Query(fields): Query<Fields>) -> Reply {
-    let (cluster, world) = (&console.cluster, console.cluster.world().await?);
-    let (extension, release) = match fields.prepare(cluster, &world).await {
+    let (cluster, mut planner) = (&console.cluster, Planner::new(&console.cluster).await?);
+    let (extension, release) = match fields.prepare(cluster, &planner).await {
         Ok(prepared) => prepared,
         Err(error) => return show_refused(&page(cluster, &fields, Some(explain(&error))).await?),
     };
+    planner.assume_namespace(&extension);
     let (preview, denial) = tokio::join!(
-        Preview::of(cluster, &extension, &world),
+        Preview::of(&planner, &extension, planner.report(&extension, None)),
         denial::<ClusterExtension>(cluster, &["create"], "")
     );
     show(&Review {
@@ -131,10 +135,10 @@ pub async fn review(State(console): Shared, Query(fields): Query<Fields>) -> Rep
 pub async fn submit(State(console): Shared, Form(fields): Form<Fields>) -> Reply {
     let cluster = &console.cluster;
     let install = async {
-        let (extension, release) = fields.prepare(cluster, &cluster.world().await?).await?;
+        let (extension, release) = fields.prepare(cluster, &Planner::new(cluster).await?).await?;
         let version = release.version.to_string();
         ensure!(version == fields.reviewed, "{version} would be installed now: review the plan again");
-        cluster.install(&extension).await.map(|()| extension.name_any())
+        extensions::install(cluster, &extension).await.map(|()| extension.name_any())
     };
     match install.await {
         Ok(name) => {

@@ -7,15 +7,16 @@ use kube::ResourceExt;
 use olm_api::ClusterExtension;
 use olm_api::conditions::Condition;
 use olm_api::extension::{Approval, AvailableUpgrade, ClusterExtensionStatus};
+use olm_api::revision::Standing;
 use olm_bundle::Object;
-use olm_resolve::Hold;
+
 use serde::Deserialize;
 
 use super::Shared;
+use super::access::denial;
 use super::page::{Badge, Name, Named, Reply, go_to, link, show};
-use super::rights::denial;
-use crate::cluster::{explain, title};
-use crate::extensions::{self, Event, Operand, Revision, Standing};
+use crate::connection::{explain, title};
+use crate::extensions::{self, Event, HistoryEntry, Operand};
 use crate::terminal::age;
 
 /// Of an extension's custom resources, so many are listed.
@@ -44,7 +45,7 @@ impl Extension {
 
     /// The upgrade that is held back, whatever for.
     fn offer(&self) -> Option<&AvailableUpgrade> {
-        self.status.available_upgrade.as_ref().filter(|it| it.message != Hold::Cleared.to_string())
+        self.status.available_upgrade.as_ref().filter(|it| !it.approved)
     }
 
     /// Where to approve that upgrade, if it lacks an approval.
@@ -83,18 +84,18 @@ impl List {
 
 pub async fn list(State(console): Shared) -> Reply {
     show(&List {
-        extensions: console.cluster.extensions("").await?.into_iter().map(Extension::new).collect(),
+        extensions: extensions::list(&console.cluster, "").await?.into_iter().map(Extension::new).collect(),
     })
 }
 
-/// Each part takes rights of its own, and the page is useful without it.
+/// Each part takes permissions of its own, and the page is useful without it.
 type Part<T> = Result<Vec<T>, String>;
 
 #[derive(Template)]
 #[template(path = "extension.html")]
 struct One {
     it: Extension,
-    revisions: Part<Revision>,
+    revisions: Part<HistoryEntry>,
     objects: Part<Object>,
     operands: Part<Operand>,
     events: Part<Event>,
@@ -132,15 +133,9 @@ impl One {
         let all = self.it.status.conditions.iter();
         all.filter(|it| !it.type_.ends_with("Deprecated") || it.status == "True").collect()
     }
-
-    fn can_return_to(&self, revision: &Revision) -> bool {
-        let is_from_catalog = self.it.state.resource.spec.source.catalog.is_some();
-        let differs = self.it.state.version.as_ref() != Some(&revision.version);
-        is_from_catalog && differs && revision.standing == Standing::Superseded
-    }
 }
 
-fn standing(revision: &Revision) -> Badge {
+fn standing(revision: &HistoryEntry) -> Badge {
     let tone = match revision.standing {
         Standing::Installed => "good",
         Standing::RollingOut => "busy",
@@ -177,12 +172,12 @@ fn part<T>(result: anyhow::Result<Vec<T>>) -> Part<T> {
 
 pub async fn one(State(console): Shared, Query(Named { name }): Query<Named>) -> Reply {
     let cluster = &console.cluster;
-    let extension = cluster.extension(&name).await?;
+    let extension = extensions::get(cluster, &name).await?;
     let (revisions, objects, operands, events, change_denial, removal_denial) = tokio::join!(
-        cluster.history(&name),
-        cluster.installed_objects(&name),
-        cluster.operands(&name, ""),
-        cluster.events(&extension),
+        extensions::history(cluster, &name),
+        extensions::installed_objects(cluster, &name),
+        extensions::operands(cluster, &name, ""),
+        extensions::events(cluster, &extension),
         denial::<ClusterExtension>(cluster, &["patch"], &name),
         denial::<ClusterExtension>(cluster, &["patch", "delete"], &name),
     );
@@ -204,6 +199,6 @@ pub struct Pause {
 }
 
 pub async fn pause(State(console): Shared, Form(Pause { name, paused }): Form<Pause>) -> Reply {
-    console.cluster.set_paused(&name, paused).await?;
+    extensions::set_paused(&console.cluster, &name, paused).await?;
     Ok(go_to("extension", &[("name", &name)]))
 }

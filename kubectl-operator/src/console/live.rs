@@ -17,7 +17,7 @@ use serde_json::{Value, json};
 
 use super::Shared;
 use super::page::{Name, Reply, show};
-use crate::cluster::{Cluster, explain};
+use crate::connection::{Connection, explain};
 use crate::extensions::{Outcome, Progress, Tracker};
 
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -30,7 +30,7 @@ pub struct Activity {
 }
 
 impl Activity {
-    pub fn watch(cluster: &Cluster) -> Self {
+    pub fn watch(cluster: &Connection) -> Self {
         let changes = Arc::new(AtomicU64::new(0));
         let events =
             stream::select(cluster.changes::<ClusterExtension>(), cluster.changes::<ClusterCatalog>());
@@ -78,7 +78,7 @@ struct Page<'a> {
 impl Page<'_> {
     fn phases(&self) -> Vec<(&str, &'static str)> {
         let Progress { phases, phase, outcome, .. } = &self.progress;
-        let class = |place: usize| match place.cmp(phase) {
+        let class = |place: usize| match place.cmp(&phase.unwrap_or_default()) {
             std::cmp::Ordering::Less => "done",
             std::cmp::Ordering::Equal if *outcome == Outcome::Failed => "stuck",
             std::cmp::Ordering::Equal => "current",

@@ -1,7 +1,8 @@
-//! `console`: web pages on loopback, over the same methods of [`Cluster`] that the commands call.
+//! `console`: web pages on loopback, over the same functions that the commands call.
 //!
 //! Every page lies directly below `/<secret>/` and takes its subject in the query, so all links are relative.
 
+mod access;
 mod browse;
 mod catalogs;
 mod graph;
@@ -13,7 +14,6 @@ mod markdown;
 mod package;
 mod page;
 mod review;
-mod rights;
 mod uninstall;
 mod upgrade;
 
@@ -30,7 +30,7 @@ use tempfile::NamedTempFile;
 use tokio::net::TcpListener;
 
 use self::guard::Guard;
-use crate::cluster::Cluster;
+use crate::connection::Connection;
 use crate::terminal::{note, out};
 
 const ASSETS: [(&str, &str, &str); 4] = [
@@ -52,7 +52,7 @@ pub struct Command {
 
 /// What all requests share.
 struct Console {
-    cluster: Cluster,
+    cluster: Connection,
     shelf: browse::Shelf,
     activity: live::Activity,
 }
@@ -60,7 +60,7 @@ struct Console {
 type Shared = axum::extract::State<Arc<Console>>;
 
 impl Command {
-    pub async fn run(self, cluster: &Cluster) -> Result<()> {
+    pub async fn run(self, cluster: &Connection) -> Result<()> {
         let port = self.port.unwrap_or(0);
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await;
         let listener = listener.with_context(|| format!("cannot listen on port {port}"))?;

@@ -10,13 +10,14 @@ use serde::Deserialize;
 use serde_json::Value;
 use tokio::task::block_in_place;
 
+use super::access::denial;
 use super::browse::Emblem;
 use super::graph::Graph;
 use super::page::{Reply, given, link, show};
-use super::rights::denial;
 use super::{Shared, markdown};
-use crate::cluster::{Cluster, text};
+use crate::connection::{Connection, text};
 use crate::extensions;
+use crate::packages;
 use crate::packages::{Channel, Description, Scope};
 
 #[derive(Default, Deserialize)]
@@ -30,10 +31,10 @@ pub struct Wanted {
 }
 
 impl Wanted {
-    async fn describe(&self, cluster: &Cluster) -> Result<Description> {
+    async fn describe(&self, cluster: &Connection) -> Result<Description> {
         let scope = Scope { catalog: given(&self.catalog), ..Scope::default() };
         let (channel, version) = (given(&self.channel), given(&self.version));
-        cluster.describe(&self.name, &scope, channel.as_deref(), version.as_deref()).await
+        packages::describe(cluster, &self.name, &scope, channel.as_deref(), version.as_deref()).await
     }
 }
 
@@ -121,7 +122,7 @@ pub async fn page(State(console): Shared, Query(wanted): Query<Wanted>) -> Reply
     let cluster = &console.cluster;
     let (package, extensions, denial) = tokio::join!(
         wanted.describe(cluster),
-        cluster.extensions(""),
+        extensions::list(cluster, ""),
         denial::<ClusterExtension>(cluster, &["create"], ""),
     );
     let (package, extensions) = (package?, extensions.unwrap_or_default());
@@ -181,7 +182,13 @@ struct Permissions {
 /// Catalogs don't list permissions, so this pulls the bundle. The page asks for it only when the user does.
 pub async fn permissions(State(console): Shared, Query(wanted): Query<Wanted>) -> Reply {
     let package = wanted.describe(&console.cluster).await?;
-    let bundle = console.cluster.bundle(&package.shown.image).await.context("cannot pull the bundle")?;
+    let bundle = console
+        .cluster
+        .registries()
+        .await?
+        .bundle(&package.shown.image)
+        .await
+        .context("cannot pull the bundle")?;
     let namespace = "its-namespace";
     let options = Options {
         namespace: namespace.into(),

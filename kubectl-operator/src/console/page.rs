@@ -6,7 +6,7 @@ use axum::response::{Html, IntoResponse, Redirect, Response};
 use http::StatusCode;
 use serde::Deserialize;
 
-use crate::cluster::explain;
+use crate::connection::explain;
 
 pub type Reply = Result<Response, Failure>;
 

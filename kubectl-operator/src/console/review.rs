@@ -5,13 +5,17 @@ use askama::Template;
 use itertools::Itertools;
 use olm_api::ClusterExtension;
 use olm_api::extension::Approval;
+use olm_plan::Action;
+use olm_plan::crd::CrdFinding;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use super::page::{Badge, Choice, choices, link};
-use crate::cluster::{Cluster, explain, text};
-use crate::extensions::{Action, CrdFinding, ObjectChange, Plan, World, settings};
+use crate::connection::{explain, text};
+use crate::diff::ObjectChange;
+use crate::extensions::settings;
 use crate::packages::Description;
+use crate::planning::{self, Planner, Report};
 
 const APPROVALS: [(&str, &str); 3] = [
     ("Automatic", "Automatic: upgrade as versions appear"),
@@ -32,8 +36,8 @@ impl Settings {
     /// `unset` says what choosing no channel means.
     pub fn new(package: &Description, unset: &str, [channel, version, approval, config]: [&str; 4]) -> Self {
         let channels = package.channels.iter().map(|it| {
-            let mark = if it.deprecation.is_some() { " (deprecated)" } else { "" };
-            (it.name.as_str(), format!("{}{mark}", it.name))
+            let label = if it.deprecation.is_some() { " (deprecated)" } else { "" };
+            (it.name.as_str(), format!("{}{label}", it.name))
         });
         Self {
             channels: choices([("", unset.to_owned())].into_iter().chain(channels), channel),
@@ -74,14 +78,18 @@ pub struct Review {
 }
 
 pub struct Preview {
-    /// The cluster may reach a registry that this machine can't, so a failure doesn't stop the change.
-    plan: Result<Plan, String>,
+    /// The controller may reach what this machine can't, so a failure doesn't stop the change.
+    plan: Result<Report, String>,
     yaml: Option<String>,
 }
 
 impl Preview {
-    pub async fn of(cluster: &Cluster, desired: &ClusterExtension, world: &World) -> Self {
-        let (plan, manifests) = tokio::join!(cluster.plan(desired, world), cluster.manifests(desired, world));
+    pub async fn of(
+        planner: &Planner,
+        desired: &ClusterExtension,
+        report: impl Future<Output = Result<Report>>,
+    ) -> Self {
+        let (plan, manifests) = tokio::join!(report, planning::manifests(planner, desired));
         let yaml = |documents: Vec<Value>| {
             let texts: Vec<_> = documents.iter().map(serde_saphyr::to_string).try_collect().ok()?;
             Some(texts.join("---\n"))
@@ -92,10 +100,10 @@ impl Preview {
 
 impl Review {
     fn obstacle(&self) -> Option<&str> {
-        let blocked = self.preview.plan.as_ref().is_ok_and(Plan::is_blocked);
+        let blocked = self.preview.plan.as_ref().is_ok_and(|plan| plan.refused);
         self.denial
             .as_deref()
-            .or(blocked.then_some("The controller would refuse this version: see the CRD findings."))
+            .or(blocked.then_some("The controller would refuse this: see the findings above."))
     }
 
     fn back(&self) -> String {
@@ -111,7 +119,7 @@ pub fn fields(form: &impl Serialize) -> Vec<(String, String)> {
 }
 
 /// The CRD findings that stop the change, and the others, of which a real upgrade can have hundreds.
-fn verdicts(plan: &Plan) -> (Vec<&CrdFinding>, Vec<&CrdFinding>) {
+fn verdicts(plan: &Report) -> (Vec<&CrdFinding>, Vec<&CrdFinding>) {
     plan.crd_findings.iter().partition(|finding| finding.blocks)
 }
 
@@ -119,6 +127,10 @@ fn fate(change: &ObjectChange) -> Badge {
     match change.action {
         Action::Create => Badge::new("good", "Create"),
         Action::Change => Badge::new("busy", "Change"),
+        Action::Adopt => Badge::new("warn", "Adopt"),
+        Action::Recreate => Badge::new("warn", "Recreate"),
+        Action::Share => Badge::new("plain", "Share"),
+        Action::Refuse => Badge::new("bad", "Refused"),
         Action::Delete => Badge::new("bad", "Delete"),
         Action::Keep => Badge::new("plain", "Dropped, but kept"),
     }

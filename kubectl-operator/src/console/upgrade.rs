@@ -10,12 +10,14 @@ use olm_resolve::{SpecRange, Version};
 use serde::{Deserialize, Serialize};
 
 use super::Shared;
+use super::access::denial;
 use super::page::{Name, Reply, given, go_to, link, show, show_refused};
 use super::review::{self, Preview, Review, Settings};
-use super::rights::denial;
-use crate::cluster::{Cluster, explain};
-use crate::extensions::{self, Move, World};
+use crate::connection::{Connection, explain};
+use crate::extensions::{self, Move};
+use crate::packages;
 use crate::packages::Scope;
+use crate::planning::Planner;
 
 #[derive(Clone, Copy, Default, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -42,24 +44,25 @@ pub struct Fields {
 }
 
 impl Fields {
-    async fn current(&self, cluster: &Cluster) -> Result<ClusterExtension> {
-        cluster.extension(&Name::try_from(self.name.clone())?).await
+    async fn current(&self, cluster: &Connection) -> Result<ClusterExtension> {
+        extensions::get(cluster, &Name::try_from(self.name.clone())?).await
     }
 
-    async fn step(&self, cluster: &Cluster, current: &ClusterExtension, world: &World) -> Result<Move> {
+    async fn step(&self, planner: &Planner, current: &ClusterExtension) -> Result<Move> {
         let version = given(&self.version);
         match self.kind {
-            Kind::Approve => Cluster::approval(current, version.as_deref()),
+            Kind::Approve => extensions::approval(current, version.as_deref()),
             Kind::Rollback => {
                 let revision = given(&self.revision).map(|it| it.parse()).transpose().context("revision")?;
-                cluster.rollback(current, revision).await
+                let seen = planner.snapshot(&self.name);
+                extensions::rollback(current, &seen.family.history, revision, seen.settings.certificates)
             }
             Kind::Upgrade if self.changes_only_settings(current) => {
-                Ok(Move { extension: self.configured(current)?, version: self.version.trim().to_owned() })
+                Ok(Move::new(self.configured(current)?, self.version.trim().to_owned()))
             }
             Kind::Upgrade => {
                 let channels = Vec::from_iter(given(&self.channel));
-                cluster.upgrade(&self.configured(current)?, version.as_deref(), &channels, world).await
+                extensions::upgrade(planner, &self.configured(current)?, version.as_deref(), &channels).await
             }
         }
     }
@@ -106,9 +109,9 @@ struct Page {
     error: Option<String>,
 }
 
-async fn page(cluster: &Cluster, fields: &Fields, error: Option<String>) -> Result<Page> {
+async fn page(cluster: &Connection, fields: &Fields, error: Option<String>) -> Result<Page> {
     let state = extensions::State::from(fields.current(cluster).await?);
-    let package = cluster.describe(&state.package, &Scope::default(), None, None).await?;
+    let package = packages::describe(cluster, &state.package, &Scope::default(), None, None).await?;
     let (spec, mut approval, mut config) =
         (&state.resource.spec, fields.approval.clone(), fields.config.clone());
     if approval.is_empty() {
@@ -127,8 +130,8 @@ pub async fn form(State(console): Shared, Query(fields): Query<Fields>) -> Reply
 
 pub async fn review(State(console): Shared, Query(fields): Query<Fields>) -> Reply {
     let cluster = &console.cluster;
-    let (current, world) = tokio::try_join!(fields.current(cluster), cluster.world())?;
-    let step = match fields.step(cluster, &current, &world).await {
+    let (current, planner) = tokio::try_join!(fields.current(cluster), Planner::new(cluster))?;
+    let step = match fields.step(&planner, &current).await {
         Err(error) if fields.kind == Kind::Upgrade => {
             return show_refused(&page(cluster, &fields, Some(explain(&error))).await?);
         }
@@ -136,7 +139,7 @@ pub async fn review(State(console): Shared, Query(fields): Query<Fields>) -> Rep
     };
     let (name, version) = (current.name_any(), &step.version);
     let (preview, denial) = tokio::join!(
-        Preview::of(cluster, &step.extension, &world),
+        Preview::of(&planner, &step.extension, step.report(&planner)),
         denial::<ClusterExtension>(cluster, &["patch"], &name),
     );
     let paused = current.spec.paused.then(|| format!("{name} is paused: resume it first."));
@@ -160,10 +163,10 @@ pub async fn review(State(console): Shared, Query(fields): Query<Fields>) -> Rep
 
 pub async fn submit(State(console): Shared, Form(fields): Form<Fields>) -> Reply {
     let cluster = &console.cluster;
-    let (current, world) = tokio::try_join!(fields.current(cluster), cluster.world())?;
-    let step = fields.step(cluster, &current, &world).await?;
+    let (current, planner) = tokio::try_join!(fields.current(cluster), Planner::new(cluster))?;
+    let step = fields.step(&planner, &current).await?;
     fields.confirm(&current, &step)?;
-    cluster.apply(&current, &step).await?;
+    extensions::apply(cluster, &current, &step).await?;
     console.activity.restart(&fields.name);
     Ok(go_to("progress", &[("name", &fields.name), ("version", &step.version)]))
 }

@@ -4,76 +4,79 @@ use anyhow::{Context, Result, ensure};
 use k8s_openapi::api::core::v1::Namespace;
 use kube::ResourceExt;
 use kube::api::{DeleteParams, ObjectMeta, Patch, PatchParams, PostParams, Preconditions};
+use olm_api::extension::DataPolicy;
 use olm_api::{ClusterExtension, keys};
 use serde_json::{Value, json};
 
 use super::Move;
-use crate::cluster::{Cluster, MANAGER, unless_uninstalled};
+use crate::connection::{Connection, MANAGER, unless_uninstalled};
 
-impl Cluster {
-    /// Creates the extension, and its namespace if that is missing. One that exists as a dependency of others
-    /// becomes the user's own.
-    pub async fn install(&self, extension: &ClusterExtension) -> Result<()> {
-        let (name, api) = (extension.name_any(), self.api::<ClusterExtension>());
-        if self.is_dependency(&name).await? {
-            let mut labels = json!(extension.labels());
-            labels[keys::AUTOMATIC] = Value::Null;
-            let metadata =
-                json!({"labels": labels, "annotations": {keys::REQUIRED_BY: null, keys::REQUIRED_AT: null}});
-            return self.change(&name, json!({"metadata": metadata, "spec": extension.spec})).await;
-        }
-        // A resource that is refused should leave no namespace behind.
-        let params = |dry_run| PostParams { dry_run, field_manager: Some(MANAGER.into()) };
-        api.create(&params(true), extension).await.map_err(|error| unless_uninstalled(error.into()))?;
-        self.ensure_namespace(&extension.spec.namespace).await?;
-        Ok(api.create(&params(false), extension).await.map(drop)?)
+/// Creates the extension, and its namespace if that is missing. One that exists as a dependency of others
+/// becomes the user's own.
+pub async fn install(cluster: &Connection, extension: &ClusterExtension) -> Result<()> {
+    let (name, api) = (extension.name_any(), cluster.api::<ClusterExtension>());
+    if is_dependency(cluster, &name).await? {
+        let mut labels = json!(extension.labels());
+        labels[keys::AUTOMATIC] = Value::Null;
+        let metadata =
+            json!({"labels": labels, "annotations": {keys::REQUIRED_BY: null, keys::REQUIRED_AT: null}});
+        return change(cluster, &name, json!({"metadata": metadata, "spec": extension.spec})).await;
     }
+    // A resource that is refused should leave no namespace behind.
+    let params = |dry_run| PostParams { dry_run, field_manager: Some(MANAGER.into()) };
+    api.create(&params(true), extension).await.map_err(|error| unless_uninstalled(error.into()))?;
+    ensure_namespace(cluster, &extension.spec.namespace).await?;
+    Ok(api.create(&params(false), extension).await.map(drop)?)
+}
 
-    /// Whether an extension of this name exists, as a dependency of others. Fails if a user has declared one.
-    pub async fn is_dependency(&self, name: &str) -> Result<bool> {
-        let Some(existing) = self.api::<ClusterExtension>().get_opt(name).await? else { return Ok(false) };
-        ensure!(
-            existing.labels().contains_key(keys::AUTOMATIC),
-            "extension {name:?} exists already: change it with `kubectl operator upgrade`, or choose another --name"
-        );
-        Ok(true)
-    }
+/// Whether an extension of this name exists, as a dependency of others. Fails if a user has declared one.
+pub async fn is_dependency(cluster: &Connection, name: &str) -> Result<bool> {
+    let Some(existing) = cluster.api::<ClusterExtension>().get_opt(name).await? else { return Ok(false) };
+    ensure!(
+        existing.labels().contains_key(keys::AUTOMATIC),
+        "extension {name:?} exists already: change it with `kubectl operator upgrade`, or choose another --name"
+    );
+    Ok(true)
+}
 
-    pub async fn ensure_namespace(&self, name: &str) -> Result<()> {
-        let api = self.api::<Namespace>();
-        if api.get_metadata_opt(name).await?.is_none() {
-            let metadata = ObjectMeta { name: Some(name.into()), ..ObjectMeta::default() };
-            let created =
-                api.create(&PostParams::default(), &Namespace { metadata, ..Namespace::default() }).await;
-            created.with_context(|| format!("cannot create namespace {name}"))?;
-        }
-        Ok(())
+pub async fn ensure_namespace(cluster: &Connection, name: &str) -> Result<()> {
+    let api = cluster.api::<Namespace>();
+    if api.get_metadata_opt(name).await?.is_none() {
+        let metadata = ObjectMeta { name: Some(name.into()), ..ObjectMeta::default() };
+        let created =
+            api.create(&PostParams::default(), &Namespace { metadata, ..Namespace::default() }).await;
+        created.with_context(|| format!("cannot create namespace {name}"))?;
     }
+    Ok(())
+}
 
-    /// Writes the fields that a move changes, and leaves the others to whoever manages them.
-    pub async fn apply(&self, current: &ClusterExtension, Move { extension, .. }: &Move) -> Result<()> {
-        let spec = difference(&json!(current.spec), json!(extension.spec));
-        self.change(&current.name_any(), json!({"metadata": {"uid": current.uid()}, "spec": spec})).await
-    }
+/// Writes the fields that a move changes, and leaves the others to whoever manages them.
+pub async fn apply(
+    cluster: &Connection,
+    current: &ClusterExtension,
+    Move { extension, .. }: &Move,
+) -> Result<()> {
+    let spec = difference(&json!(current.spec), json!(extension.spec));
+    change(cluster, &current.name_any(), json!({"metadata": {"uid": current.uid()}, "spec": spec})).await
+}
 
-    pub async fn set_paused(&self, name: &str, paused: bool) -> Result<()> {
-        self.change(name, json!({"spec": {"paused": paused.then_some(true)}})).await
-    }
+pub async fn set_paused(cluster: &Connection, name: &str, paused: bool) -> Result<()> {
+    change(cluster, name, json!({"spec": {"paused": paused.then_some(true)}})).await
+}
 
-    /// Starts the uninstall. The data goes only with `delete_data`, whatever the spec said before.
-    pub async fn uninstall(&self, extension: &ClusterExtension, delete_data: bool) -> Result<()> {
-        let (name, uid) = (extension.name_any(), extension.uid());
-        let data = if delete_data { "Delete" } else { "Keep" };
-        self.change(&name, json!({"metadata": {"uid": uid}, "spec": {"uninstall": {"data": data}}})).await?;
-        let params = DeleteParams::default().preconditions(Preconditions { uid, resource_version: None });
-        Ok(self.api::<ClusterExtension>().delete(&name, &params).await.map(drop)?)
-    }
+/// Starts the uninstall. `data` decides what becomes of the data, whatever the spec said before.
+pub async fn uninstall(cluster: &Connection, extension: &ClusterExtension, data: DataPolicy) -> Result<()> {
+    let (name, uid) = (extension.name_any(), extension.uid());
 
-    /// Sends a merge patch.
-    pub async fn change(&self, name: &str, patch: Value) -> Result<()> {
-        let api = self.api::<ClusterExtension>();
-        Ok(api.patch(name, &PatchParams::apply(MANAGER), &Patch::Merge(patch)).await.map(drop)?)
-    }
+    change(cluster, &name, json!({"metadata": {"uid": uid}, "spec": {"uninstall": {"data": data}}})).await?;
+    let params = DeleteParams::default().preconditions(Preconditions { uid, resource_version: None });
+    Ok(cluster.api::<ClusterExtension>().delete(&name, &params).await.map(drop)?)
+}
+
+/// Sends a merge patch.
+pub async fn change(cluster: &Connection, name: &str, patch: Value) -> Result<()> {
+    let api = cluster.api::<ClusterExtension>();
+    Ok(api.patch(name, &PatchParams::apply(MANAGER), &Patch::Merge(patch)).await.map(drop)?)
 }
 
 /// The merge patch that turns `old` into `new`.

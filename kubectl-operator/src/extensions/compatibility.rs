@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use itertools::Itertools;
+use kube::ResourceExt;
 use olm_bundle::Object;
 use olm_resolve::{Member, Release};
 use serde::Serialize;
 
-use super::World;
-use crate::cluster::{Cluster, explain};
+use crate::connection::{Connection, explain};
+use crate::planning::Planner;
 use crate::removed_apis::Removal;
 
 #[derive(Clone, Debug, Serialize)]
@@ -39,59 +40,57 @@ fn problems(release: &Release, objects: &[Object], future: &olm_resolve::Platfor
     declared.into_iter().chain(removed).collect()
 }
 
-impl Cluster {
-    pub async fn incompatibilities(
-        &self,
-        target: &semver::Version,
-        world: &World,
-    ) -> Result<Vec<Incompatibility>> {
-        let mut future = olm_resolve::Platform { kubernetes: target.clone(), ..world.facts.clone() };
-        Arc::make_mut(&mut future.apis).retain(|api, _| {
-            let (group, version, kind) = api.parts();
-            !is_gone(format!("{group}/{version}").trim_start_matches('/'), kind, target)
-        });
-        let mut findings = Vec::new();
-        for (name, member) in world.members.iter() {
-            let Some(release) = &member.installed else { continue };
-            let problems = problems(release, &self.installed_objects(name).await?, &future);
-            if !problems.is_empty() {
-                let fix = self.first_fit(member, release, &future, world).await;
-                findings.push(Incompatibility {
-                    extension: name.clone(),
-                    version: release.version.to_string(),
-                    problems,
-                    search_error: fix.as_ref().err().map(explain),
-                    fixed_in: fix.unwrap_or_default(),
-                });
-            }
+pub async fn incompatibilities(
+    cluster: &Connection,
+    target: &semver::Version,
+    planner: &Planner,
+) -> Result<Vec<Incompatibility>> {
+    let mut future = olm_resolve::Platform { kubernetes: target.clone(), ..planner.seen.apis.platform() };
+    Arc::make_mut(&mut future.apis).retain(|api, _| {
+        let (group, version, kind) = api.parts();
+        !is_gone(format!("{group}/{version}").trim_start_matches('/'), kind, target)
+    });
+    let mut findings = Vec::new();
+    for (name, member) in planner.seen.members.iter() {
+        let Some(release) = &member.installed else { continue };
+        let problems = problems(release, &planner.installed_objects(name).await?, &future);
+        if !problems.is_empty() {
+            let fix = first_fit(cluster, member, release, &future, planner).await;
+            findings.push(Incompatibility {
+                extension: name.clone(),
+                version: release.version.to_string(),
+                problems,
+                search_error: fix.as_ref().err().map(explain),
+                fixed_in: fix.unwrap_or_default(),
+            });
         }
-        Ok(findings)
     }
+    Ok(findings)
+}
 
-    async fn first_fit(
-        &self,
-        member: &Member,
-        installed: &Release,
-        future: &olm_resolve::Platform,
-        world: &World,
-    ) -> Result<Option<String>> {
-        let Some(catalog) = world.catalogs.iter().find(|it| it.metadata.name == installed.catalog) else {
-            return Ok(None);
-        };
-        let Some(package) = self.catalogd.outline(catalog, &installed.package).await? else {
-            return Ok(None);
-        };
-        let package = olm_resolve::Package::new("", &package);
-        let newer =
-            package.releases().filter(|it| it.version > installed.version && it.objection(future).is_none());
-        for release in newer.sorted_by_key(|it| &it.version) {
-            let objects = self.render(&member.extension, release, &world.apis).await?.objects;
-            if problems(release, &objects, future).is_empty() {
-                return Ok(Some(release.version.to_string()));
-            }
+async fn first_fit(
+    cluster: &Connection,
+    member: &Member,
+    installed: &Release,
+    future: &olm_resolve::Platform,
+    planner: &Planner,
+) -> Result<Option<String>> {
+    let Some(catalog) = planner.seen.catalogs.iter().find(|it| it.metadata.name == installed.catalog) else {
+        return Ok(None);
+    };
+    let Some(package) = cluster.catalogd.outline(catalog, &installed.package).await? else {
+        return Ok(None);
+    };
+    let package = olm_resolve::Package::new(&catalog.name_any(), &package);
+    let newer =
+        package.releases().filter(|it| it.version > installed.version && it.objection(future).is_none());
+    for release in newer.sorted_by_key(|it| &it.version) {
+        let objects = planner.render(&member.extension, release).await?;
+        if problems(release, &objects, future).is_empty() {
+            return Ok(Some(release.version.to_string()));
         }
-        Ok(None)
     }
+    Ok(None)
 }
 
 #[cfg(test)]

@@ -12,9 +12,11 @@ use olm_fbc::Package;
 use olm_resolve::SpecRange;
 use serde_json::{Map, Value, json};
 
-use super::{World, settings};
-use crate::cluster::Cluster;
+use super::settings;
+use crate::connection::Connection;
+use crate::packages;
 use crate::packages::{Scope, suggestion};
+use crate::planning::Planner;
 
 /// What to install. All but the package may be left at its default.
 #[derive(Clone, Debug, Default)]
@@ -70,6 +72,41 @@ impl InstallRequest {
         Ok(extension)
     }
 
+    /// The complete resource for a self. It fails if the controller could choose no version for it.
+    pub async fn prepare(&self, cluster: &Connection, planner: &Planner) -> Result<ClusterExtension> {
+        let range = self.version.as_deref().map(str::parse::<SpecRange>).transpose()?;
+        let scope = Scope { catalog: self.catalog.clone(), ..Scope::default() };
+        let found = packages::find(cluster, &self.package, &scope).await?;
+        let channels = self.channels_in(&found[0].1, range.as_ref())?;
+        let mut extension = InstallRequest { channels, ..self.clone() }.resource()?;
+        if let Some(existing) =
+            planner.seen.members.get(&extension.name_any()).filter(|_| self.namespace.is_none())
+        {
+            extension.spec.namespace.clone_from(&existing.extension.spec.namespace);
+        }
+        let release = planner.destination(&extension).await?.release;
+
+        let source = found.iter().find(|(catalog, _)| catalog.metadata.name == release.catalog);
+        let listed = source.and_then(|(_, package)| package.bundle(&release.name)?.prerequisites().ok());
+        let modes = match listed.map(|it| it.install_modes).filter(|modes| !modes.is_empty()) {
+            Some(modes) => {
+                Some(InstallModes::named(|name| modes.iter().any(|it| it.supported && it.kind == name)))
+            }
+            // The cluster may reach a registry that this machine can't, so that is no reason to stop.
+            None => cluster
+                .registries()
+                .await?
+                .bundle(&release.image)
+                .await
+                .ok()
+                .map(|bundle| bundle.install_modes()),
+        };
+        let InstallRequest { config, watch, package, .. } = self;
+        extension.spec.config =
+            inline(settings::watching(config.clone(), watch, package, modes, &extension.spec.namespace)?);
+        Ok(extension)
+    }
+
     /// The channels to follow: those asked for or, to keep clear of previews, the default one.
     fn channels_in(&self, package: &Package, range: Option<&SpecRange>) -> Result<Vec<String>> {
         // The command line splits at commas, which a channel's name may contain.
@@ -96,35 +133,4 @@ impl InstallRequest {
 
 fn inline(settings: Map<String, Value>) -> Option<Config> {
     (!settings.is_empty()).then(|| Config { inline: Some(settings), ..Config::default() })
-}
-
-impl Cluster {
-    /// The complete resource for a request. It fails if the controller could choose no version for it.
-    pub async fn prepare(&self, request: &InstallRequest, world: &World) -> Result<ClusterExtension> {
-        let range = request.version.as_deref().map(str::parse::<SpecRange>).transpose()?;
-        let scope = Scope { catalog: request.catalog.clone(), ..Scope::default() };
-        let found = self.find_package(&request.package, &scope).await?;
-        let channels = request.channels_in(&found[0].1, range.as_ref())?;
-        let mut extension = InstallRequest { channels, ..request.clone() }.resource()?;
-        if let Some(existing) =
-            world.members.get(&extension.name_any()).filter(|_| request.namespace.is_none())
-        {
-            extension.spec.namespace.clone_from(&existing.extension.spec.namespace);
-        }
-        let release = self.choose(&extension, world).await?.release;
-
-        let source = found.iter().find(|(catalog, _)| catalog.metadata.name == release.catalog);
-        let listed = source.and_then(|(_, package)| package.bundle(&release.name)?.prerequisites().ok());
-        let modes = match listed.map(|it| it.install_modes).filter(|modes| !modes.is_empty()) {
-            Some(modes) => {
-                Some(InstallModes::named(|name| modes.iter().any(|it| it.supported && it.kind == name)))
-            }
-            // The cluster may reach a registry that this machine can't, so that is no reason to stop.
-            None => self.bundle(&release.image).await.ok().map(|bundle| bundle.install_modes()),
-        };
-        let InstallRequest { config, watch, package, .. } = request;
-        extension.spec.config =
-            inline(settings::watching(config.clone(), watch, package, modes, &extension.spec.namespace)?);
-        Ok(extension)
-    }
 }

@@ -1,76 +1,46 @@
-//! Installed extensions: their state, what a change would do, and the changes themselves.
+//! Installed extensions: their state, and changes to them.
 
 mod actions;
 mod compatibility;
-mod crd_check;
-mod diff;
 mod install;
-mod operands;
-mod plan;
 mod progress;
 mod removal;
-mod render;
-mod revisions;
-mod rights;
+mod rollback;
 pub mod settings;
 mod state;
 mod upgrade;
 
-use std::sync::Arc;
-
 use anyhow::{Context, Result};
-use itertools::Itertools;
 use kube::ResourceExt;
-use olm_api::{ClusterExtension, ClusterObjectSet, keys};
-use olm_resolve::{Member, Members};
+use olm_api::{ClusterExtension, keys};
 
-pub use self::compatibility::Incompatibility;
-pub use self::crd_check::CrdFinding;
-pub use self::diff::{Action, ObjectChange, changes};
+pub use self::actions::{apply, change, ensure_namespace, install, is_dependency, set_paused, uninstall};
+pub use self::compatibility::{Incompatibility, incompatibilities};
 pub use self::install::InstallRequest;
-pub use self::operands::Operand;
-pub use self::plan::{Plan, World};
 pub use self::progress::{Outcome, Progress, Tracker};
 pub use self::removal::Removal;
-pub use self::revisions::{Revision, Standing};
-pub use self::rights::needs;
-pub use self::state::{Event, State};
-pub use self::upgrade::Move;
-use crate::cluster::{Cluster, list, unless_uninstalled};
+pub use self::rollback::rollback;
+pub use self::state::{Event, HistoryEntry, Operand, State, events, history, installed_objects, operands};
+pub use self::upgrade::{Move, approval, upgrade};
+use crate::connection::{self, Connection, unless_uninstalled};
 use crate::packages::suggestion;
 
-impl Cluster {
-    /// The extensions with these labels, by name.
-    pub async fn extensions(&self, selector: &str) -> Result<Vec<ClusterExtension>> {
-        list(&self.api(), selector).await.map_err(unless_uninstalled)
-    }
+/// The extensions with these labels, by name.
+pub async fn list(cluster: &Connection, selector: &str) -> Result<Vec<ClusterExtension>> {
+    connection::list(&cluster.api(), selector).await.map_err(unless_uninstalled)
+}
 
-    pub async fn extension(&self, name: &str) -> Result<ClusterExtension> {
-        if let Some(extension) = self.api().get_opt(name).await? {
-            return Ok(extension);
-        }
-        let known = self.extensions("").await?;
-        let by_package = known.iter().find(|it| it.spec.package() == name);
-        let hint = match by_package {
-            Some(other) => format!("; that package is installed as {:?}", other.name_any()),
-            None => suggestion(name, known.iter().map(ResourceExt::name_any)),
-        };
-        None.context(format!("there is no extension {name:?}{hint}"))
+pub async fn get(cluster: &Connection, name: &str) -> Result<ClusterExtension> {
+    if let Some(extension) = cluster.api().get_opt(name).await? {
+        return Ok(extension);
     }
-
-    /// Every extension, as resolution sees it.
-    pub async fn members(&self) -> Result<Members> {
-        let api = self.api::<ClusterObjectSet>();
-        let (extensions, sets) = tokio::join!(self.extensions(""), list(&api, keys::OWNER_NAME));
-        let (extensions, sets) = (extensions?, sets?);
-        let families = sets.iter().into_group_map_by(|set| set.labels().get(keys::OWNER_NAME).cloned());
-        let member = |extension: ClusterExtension| {
-            let name = extension.name_any();
-            let sets = families.get(&Some(keys::label_value(&name))).into_iter().flatten().copied();
-            Member::new(Arc::new(extension), &sets.cloned().collect())
-        };
-        Ok(extensions.into_iter().map(member).collect())
-    }
+    let known = list(cluster, "").await?;
+    let by_package = known.iter().find(|it| it.spec.package() == name);
+    let hint = match by_package {
+        Some(other) => format!("; that package is installed as {:?}", other.name_any()),
+        None => suggestion(name, known.iter().map(ResourceExt::name_any)),
+    };
+    None.context(format!("there is no extension {name:?}{hint}"))
 }
 
 /// Selects the revisions and objects of an extension.

@@ -1,18 +1,21 @@
 //! How far an install, upgrade or uninstall has come, and whether waiting can still help.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use k8s_openapi::api::core::v1::Pod;
-use kube::{Api, ResourceExt};
+
 use olm_api::conditions::{self, AVAILABLE, PROGRESSING, STALLED};
 use olm_api::extension::ClusterExtensionStatus;
-use olm_api::{ClusterExtension, ClusterObjectSet};
+use olm_api::{ClusterExtension, ClusterObjectSet, Revision, keys};
+use olm_cluster::{Kind, List, Target};
+use olm_plan::fate::Ownership;
+use olm_plan::readiness;
 use serde::Serialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::State;
-use crate::cluster::{Cluster, items, list, text};
+use crate::connection::Connection;
 
 /// The controller retries whatever fails, so a failure counts only once it has lasted this long.
 const RETRY_GRACE: Duration = Duration::from_secs(8);
@@ -21,13 +24,12 @@ const START_GRACE: Duration = Duration::from_secs(45);
 /// A start that takes no longer than this is not worth a word.
 const USUAL_START: Duration = Duration::from_secs(5);
 const MAX_DEPENDENCY_DEPTH: usize = 16;
-const STUCK_CONTAINERS: [&str; 6] = [
-    "CrashLoopBackOff",
-    "CreateContainerConfigError",
-    "ErrImageNeverPull",
-    "ErrImagePull",
-    "ImagePullBackOff",
-    "InvalidImageName",
+/// Each kind's group, name and plural.
+const WORKLOADS: [(&str, &str, &str); 4] = [
+    ("apps", "Deployment", "deployments"),
+    ("apps", "StatefulSet", "statefulsets"),
+    ("apps", "DaemonSet", "daemonsets"),
+    ("batch", "Job", "jobs"),
 ];
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -35,8 +37,8 @@ pub struct Progress {
     pub outcome: Outcome,
     /// The phases of the revision that is rolling out, if one is.
     pub phases: Vec<String>,
-    /// The place among them of the one that is not ready yet.
-    pub phase: usize,
+    /// The place among them of the one that is not ready yet, if that is known.
+    pub phase: Option<usize>,
     /// What is being waited for, or what went wrong.
     pub message: String,
     /// The installed version.
@@ -71,7 +73,7 @@ impl Tracker {
         Self { name: name.to_owned(), version: version.map(str::to_owned), troubled_since: None }
     }
 
-    pub async fn poll(&mut self, cluster: &Cluster) -> Result<Progress> {
+    pub async fn poll(&mut self, cluster: &Connection) -> Result<Progress> {
         let Some(extension) = cluster.api::<ClusterExtension>().get_opt(&self.name).await? else {
             return Ok(Progress { outcome: Outcome::Gone, ..Progress::default() });
         };
@@ -83,12 +85,14 @@ impl Tracker {
         if state.ready && arrived && extension.metadata.deletion_timestamp.is_none() {
             return Ok(Progress { outcome: Outcome::Ready, ..progress });
         }
-        if let Some(set) = rolling(cluster, &status).await? {
-            locate(&set, &mut progress);
+        let (revision, unready) = newest(cluster, extension).await?.unzip();
+        let unready = unready.unwrap_or_default();
+        if let Some(rolling) = revision.filter(|it| !it.has_succeeded()) {
+            locate(&rolling, &unready, &mut progress);
         }
         let trouble = match self.setback(extension, &status) {
             Some(trouble) => Some(trouble),
-            None => diagnose(cluster, extension).await?,
+            None => diagnose(cluster, extension, unready).await?,
         };
         let Some(Trouble(message, grace)) = trouble else {
             self.troubled_since = None;
@@ -113,10 +117,7 @@ impl Tracker {
         {
             return Some(Trouble(failed.message.clone(), RETRY_GRACE));
         }
-        let held = status
-            .available_upgrade
-            .as_ref()
-            .filter(|offer| offer.message != olm_resolve::Hold::Cleared.to_string());
+        let held = status.available_upgrade.as_ref().filter(|offer| !offer.approved);
         let held = held.filter(|_| status.active_revisions.len() < 2)?;
         Some(Trouble(format!("{} is held back: {}", held.version, held.message), RETRY_GRACE))
     }
@@ -126,59 +127,88 @@ fn is_current(extension: &ClusterExtension) -> bool {
     extension.status.as_ref().map(|status| status.observed_generation) == extension.metadata.generation
 }
 
-async fn rolling(cluster: &Cluster, status: &ClusterExtensionStatus) -> Result<Option<ClusterObjectSet>> {
-    let settled = usize::from(status.install.is_some());
-    match status.active_revisions.last().filter(|_| status.active_revisions.len() > settled) {
-        Some(revision) => Ok(cluster.api().get_opt(&revision.name).await?),
-        None => Ok(None),
-    }
-}
-
-/// The objects that fail their probes, as API version, kind and `namespace/name`.
-fn unready(message: &str) -> impl Iterator<Item = (&str, &str, &str)> {
-    message.lines().filter_map(|line| {
-        let (kind, rest) = line.strip_prefix("Object ")?.split_once('.')?;
-        let (api_version, rest) = rest.split_once(' ')?;
-        Some((api_version, kind, rest.split_once(": ")?.0))
-    })
-}
-
-fn locate(set: &ClusterObjectSet, progress: &mut Progress) {
-    progress.phases = set.spec.phases.iter().map(|phase| phase.name.clone()).collect();
-    let Some(probes) = set.status.as_ref().and_then(|it| conditions::find(&it.conditions, AVAILABLE)) else {
-        return;
+/// The newest revision in force, with its workloads that are not ready.
+async fn newest(
+    cluster: &Connection,
+    extension: &ClusterExtension,
+) -> Result<Option<(Revision, Vec<Target>)>> {
+    let Some(listed) = extension.status.as_ref().and_then(|it| it.active_revisions.last()) else {
+        return Ok(None);
     };
-    progress.message.clone_from(&probes.message);
-    let waiting = unready(&probes.message)
-        .map(|(api_version, kind, _)| json!({"apiVersion": api_version, "kind": kind}).into());
-    let phase = olm_bundle::phases(waiting.take(1).collect()).ok().and_then(|mut phases| phases.pop());
+    let Some(set) = cluster.api::<ClusterObjectSet>().get_opt(&listed.name).await? else { return Ok(None) };
+    let revision = Revision::from(set);
+    let unready = unready(cluster, &revision, &extension.spec.namespace).await;
+    Ok(Some((revision, unready)))
+}
+
+/// The workloads that keep a revision from being available, as far as the user may see them.
+async fn unready(cluster: &Connection, revision: &Revision, home: &str) -> Vec<Target> {
+    if revision.condition(AVAILABLE).is_none_or(|available| available.status != "False") {
+        return Vec::new();
+    }
+    let of_kind = async |(group, name, plural): (&str, &str, &str)| {
+        let (group, name, plural) = (group.into(), name.into(), plural.into());
+        let kind = Arc::new(Kind { group, name, plural, version: "v1".into(), namespaced: true });
+        let if_unready = |object: Value| {
+            let is_its = Ownership::of(&object).revision == Some(revision.number());
+            readiness::failure(revision, &kind, &object).filter(|_| is_its).map(|_| kind.locate(&object))
+        };
+        let list =
+            List::of(&kind).labelled(format!("{}={}", keys::OWNER_NAME, Revision::family_of(revision)));
+        match list.clone().filter_map(&cluster.reader, if_unready).await {
+            Ok(found) => found,
+            Err(_) => list.within(home).filter_map(&cluster.reader, if_unready).await.unwrap_or_default(),
+        }
+    };
+    let mut all = Vec::new();
+    for kind in WORKLOADS {
+        all.extend(of_kind(kind).await);
+    }
+    all
+}
+
+fn locate(revision: &Revision, unready: &[Target], progress: &mut Progress) {
+    progress.phases = revision.spec.phases.iter().map(|phase| phase.name.clone()).collect();
+    let Some(available) = revision.condition(AVAILABLE) else { return };
+    progress.message.clone_from(&available.message);
+    let object = |it: &Target| json!({"apiVersion": it.kind.api_version(), "kind": it.kind.name}).into();
+    let phase =
+        olm_bundle::phases(unready.iter().take(1).map(object).collect()).ok().and_then(|mut all| all.pop());
     let place = phase.and_then(|phase| progress.phases.iter().position(|name| *name == phase.name));
-    progress.phase =
-        place.unwrap_or(if probes.status == "True" { progress.phases.len().saturating_sub(1) } else { 0 });
+    progress.phase = place.or(progress.phases.len().checked_sub(1).filter(|_| available.status == "True"));
 }
 
 /// Looks at the extension, and then at the dependency that it waits for, and so on.
-async fn diagnose(cluster: &Cluster, extension: &ClusterExtension) -> Result<Option<Trouble>> {
+async fn diagnose(
+    cluster: &Connection,
+    extension: &ClusterExtension,
+    mut unready: Vec<Target>,
+) -> Result<Option<Trouble>> {
     let (mut extension, mut prefix) = (extension.clone(), String::new());
     for _ in 0..MAX_DEPENDENCY_DEPTH {
-        if let Some(Trouble(message, grace)) = own_trouble(cluster, &extension).await {
+        if let Some(Trouble(message, grace)) = own_trouble(cluster, &extension, &unready).await {
             return Ok(Some(Trouble(format!("{prefix}{message}"), grace)));
         }
         let needed = extension.status.map(|status| status.dependencies).unwrap_or_default();
         if needed.is_empty() || extension.metadata.deletion_timestamp.is_some() {
             break;
         }
-        let mut others = cluster.extensions("").await?.into_iter().map(State::from);
+        let mut others = super::list(cluster, "").await?.into_iter().map(State::from);
         let Some(next) = others.find(|it| !it.ready && needed.iter().any(|needed| needed.name == it.name))
         else {
             break;
         };
         (prefix, extension) = (format!("dependency {}: ", next.name), next.resource);
+        unready = newest(cluster, &extension).await?.map(|(_, unready)| unready).unwrap_or_default();
     }
     Ok(None)
 }
 
-async fn own_trouble(cluster: &Cluster, extension: &ClusterExtension) -> Option<Trouble> {
+async fn own_trouble(
+    cluster: &Connection,
+    extension: &ClusterExtension,
+    unready: &[Target],
+) -> Option<Trouble> {
     let Some(status) = extension.status.as_ref().filter(|_| is_current(extension)) else {
         return Some(Trouble(
             "waiting for the controller, which `kubectl operator olm status` checks on".into(),
@@ -195,41 +225,12 @@ async fn own_trouble(cluster: &Cluster, extension: &ClusterExtension) -> Option<
     if progressing.reason == "Retrying" {
         return Some(Trouble(progressing.message.clone(), RETRY_GRACE));
     }
-    let all = status.conditions.iter().chain(status.active_revisions.iter().flat_map(|it| &it.conditions));
-    let objects = all.filter(|it| it.type_ == AVAILABLE).flat_map(|it| unready(&it.message));
-    let deployments: Vec<_> =
-        objects.filter(|(_, kind, _)| *kind == "Deployment").filter_map(|it| it.2.split_once('/')).collect();
-    for (namespace, name) in deployments {
-        if let Some(cause) = cluster.pod_trouble(namespace, name).await {
-            return Some(Trouble(cause, START_GRACE));
+    for workload in unready {
+        if let Ok(Some(trouble)) = readiness::trouble(workload, &cluster.reader).await
+            && trouble.is_failure
+        {
+            return Some(Trouble(format!("{workload}: {}", trouble.message), START_GRACE));
         }
     }
     None
-}
-
-impl Cluster {
-    /// Why a container of this Deployment can't start, if the user may see its pods.
-    pub async fn pod_trouble(&self, namespace: &str, deployment: &str) -> Option<String> {
-        let pods =
-            list(&Api::<Pod>::namespaced(self.client.clone(), namespace), "pod-template-hash").await.ok()?;
-        let belongs = |pod: &&Pod| {
-            pod.owner_references()
-                .iter()
-                .any(|owner| owner.name.rsplit_once('-').is_some_and(|it| it.0 == deployment))
-        };
-        pods.iter().filter(belongs).filter(|pod| pod.metadata.deletion_timestamp.is_none()).find_map(|pod| {
-            let status = json!(pod.status);
-            let containers =
-                items(&status["initContainerStatuses"]).iter().chain(items(&status["containerStatuses"]));
-            let waiting = containers
-                .map(|it| &it["state"]["waiting"])
-                .find(|it| STUCK_CONTAINERS.contains(&text(&it["reason"])))?;
-            Some(format!(
-                "pod {namespace}/{}: {}: {}",
-                pod.name_any(),
-                text(&waiting["reason"]),
-                text(&waiting["message"])
-            ))
-        })
-    }
 }

@@ -1,72 +1,42 @@
-//! What an uninstall would take with it.
+//! What an uninstall would take with it, and what it would leave.
 
-use anyhow::{Context, Result};
-use k8s_openapi::api::core::v1::{Namespace, PersistentVolume, PersistentVolumeClaim};
 use kube::ResourceExt;
-use kube::api::{ApiResource, ListParams};
 use olm_api::ClusterExtension;
-use serde::Serialize;
+use olm_api::extension::DataPolicy;
+use olm_cluster::Target;
+use olm_plan::inventory::Inventory;
+use olm_plan::uninstall;
 
-use super::operands::instances;
-use super::owned_by;
-use crate::cluster::{Cluster, explain};
+use crate::connection::explain;
+use crate::planning::Planner;
 
-#[derive(Clone, Debug, Serialize)]
 pub struct Removal {
     /// Extensions that need this one. The uninstall would wait until they are gone.
     pub needed_by: Vec<String>,
-    /// What stays by default, and goes if the data is deleted too: how many objects of each resource.
-    pub data: Vec<(String, usize)>,
-    /// Why `data` is unknown. That stands in the way only of deleting it.
-    pub uncounted: Option<String>,
+    /// Its data, or why that is unknown. That stands in the way only of deleting it.
+    pub data: Result<Inventory, String>,
+    /// A sentence for each automatic extension that only this one needs.
+    pub dependencies: Vec<String>,
 }
 
 impl Removal {
-    /// How many objects would go with the data.
-    pub fn total(&self) -> usize {
-        self.data.iter().map(|(_, count)| count).sum()
-    }
-}
-
-impl Cluster {
-    pub async fn removal(&self, extension: &ClusterExtension) -> Result<Removal> {
-        let (name, apis) = (extension.name_any(), self.apis().await?);
-        let (members, facts, data) = tokio::join!(self.members(), self.facts(&apis), self.data(&name));
-        Ok(Removal {
-            needed_by: olm_resolve::needed_by(&name, &members?, &facts?),
-            uncounted: data.as_ref().err().map(explain),
-            data: data.unwrap_or_default(),
-        })
-    }
-
-    async fn data(&self, name: &str) -> Result<Vec<(String, usize)>> {
-        let crds = self.definitions(name).await?;
-        let custom =
-            crds.iter().filter_map(|crd| Some((crd.name_any(), instances(crd, None)?, String::new())));
-        let built_in = [
-            ApiResource::erase::<PersistentVolumeClaim>(&()),
-            ApiResource::erase::<PersistentVolume>(&()),
-            ApiResource::erase::<Namespace>(&()),
-        ];
-        let built_in = built_in.map(|kind| (kind.plural.clone(), kind, owned_by(name)));
-        let mut data = Vec::new();
-        for (label, kind, selector) in custom.chain(built_in).collect::<Vec<_>>() {
-            let count =
-                self.count(&kind, &selector).await.with_context(|| format!("cannot count {label}"))?;
-            data.extend((count > 0).then_some((label, count)));
-        }
-        Ok(data)
-    }
-
-    async fn count(&self, kind: &ApiResource, selector: &str) -> Result<usize> {
-        let (mut params, mut count) = (ListParams::default().labels(selector).limit(1000), 0);
-        loop {
-            let page = self.dynamic(kind, None).list_metadata(&params).await?;
-            count += page.items.len();
-            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-            if params.continue_token.is_none() {
-                return Ok(count);
+    pub async fn of(planner: &Planner, extension: &ClusterExtension, policy: DataPolicy) -> Self {
+        let seen = planner.snapshot(&extension.name_any());
+        let (data, dependencies) = tokio::join!(
+            Inventory::take(&seen.family, &seen.settings.namespace, &seen.apis, planner),
+            uninstall::dependencies(extension, policy, &seen, planner),
+        );
+        let sentence = |(name, user): (String, Result<Option<Target>, _>)| match user {
+            Ok(None) => format!("Its dependency {name} goes with it, and leaves its own data."),
+            Ok(Some(user)) => format!("Its dependency {name} stays while {user} exists."),
+            Err(error) => {
+                format!("Its dependency {name} goes with it, unless it has custom resources ({error}).")
             }
+        };
+        Self {
+            needed_by: uninstall::needed_by(extension, &seen),
+            data: data.map_err(|error| explain(&error.into())),
+            dependencies: dependencies.into_iter().map(sentence).collect(),
         }
     }
 }

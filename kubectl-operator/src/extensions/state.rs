@@ -1,15 +1,21 @@
-//! An extension at a glance, and its Events.
+//! An extension at a glance, and its history, objects, custom resources and Events.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
-use kube::api::ListParams;
+use kube::api::{DynamicObject, ListParams};
 use olm_api::conditions::{self, PROGRESSING, READY};
-use olm_api::{ClusterExtension, keys};
+use olm_api::revision::Standing;
+use olm_api::{ClusterExtension, ClusterObjectSet, History, Revision, keys};
+use olm_bundle::Object;
+use olm_cluster::storage::Content;
+use olm_cluster::{Definition, List, kinds};
+use olm_resolve::Release;
 use serde::Serialize;
 
-use crate::cluster::Cluster;
+use super::owned_by;
+use crate::connection::{Connection, list};
 
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -79,19 +85,72 @@ pub struct Event {
     pub message: String,
 }
 
-impl Cluster {
-    /// Oldest first. Kubernetes keeps the Events of cluster-scoped objects in the namespace `default`.
-    pub async fn events(&self, extension: &ClusterExtension) -> Result<Vec<Event>> {
-        let about = format!("involvedObject.uid={}", extension.uid().unwrap_or_default());
-        let found = self.api::<v1::Event>().list(&ListParams::default().fields(&about)).await?;
-        let event = |it: v1::Event| Event {
-            time: it.event_time.map(|time| Time(time.0)).or(it.metadata.creation_timestamp),
-            warning: it.type_.as_deref() == Some("Warning"),
-            reason: it.reason.unwrap_or_default(),
-            message: it.message.unwrap_or_default(),
-        };
-        let mut events: Vec<_> = found.into_iter().map(event).collect();
-        events.sort_by(|a, b| a.time.cmp(&b.time));
-        Ok(events)
+/// Oldest first. Kubernetes keeps the Events of cluster-scoped objects in the namespace `default`.
+pub async fn events(cluster: &Connection, extension: &ClusterExtension) -> Result<Vec<Event>> {
+    let about = format!("involvedObject.uid={}", extension.uid().unwrap_or_default());
+    let found = cluster.api::<v1::Event>().list(&ListParams::default().fields(&about)).await?;
+    let event = |it: v1::Event| Event {
+        time: it.event_time.map(|time| Time(time.0)).or(it.metadata.creation_timestamp),
+        warning: it.type_.as_deref() == Some("Warning"),
+        reason: it.reason.unwrap_or_default(),
+        message: it.message.unwrap_or_default(),
+    };
+    let mut events: Vec<_> = found.into_iter().map(event).collect();
+    events.sort_by(|a, b| a.time.cmp(&b.time));
+    Ok(events)
+}
+
+/// A revision, as a row of an extension's history.
+pub struct HistoryEntry {
+    pub version: String,
+    pub catalog: Option<String>,
+    pub standing: Standing,
+    pub revision: Revision,
+}
+
+/// The retained revisions of an extension, newest first.
+pub async fn history(cluster: &Connection, name: &str) -> Result<Vec<HistoryEntry>> {
+    let history: History =
+        list(&cluster.api::<ClusterObjectSet>(), &owned_by(name)).await?.into_iter().collect();
+    let entry = |revision: &Revision| {
+        let release = Release::from_annotations(revision.annotations());
+        HistoryEntry {
+            version: release.as_ref().map(|it| it.version.to_string()).unwrap_or_default(),
+            catalog: release.and_then(|it| it.catalog),
+            standing: history.standing(revision),
+            revision: revision.clone(),
+        }
+    };
+    Ok(history.iter().map(entry).collect())
+}
+
+/// The objects of the installed revision, or none if nothing is installed. It takes the permission to read its Secrets.
+pub async fn installed_objects(cluster: &Connection, name: &str) -> Result<Vec<Object>> {
+    let installed = history(cluster, name).await?.into_iter().find(|it| it.standing == Standing::Installed);
+    let Some(HistoryEntry { revision, .. }) = installed else { return Ok(Vec::new()) };
+    let content = Content::load(&revision, cluster.flags.system_namespace(), &cluster.reader).await;
+    let objects = content.and_then(|content| content.objects());
+    objects.with_context(|| format!("cannot read the objects of revision {}", revision.name()))
+}
+
+/// A custom resource of one of an extension's APIs.
+#[derive(Clone, Debug, Serialize)]
+pub struct Operand {
+    /// `<plural>.<group>`.
+    pub definition: String,
+    pub resource: DynamicObject,
+}
+
+/// The objects with these labels of every CRD that the extension owns, in all namespaces.
+pub async fn operands(cluster: &Connection, name: &str, selector: &str) -> Result<Vec<Operand>> {
+    let mut operands = Vec::new();
+    for crd in List::of(&kinds::CRD).labelled(owned_by(name)).all(&cluster.reader).await? {
+        let Ok(instances) = Definition::new(&crd).instances() else { continue };
+        let definition = instances.kind.resource_name();
+        for object in List::of(&instances.kind).labelled(selector).all(&cluster.reader).await? {
+            operands
+                .push(Operand { definition: definition.clone(), resource: serde_json::from_value(object)? });
+        }
     }
+    Ok(operands)
 }

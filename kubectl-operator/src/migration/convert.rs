@@ -12,7 +12,8 @@ use serde_json::{Map, Value, json};
 
 use super::environment::{Undeclared, move_to_secret, undeclared};
 use super::handover::RELEASED;
-use crate::cluster::{CatalogChange, items, text, title};
+use crate::catalogs::CatalogChange;
+use crate::connection::{items, text, title};
 use crate::extensions::InstallRequest;
 
 /// Which Subscriptions to move, with their CatalogSources. By default, all of both.

@@ -8,7 +8,7 @@ use olm_api::ClusterExtension;
 use olm_api::extension::{ConfigSource, ConfigSourceKind};
 use serde_json::{Value, json};
 
-use crate::cluster::{MANAGER, items, text};
+use crate::connection::{MANAGER, items, text};
 
 /// On OpenShift, OLM v0 copies these from the cluster's proxy settings into every container of an operator.
 const PROXY: [&str; 3] = ["HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"];

@@ -1,6 +1,6 @@
 //! The steps that take one operator from OLM v0 to an extension.
 //!
-//! Each can be repeated, and what the later ones need is noted on the extension, so a new run can go on.
+//! Each can be repeated, and what the later ones need is in an annotation on the extension, so a new run can go on.
 
 use std::time::Duration;
 
@@ -12,8 +12,11 @@ use olm_api::{ClusterExtension, keys};
 use serde_json::{Value, json};
 
 use super::Migrant;
-use super::survey::GROUP;
-use crate::cluster::{Apis, Cluster, MANAGER, items, text, title};
+use super::survey::{GROUP, all_of};
+use super::v0::running_v0;
+use crate::connection::{Connection, MANAGER, items, text, title};
+use crate::extensions;
+use olm_cluster::Apis;
 
 /// Annotation on an extension, until its migration is complete: `<subscription>/<csv>`.
 pub(super) const MIGRATING: &str = "olm.operatorframework.io/migrating-from";
@@ -60,122 +63,117 @@ impl Migrant {
     }
 }
 
-impl Cluster {
-    async fn fetch(
-        &self,
-        apis: &Apis,
-        (group, kind): (&str, &str),
-        namespace: &str,
-        name: &str,
-    ) -> Result<Option<Value>> {
-        let Some(kind) = apis.find(group, kind) else { return Ok(None) };
-        Ok(self.dynamic(&kind.resource, Some(namespace)).get_opt(name).await?.map(|object| json!(object)))
-    }
+async fn fetch(
+    cluster: &Connection,
+    apis: &Apis,
+    (group, kind): (&str, &str),
+    namespace: &str,
+    name: &str,
+) -> Result<Option<Value>> {
+    let Some(kind) = apis.find(group, kind) else { return Ok(None) };
+    Ok(cluster.reader.get(&kind.object(namespace, name)).await?)
+}
 
-    /// The Subscription and the CSV, as far as they still exist.
-    async fn records(&self, apis: &Apis, extension: &ClusterExtension) -> Result<Vec<Value>> {
-        let ((subscription, csv), namespace) = (origin(extension), &extension.spec.namespace);
-        let subscription = self.fetch(apis, (GROUP, "Subscription"), namespace, subscription).await?;
-        let csv = self.fetch(apis, (GROUP, "ClusterServiceVersion"), namespace, csv).await?;
-        Ok(subscription.into_iter().chain(csv).collect())
-    }
+/// The Subscription and the CSV, as far as they still exist.
+async fn records(cluster: &Connection, apis: &Apis, extension: &ClusterExtension) -> Result<Vec<Value>> {
+    let ((subscription, csv), namespace) = (origin(extension), &extension.spec.namespace);
+    let subscription = fetch(cluster, apis, (GROUP, "Subscription"), namespace, subscription).await?;
+    let csv = fetch(cluster, apis, (GROUP, "ClusterServiceVersion"), namespace, csv).await?;
+    Ok(subscription.into_iter().chain(csv).collect())
+}
 
-    /// What OLM v0 made for the operator, and would delete with it.
-    async fn belongings(&self, apis: &Apis, extension: &ClusterExtension) -> Result<Vec<Value>> {
-        let (csv, namespace) = (origin(extension).1, &extension.spec.namespace);
-        // OLM v0 could not label with a longer name either.
-        let selector = format!(
-            "olm.owner={csv:.63},olm.owner.namespace={namespace},olm.owner.kind=ClusterServiceVersion"
-        );
-        let mut objects = Vec::new();
-        for (group, kind) in REPLACED.into_iter().chain(ADOPTED) {
-            objects.extend(self.all_of(apis, group, kind, &selector).await?);
-        }
-        // These have no such labels, but the OperatorCondition as their controller.
-        for kind in ["Role", "RoleBinding"] {
-            let object = self.fetch(apis, (RBAC, kind), namespace, csv).await?;
-            objects.extend(object.filter(|it| items(&it["metadata"]["ownerReferences"]).iter().any(is_v0)));
-        }
-        Ok(objects.into_iter().unique_by(title).collect())
+/// What OLM v0 made for the operator, and would delete with it.
+async fn belongings(cluster: &Connection, apis: &Apis, extension: &ClusterExtension) -> Result<Vec<Value>> {
+    let (csv, namespace) = (origin(extension).1, &extension.spec.namespace);
+    // OLM v0 could not label with a longer name either.
+    let selector =
+        format!("olm.owner={csv:.63},olm.owner.namespace={namespace},olm.owner.kind=ClusterServiceVersion");
+    let mut objects = Vec::new();
+    for (group, kind) in REPLACED.into_iter().chain(ADOPTED) {
+        objects.extend(all_of(cluster, apis, group, kind, &selector).await?);
     }
-
-    /// Everything that the migration of this extension will delete or relabel, as it is now.
-    pub async fn affected(&self, apis: &Apis, extension: &ClusterExtension) -> Result<Vec<Value>> {
-        Ok([self.records(apis, extension).await?, self.belongings(apis, extension).await?].concat())
+    // These have no such labels, but the OperatorCondition as their controller.
+    for kind in ["Role", "RoleBinding"] {
+        let object = fetch(cluster, apis, (RBAC, kind), namespace, csv).await?;
+        objects.extend(object.filter(|it| items(&it["metadata"]["ownerReferences"]).iter().any(is_v0)));
     }
+    Ok(objects.into_iter().unique_by(title).collect())
+}
 
-    /// Creates the [waiting](Migrant::waiting) extension and its Secret, or updates those of an earlier run.
-    pub async fn enrol(&self, apis: &Apis, migrant: &Migrant) -> Result<()> {
-        if let (_, Some(secret)) = migrant.resources() {
-            let (api, params) = (self.home_of(apis, &secret)?, PatchParams::apply(MANAGER).force());
-            let written = api.patch(text(&secret["metadata"]["name"]), &params, &Patch::Apply(&secret)).await;
-            written.with_context(|| format!("cannot write {}", title(&secret)))?;
-        }
-        let extension = &migrant.waiting();
-        let params = PostParams { dry_run: false, field_manager: Some(MANAGER.into()) };
-        match self.api().create(&params, extension).await {
-            Err(kube::Error::Api(status)) if status.is_already_exists() => {
-                let patch =
-                    json!({"metadata": {"annotations": extension.annotations()}, "spec": extension.spec});
-                self.change(&extension.name_any(), patch).await
-            }
-            created => Ok(created.map(drop)?),
-        }
+/// Everything that the migration of this extension will delete or relabel, as it is now.
+pub async fn affected(cluster: &Connection, apis: &Apis, extension: &ClusterExtension) -> Result<Vec<Value>> {
+    Ok([records(cluster, apis, extension).await?, belongings(cluster, apis, extension).await?].concat())
+}
+
+/// Creates the [waiting](Migrant::waiting) extension and its Secret, or updates those of an earlier run.
+pub async fn enrol(cluster: &Connection, apis: &Apis, migrant: &Migrant) -> Result<()> {
+    if let (_, Some(secret)) = migrant.resources() {
+        let (api, params) = (cluster.api_for(apis, &secret)?, PatchParams::apply(MANAGER).force());
+        let written = api.patch(text(&secret["metadata"]["name"]), &params, &Patch::Apply(&secret)).await;
+        written.with_context(|| format!("cannot write {}", title(&secret)))?;
     }
-
-    /// Makes OLM v0 forget the operator, and leaves all of it running. OLM v0 must be stopped.
-    pub async fn release(&self, apis: &Apis, extension: &ClusterExtension) -> Result<()> {
-        if let Some(name) = self.running_v0().await? {
-            bail!(
-                "OLM v0's {name} has been started again: whatever manages it must leave it alone meanwhile"
-            );
+    let extension = &migrant.waiting();
+    let params = PostParams { dry_run: false, field_manager: Some(MANAGER.into()) };
+    match cluster.api().create(&params, extension).await {
+        Err(kube::Error::Api(status)) if status.is_already_exists() => {
+            let patch = json!({"metadata": {"annotations": extension.annotations()}, "spec": extension.spec});
+            extensions::change(cluster, &extension.name_any(), patch).await
         }
-        for object in self.belongings(apis, extension).await? {
-            let owners =
-                items(&object["metadata"]["ownerReferences"]).iter().filter(|it| !is_v0(it)).collect_vec();
-            let heir = keys::label_value(&extension.name_any());
-            let labels = json!({"olm.owner": null, "olm.owner.namespace": null, "olm.owner.kind": null, RELEASED: heir});
-            self.amend(apis, &object, json!({"labels": labels, "ownerReferences": owners})).await?;
-        }
-        for record in self.records(apis, extension).await? {
-            let finalizers =
-                items(&record["metadata"]["finalizers"]).iter().filter(|it| !text(it).starts_with(GROUP));
-            self.amend(apis, &record, json!({"finalizers": finalizers.collect_vec()})).await?;
-            // Whatever else the CSV owns, of whatever kind, must outlive it.
-            self.discard(apis, &record, &DeleteParams::orphan()).await?;
-        }
-        while !self.records(apis, extension).await?.is_empty() {
-            tokio::time::sleep(Duration::from_millis(250)).await;
-        }
-        Ok(())
+        created => Ok(created.map(drop)?),
     }
+}
 
-    /// Once the extension is Ready: deletes OLM v0's copies, and lets upgrades begin.
-    pub async fn conclude(&self, apis: &Apis, extension: &ClusterExtension) -> Result<()> {
-        for kind in REPLACED.into_iter().chain(ADOPTED) {
-            for object in self.all_of(apis, kind.0, kind.1, &released_to(extension)).await? {
-                match REPLACED.contains(&kind) && object["metadata"]["labels"][keys::OWNER_NAME].is_null() {
-                    true => self.discard(apis, &object, &DeleteParams::default()).await?,
-                    false => self.amend(apis, &object, json!({"labels": {RELEASED: null}})).await?,
-                }
+/// Makes OLM v0 forget the operator, and leaves all of it running. OLM v0 must be stopped.
+pub async fn release(cluster: &Connection, apis: &Apis, extension: &ClusterExtension) -> Result<()> {
+    if let Some(name) = running_v0(cluster).await? {
+        bail!("OLM v0's {name} has been started again: whatever manages it must leave it alone meanwhile");
+    }
+    for object in belongings(cluster, apis, extension).await? {
+        let owners =
+            items(&object["metadata"]["ownerReferences"]).iter().filter(|it| !is_v0(it)).collect_vec();
+        let heir = keys::label_value(&extension.name_any());
+        let labels =
+            json!({"olm.owner": null, "olm.owner.namespace": null, "olm.owner.kind": null, RELEASED: heir});
+        amend(cluster, apis, &object, json!({"labels": labels, "ownerReferences": owners})).await?;
+    }
+    for record in records(cluster, apis, extension).await? {
+        let finalizers =
+            items(&record["metadata"]["finalizers"]).iter().filter(|it| !text(it).starts_with(GROUP));
+        amend(cluster, apis, &record, json!({"finalizers": finalizers.collect_vec()})).await?;
+        // Whatever else the CSV owns, of whatever kind, must outlive it.
+        discard(cluster, apis, &record, &DeleteParams::orphan()).await?;
+    }
+    while !records(cluster, apis, extension).await?.is_empty() {
+        tokio::time::sleep(Duration::from_millis(250)).await;
+    }
+    Ok(())
+}
+
+/// Once the extension is Ready: deletes OLM v0's copies, and lets upgrades begin.
+pub async fn conclude(cluster: &Connection, apis: &Apis, extension: &ClusterExtension) -> Result<()> {
+    for kind in REPLACED.into_iter().chain(ADOPTED) {
+        for object in all_of(cluster, apis, kind.0, kind.1, &released_to(extension)).await? {
+            match REPLACED.contains(&kind) && object["metadata"]["labels"][keys::OWNER_NAME].is_null() {
+                true => discard(cluster, apis, &object, &DeleteParams::default()).await?,
+                false => amend(cluster, apis, &object, json!({"labels": {RELEASED: null}})).await?,
             }
         }
-        let patch = json!({"metadata": {"annotations": {MIGRATING: null}}, "spec": {"source": {"catalog": {"version": null}}}});
-        self.change(&extension.name_any(), patch).await
     }
+    let patch = json!({"metadata": {"annotations": {MIGRATING: null}}, "spec": {"source": {"catalog": {"version": null}}}});
+    extensions::change(cluster, &extension.name_any(), patch).await
+}
 
-    async fn amend(&self, apis: &Apis, object: &Value, metadata: Value) -> Result<()> {
-        let (api, patch) = (self.home_of(apis, object)?, Patch::Merge(json!({"metadata": metadata})));
-        match api.patch(text(&object["metadata"]["name"]), &PatchParams::apply(MANAGER), &patch).await {
-            Err(kube::Error::Api(status)) if status.is_not_found() => Ok(()),
-            patched => patched.map(drop).with_context(|| format!("cannot change {}", title(object))),
-        }
+async fn amend(cluster: &Connection, apis: &Apis, object: &Value, metadata: Value) -> Result<()> {
+    let (api, patch) = (cluster.api_for(apis, object)?, Patch::Merge(json!({"metadata": metadata})));
+    match api.patch(text(&object["metadata"]["name"]), &PatchParams::apply(MANAGER), &patch).await {
+        Err(kube::Error::Api(status)) if status.is_not_found() => Ok(()),
+        patched => patched.map(drop).with_context(|| format!("cannot change {}", title(object))),
     }
+}
 
-    async fn discard(&self, apis: &Apis, object: &Value, params: &DeleteParams) -> Result<()> {
-        let deleted = self.home_of(apis, object)?.delete_opt(text(&object["metadata"]["name"]), params).await;
-        deleted.map(drop).with_context(|| format!("cannot delete {}", title(object)))
-    }
+async fn discard(cluster: &Connection, apis: &Apis, object: &Value, params: &DeleteParams) -> Result<()> {
+    let deleted = cluster.api_for(apis, object)?.delete_opt(text(&object["metadata"]["name"]), params).await;
+    deleted.map(drop).with_context(|| format!("cannot delete {}", title(object)))
 }
 
 fn is_v0(owner: &Value) -> bool {

@@ -5,5 +5,10 @@ mod environment;
 mod handover;
 mod survey;
 mod v0;
+mod vetting;
 
 pub use self::convert::{Conversion, Migrant, Selection, Skipped, convert};
+pub use self::handover::{affected, conclude, enrol, release};
+pub use self::survey::survey;
+pub use self::v0::{require_v0, restart_v0, stop_v0, v0_controllers};
+pub use self::vetting::{add_catalogs, read_catalogs, vet};

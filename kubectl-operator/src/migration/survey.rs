@@ -1,23 +1,25 @@
 //! Reads what OLM v0 runs in a cluster, and decides which of it can be moved safely.
 
-use std::sync::Arc;
-
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use itertools::Itertools;
 use k8s_openapi::api::authorization::v1::SubjectAccessReview;
 use kube::ResourceExt;
 use kube::api::PostParams;
 use olm_api::ClusterExtension;
-use olm_resolve::Member;
+
 use serde_json::{Value, json};
 
 use super::convert::{is_source_of, of_kind};
 use super::environment::MANAGED_BY;
 use super::handover::{MIGRATING, RELEASED};
 use super::{Conversion, Migrant, Selection, Skipped, convert};
-use crate::cluster::{Apis, Cluster, MANAGER, explain, items, list, text, title};
-use crate::extensions::World;
-use crate::packages::{Scope, suggestion};
+
+use crate::catalogs;
+use crate::connection::{Connection, MANAGER, explain, items, text, title};
+use crate::extensions;
+use olm_cluster::{Apis, List};
+
+use crate::packages::suggestion;
 
 pub(super) const GROUP: &str = "operators.coreos.com";
 
@@ -30,13 +32,13 @@ pub struct Survey {
 }
 
 impl Survey {
-    fn skip(&mut self, place: usize, reason: String) {
+    pub(super) fn skip(&mut self, place: usize, reason: String) {
         let object = self.conversion.migrants.remove(place).title();
         self.conversion.skipped.push(Skipped { object, reason });
     }
 
     /// OLM v0 would install a second copy of what an operator that stays with it needs.
-    fn keep_what_stayers_need(&mut self) -> bool {
+    pub(super) fn keep_what_stayers_need(&mut self) -> bool {
         let migrants = &self.conversion.migrants;
         let csvs = of_kind(&self.objects, "ClusterServiceVersion");
         let stayers = csvs.filter(|csv| migrants.iter().all(|it| it.csv.as_ref() != Some(csv))).collect_vec();
@@ -99,170 +101,81 @@ fn drop_unused_sources(objects: &mut Vec<Value>, selection: &Selection) -> Vec<S
     unused.into_iter().filter(|_| selection.takes_all()).map(note).collect()
 }
 
-impl Cluster {
-    /// All objects of a kind with these labels, or none if the kind isn't served.
-    pub(super) async fn all_of(
-        &self,
-        apis: &Apis,
-        group: &str,
-        kind: &str,
-        selector: &str,
-    ) -> Result<Vec<Value>> {
-        let Some(served) = apis.find(group, kind) else { return Ok(Vec::new()) };
-        let objects = list(&self.dynamic(&served.resource, None), selector).await;
-        let typed = |object| {
-            let mut object = json!(object);
-            (object["apiVersion"], object["kind"]) = (json!(served.resource.api_version), json!(kind));
-            object
-        };
-        Ok(objects
-            .with_context(|| format!("cannot list {}", served.resource.plural))?
-            .into_iter()
-            .map(typed)
-            .collect())
+/// All objects of a kind with these labels, or none if the kind isn't served.
+pub(super) async fn all_of(
+    cluster: &Connection,
+    apis: &Apis,
+    group: &str,
+    kind: &str,
+    selector: &str,
+) -> Result<Vec<Value>> {
+    let Some(served) = apis.find(group, kind) else { return Ok(Vec::new()) };
+    Ok(List::of(served).labelled(selector).all(&cluster.reader).await?)
+}
+
+/// Writes nothing.
+pub async fn survey(cluster: &Connection, selection: &Selection) -> Result<Survey> {
+    let (apis, catalogs, extensions) =
+        tokio::try_join!(cluster.apis(), catalogs::list(cluster, ""), extensions::list(cluster, ""))?;
+    let mut objects = Vec::new();
+    for kind in ["CatalogSource", "Subscription", "OperatorGroup"] {
+        objects.extend(all_of(cluster, &apis, GROUP, kind, "").await?);
+    }
+    let csvs = all_of(cluster, &apis, GROUP, "ClusterServiceVersion", "!olm.copiedFrom").await?;
+    objects.extend(csvs.into_iter().filter(|csv| csv["status"]["reason"] != "Copied"));
+    for selector in ["olm.owner.kind=ClusterServiceVersion", RELEASED] {
+        objects.extend(all_of(cluster, &apis, "apps", "Deployment", selector).await?);
     }
 
-    /// Writes nothing.
-    pub async fn survey(&self, selection: &Selection) -> Result<Survey> {
-        let (apis, catalogs, extensions) =
-            tokio::try_join!(self.apis(), self.catalogs(""), self.extensions(""))?;
-        let mut objects = Vec::new();
-        for kind in ["CatalogSource", "Subscription", "OperatorGroup"] {
-            objects.extend(self.all_of(&apis, GROUP, kind, "").await?);
-        }
-        let csvs = self.all_of(&apis, GROUP, "ClusterServiceVersion", "!olm.copiedFrom").await?;
-        objects.extend(csvs.into_iter().filter(|csv| csv["status"]["reason"] != "Copied"));
-        for selector in ["olm.owner.kind=ClusterServiceVersion", RELEASED] {
-            objects.extend(self.all_of(&apis, "apps", "Deployment", selector).await?);
-        }
-
-        let subscribed = of_kind(&objects, "Subscription").map(|it| text(&it["spec"]["name"]));
-        let known =
-            subscribed.chain(extensions.iter().map(|it| it.spec.package())).map(String::from).collect_vec();
-        if let Some(unknown) = selection.packages.iter().find(|package| !known.contains(package)) {
-            bail!("there is no Subscription to {unknown:?}{}", suggestion(unknown, known));
-        }
-
-        let unused = drop_unused_sources(&mut objects, selection);
-        let mut conversion = convert(&objects, &catalogs, selection);
-        conversion.notes.extend(unused);
-        let is_pending = |it: &ClusterExtension| {
-            conversion.migrants.iter().any(|other| other.extension.name_any() == it.name_any())
-        };
-        let unfinished = extensions
-            .iter()
-            .filter(|it| it.annotations().contains_key(MIGRATING) && !is_pending(it))
-            .cloned()
-            .collect_vec();
-        // Such an operator is leaving too, whatever is left of it.
-        objects.retain(|object| {
-            !unfinished.iter().any(|extension| super::handover::is_csv_of(object, extension))
-        });
-        let mut survey = Survey { conversion, unfinished, objects };
-        for place in (0..survey.conversion.migrants.len()).rev() {
-            let migrant = &survey.conversion.migrants[place];
-            if let Some(reason) = obstacle(migrant, &extensions) {
-                survey.skip(place, reason);
-            } else if let Err(error) = self.check_secret(&apis, migrant).await {
-                survey.skip(place, explain(&error));
-            }
-        }
-        while survey.keep_what_stayers_need() {}
-        Ok(survey)
+    let subscribed = of_kind(&objects, "Subscription").map(|it| text(&it["spec"]["name"]));
+    let known =
+        subscribed.chain(extensions.iter().map(|it| it.spec.package())).map(String::from).collect_vec();
+    if let Some(unknown) = selection.packages.iter().find(|package| !known.contains(package)) {
+        bail!("there is no Subscription to {unknown:?}{}", suggestion(unknown, known));
     }
 
-    /// Fails if the migrant's Secret would replace another, or the controller couldn't read it as its account.
-    async fn check_secret(&self, apis: &Apis, migrant: &Migrant) -> Result<()> {
-        let (extension, Some(secret)) = migrant.resources() else { return Ok(()) };
-        let (name, namespace) = (text(&secret["metadata"]["name"]), &extension.spec.namespace);
-        let existing = self.home_of(apis, &secret)?.get_metadata_opt(name).await?;
-        let is_ours = existing.is_none_or(|it| it.labels().get(MANAGED_BY).is_some_and(|by| by == MANAGER));
-        ensure!(is_ours, "its settings need {}, which exists already", title(&secret));
-        let Some(account) = &extension.spec.act_as else { return Ok(()) };
-        let review = serde_json::from_value(json!({"spec": {
-            "user": format!("system:serviceaccount:{namespace}:{}", account.service_account),
-            "groups": ["system:authenticated", "system:serviceaccounts", format!("system:serviceaccounts:{namespace}")],
-            "resourceAttributes": {"verb": "get", "resource": "secrets", "namespace": namespace, "name": name},
-        }}))?;
-        let review = self.api::<SubjectAccessReview>().create(&PostParams::default(), &review).await?;
-        let is_allowed = review.status.is_some_and(|status| status.allowed);
-        ensure!(is_allowed, "its OperatorGroup's account may not get {}, for its settings", title(&secret));
-        Ok(())
+    let unused = drop_unused_sources(&mut objects, selection);
+    let mut conversion = convert(&objects, &catalogs, selection);
+    conversion.notes.extend(unused);
+    let is_pending = |it: &ClusterExtension| {
+        conversion.migrants.iter().any(|other| other.extension.name_any() == it.name_any())
+    };
+    let unfinished = extensions
+        .iter()
+        .filter(|it| it.annotations().contains_key(MIGRATING) && !is_pending(it))
+        .cloned()
+        .collect_vec();
+    // Such an operator is leaving too, whatever is left of it.
+    objects
+        .retain(|object| !unfinished.iter().any(|extension| super::handover::is_csv_of(object, extension)));
+    let mut survey = Survey { conversion, unfinished, objects };
+    for place in (0..survey.conversion.migrants.len()).rev() {
+        let migrant = &survey.conversion.migrants[place];
+        if let Some(reason) = obstacle(migrant, &extensions) {
+            survey.skip(place, reason);
+        } else if let Err(error) = check_secret(cluster, &apis, migrant).await {
+            survey.skip(place, explain(&error));
+        }
     }
+    while survey.keep_what_stayers_need() {}
+    Ok(survey)
+}
 
-    /// Adds the catalogs, and then skips each operator that the controller could not take over as it is.
-    pub async fn vet(&self, survey: &mut Survey) -> Result<()> {
-        let Conversion { catalogs, skipped, .. } = &mut survey.conversion;
-        for catalog in &*catalogs {
-            self.add_catalog(catalog).await?;
-        }
-        for name in catalogs.iter().map(ResourceExt::name_any) {
-            if let Err(error) = self.await_catalog(&name).await {
-                skipped.push(Skipped { object: format!("catalog {name}"), reason: explain(&error) });
-                self.remove_catalog(&name).await?;
-            }
-        }
-        // An interrupted run may have left some loading.
-        for name in survey.conversion.migrants.iter().map(|it| it.catalog.clone()).unique().collect_vec() {
-            self.await_catalog(&name).await.ok();
-        }
-        for place in (0..survey.conversion.migrants.len()).rev() {
-            if let Err(error) = self.name_channel(&mut survey.conversion.migrants[place]).await {
-                survey.skip(place, explain(&error));
-            }
-        }
-        loop {
-            let mut world = self.world().await?;
-            for extension in survey.conversion.migrants.iter().map(|it| it.extension.clone()) {
-                world.members.insert(Member::new(Arc::new(extension), &olm_api::History::default()));
-            }
-            let before = survey.conversion.migrants.len();
-            for place in (0..before).rev() {
-                if let Err(error) = self.rehearse(&survey.conversion.migrants[place].extension, &world).await
-                {
-                    survey.skip(place, explain(&error));
-                }
-            }
-            while survey.keep_what_stayers_need() {}
-            // Whatever needed a skipped operator has lost its footing.
-            if survey.conversion.migrants.len() == before {
-                return Ok(());
-            }
-        }
-    }
-
-    async fn name_channel(&self, migrant: &mut Migrant) -> Result<()> {
-        if migrant.follows_default_channel()
-            && let Some(filter) = &mut migrant.extension.spec.source.catalog
-        {
-            let scope = Scope { catalog: Some(migrant.catalog.clone()), ..Scope::default() };
-            let channel = self.find_package(&filter.package_name, &scope).await?.remove(0).1.default_channel;
-            ensure!(!channel.is_empty(), "it names no channel, and its package has no default one");
-            filter.channels.push(channel);
-        }
-        Ok(())
-    }
-
-    async fn rehearse(&self, extension: &ClusterExtension, world: &World) -> Result<()> {
-        let choice = self.choose(extension, world).await?;
-        if let Some(new) = choice.create.first() {
-            bail!("it needs {}, which is not being migrated", new.release.package);
-        }
-        let objects = self.render(extension, &choice.release, &world.apis).await?.objects;
-        let findings = self.crd_findings(&objects, extension.spec.crd_enforcement()).await?;
-        if let Some(finding) = findings.iter().find(|finding| finding.blocks) {
-            bail!("CRD {}: {}", finding.crd, finding.message);
-        }
-        if let Some(account) = &extension.spec.act_as {
-            let needs = crate::extensions::needs(&objects, &world.apis);
-            let missing =
-                self.missing_rights(&needs, &extension.spec.namespace, &account.service_account).await?;
-            ensure!(
-                missing.is_empty(),
-                "its OperatorGroup's account lacks {}",
-                olm_bundle::summarize(missing, 500)
-            );
-        }
-        Ok(())
-    }
+/// Fails if the migrant's Secret would replace another, or the controller couldn't read it as its account.
+async fn check_secret(cluster: &Connection, apis: &Apis, migrant: &Migrant) -> Result<()> {
+    let (extension, Some(secret)) = migrant.resources() else { return Ok(()) };
+    let (name, namespace) = (text(&secret["metadata"]["name"]), &extension.spec.namespace);
+    let existing = cluster.api_for(apis, &secret)?.get_metadata_opt(name).await?;
+    let is_ours = existing.is_none_or(|it| it.labels().get(MANAGED_BY).is_some_and(|by| by == MANAGER));
+    ensure!(is_ours, "its settings need {}, which exists already", title(&secret));
+    let Some(account) = &extension.spec.act_as else { return Ok(()) };
+    let review = serde_json::from_value(json!({"spec": {
+        "user": format!("system:serviceaccount:{namespace}:{}", account.service_account),
+        "groups": ["system:authenticated", "system:serviceaccounts", format!("system:serviceaccounts:{namespace}")],
+        "resourceAttributes": {"verb": "get", "resource": "secrets", "namespace": namespace, "name": name},
+    }}))?;
+    let review = cluster.api::<SubjectAccessReview>().create(&PostParams::default(), &review).await?;
+    let is_allowed = review.status.is_some_and(|status| status.allowed);
+    ensure!(is_allowed, "its OperatorGroup's account may not get {}, for its settings", title(&secret));
+    Ok(())
 }

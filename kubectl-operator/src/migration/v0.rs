@@ -14,91 +14,88 @@ use kube::{Api, ResourceExt};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
-use crate::cluster::{Cluster, list};
+use crate::connection::{Connection, list};
 
 const CONTROLLERS: [&str; 2] = ["olm-operator", "catalog-operator"];
 /// On a stopped Deployment: the replicas to go back to.
 const REPLICAS: &str = "olm.operatorframework.io/replicas-before-migration";
 const PATIENCE: Duration = Duration::from_secs(120);
 
-impl Cluster {
-    pub async fn v0_controllers(&self) -> Result<Vec<Deployment>> {
-        let mut found = Vec::new();
-        for name in CONTROLLERS {
-            found.extend(
-                self.api::<Deployment>()
-                    .list(&ListParams::default().fields(&format!("metadata.name={name}")))
-                    .await?,
-            );
-        }
-        Ok(found)
-    }
-
-    /// Fails if the controller that answers a CSV's deletion is not found, since it may then run elsewhere.
-    pub async fn require_v0(&self) -> Result<()> {
-        ensure!(
-            self.v0_controllers().await?.iter().any(|it| it.name_any() == CONTROLLERS[0]),
-            "found no Deployment {} to stop, and a running OLM v0 could destroy data: \
-             stop it yourself, and pass --olm-v0-stopped",
-            CONTROLLERS[0]
+pub async fn v0_controllers(cluster: &Connection) -> Result<Vec<Deployment>> {
+    let mut found = Vec::new();
+    for name in CONTROLLERS {
+        found.extend(
+            cluster
+                .api::<Deployment>()
+                .list(&ListParams::default().fields(&format!("metadata.name={name}")))
+                .await?,
         );
-        Ok(())
     }
+    Ok(found)
+}
 
-    async fn scale(&self, deployment: &Deployment, replicas: i32, remembered: Value) -> Result<()> {
-        let api =
-            Api::<Deployment>::namespaced(self.client.clone(), &deployment.namespace().unwrap_or_default());
-        let patch =
-            json!({"metadata": {"annotations": {REPLICAS: remembered}}, "spec": {"replicas": replicas}});
-        Ok(api
-            .patch(&deployment.name_any(), &PatchParams::default(), &Patch::Merge(patch))
-            .await
-            .map(drop)?)
-    }
+/// Fails if the controller that answers a CSV's deletion is not found, since it may then run elsewhere.
+pub async fn require_v0(cluster: &Connection) -> Result<()> {
+    ensure!(
+        v0_controllers(cluster).await?.iter().any(|it| it.name_any() == CONTROLLERS[0]),
+        "found no Deployment {} to stop, and a running OLM v0 could destroy data: \
+         stop it yourself, and pass --olm-v0-stopped",
+        CONTROLLERS[0]
+    );
+    Ok(())
+}
 
-    /// Returns once none of their pods is left.
-    pub async fn stop_v0(&self) -> Result<()> {
-        for deployment in self.v0_controllers().await? {
-            let replicas = deployment.spec.as_ref().and_then(|spec| spec.replicas).unwrap_or(1);
-            if replicas > 0 {
-                self.scale(&deployment, 0, replicas.to_string().into()).await?;
-            }
-        }
-        let start = Instant::now();
-        while let Some(name) = self.running_v0().await? {
-            if start.elapsed() > PATIENCE {
-                bail!(
-                    "OLM v0's {name} does not stay stopped: whatever manages it must leave it alone meanwhile"
-                );
-            }
-            sleep(Duration::from_millis(500)).await;
-        }
-        Ok(())
-    }
+async fn scale(
+    cluster: &Connection,
+    deployment: &Deployment,
+    replicas: i32,
+    remembered: Value,
+) -> Result<()> {
+    let api =
+        Api::<Deployment>::namespaced(cluster.client.clone(), &deployment.namespace().unwrap_or_default());
+    let patch = json!({"metadata": {"annotations": {REPLICAS: remembered}}, "spec": {"replicas": replicas}});
+    Ok(api.patch(&deployment.name_any(), &PatchParams::default(), &Patch::Merge(patch)).await.map(drop)?)
+}
 
-    /// One of the controllers that runs, or is about to.
-    pub(super) async fn running_v0(&self) -> Result<Option<String>> {
-        for deployment in self.v0_controllers().await? {
-            let spec = deployment.spec.clone().unwrap_or_default();
-            let api =
-                Api::<Pod>::namespaced(self.client.clone(), &deployment.namespace().unwrap_or_default());
-            let pods = list(&api, &Selector::try_from(spec.selector)?.to_string()).await?;
-            let has_ended =
-                |pod: &Pod| matches!(json!(pod.status)["phase"].as_str(), Some("Failed" | "Succeeded"));
-            if spec.replicas != Some(0) || !pods.iter().all(has_ended) {
-                return Ok(Some(deployment.name_any()));
-            }
+/// Returns once none of their pods is left.
+pub async fn stop_v0(cluster: &Connection) -> Result<()> {
+    for deployment in v0_controllers(cluster).await? {
+        let replicas = deployment.spec.as_ref().and_then(|spec| spec.replicas).unwrap_or(1);
+        if replicas > 0 {
+            scale(cluster, &deployment, 0, replicas.to_string().into()).await?;
         }
-        Ok(None)
     }
+    let start = Instant::now();
+    while let Some(name) = running_v0(cluster).await? {
+        if start.elapsed() > PATIENCE {
+            bail!("OLM v0's {name} does not stay stopped: whatever manages it must leave it alone meanwhile");
+        }
+        sleep(Duration::from_millis(500)).await;
+    }
+    Ok(())
+}
 
-    /// Undoes [`stop_v0`](Self::stop_v0), that of an earlier run too.
-    pub async fn restart_v0(&self) -> Result<()> {
-        for deployment in self.v0_controllers().await? {
-            if let Some(replicas) = deployment.annotations().get(REPLICAS) {
-                self.scale(&deployment, replicas.parse()?, Value::Null).await?;
-            }
+/// One of the controllers that runs, or is about to.
+pub(super) async fn running_v0(cluster: &Connection) -> Result<Option<String>> {
+    for deployment in v0_controllers(cluster).await? {
+        let spec = deployment.spec.clone().unwrap_or_default();
+        let api = Api::<Pod>::namespaced(cluster.client.clone(), &deployment.namespace().unwrap_or_default());
+        let pods = list(&api, &Selector::try_from(spec.selector)?.to_string()).await?;
+        let has_ended =
+            |pod: &Pod| matches!(json!(pod.status)["phase"].as_str(), Some("Failed" | "Succeeded"));
+        if spec.replicas != Some(0) || !pods.iter().all(has_ended) {
+            return Ok(Some(deployment.name_any()));
         }
-        Ok(())
     }
+    Ok(None)
+}
+
+/// Undoes [`stop_v0`](stop_v0), that of an earlier run too.
+pub async fn restart_v0(cluster: &Connection) -> Result<()> {
+    for deployment in v0_controllers(cluster).await? {
+        if let Some(replicas) = deployment.annotations().get(REPLICAS) {
+            scale(cluster, &deployment, replicas.parse()?, Value::Null).await?;
+        }
+    }
+    Ok(())
 }

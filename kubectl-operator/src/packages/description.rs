@@ -13,7 +13,7 @@ use olm_resolve::Release;
 use serde::Serialize;
 
 use super::{Channel, Scope, suggestion};
-use crate::cluster::Cluster;
+use crate::connection::Connection;
 
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -93,62 +93,65 @@ fn words(rule: &Rule) -> String {
     }
 }
 
-impl Cluster {
-    /// Describes a package at one version: by default, the newest of `channel` or of the default channel.
-    pub async fn describe(
-        &self,
-        name: &str,
-        scope: &Scope,
-        channel: Option<&str>,
-        version: Option<&str>,
-    ) -> Result<Description> {
-        let mut found = self.find_package(name, scope).await?;
-        let (catalog, package) = found.remove(0);
-        let parsed = olm_resolve::Package::new(&catalog.name_any(), &package);
-        let releases = parsed.releases().sorted_by_key(|release| Reverse(&release.version)).collect_vec();
-        let channels = Channel::all(&package);
-        let listed = |release: &&std::sync::Arc<Release>| {
-            Some(Listed::new(&package, package.bundle(&release.name)?, release))
-        };
-        let versions = releases.iter().filter_map(listed).collect_vec();
+/// Describes a package at one version: by default, the newest of `channel` or of the default channel.
+pub async fn describe(
+    cluster: &Connection,
+    name: &str,
+    scope: &Scope,
+    channel: Option<&str>,
+    version: Option<&str>,
+) -> Result<Description> {
+    let mut found = super::find(cluster, name, scope).await?;
+    let (catalog, package) = found.remove(0);
+    let parsed = olm_resolve::Package::new(&catalog.name_any(), &package);
+    let releases = parsed.releases().sorted_by_key(|release| Reverse(&release.version)).collect_vec();
+    let channels = Channel::all(&package);
+    let listed = |release: &&std::sync::Arc<Release>| {
+        Some(Listed::new(&package, package.bundle(&release.name)?, release))
+    };
+    let versions = releases.iter().filter_map(listed).collect_vec();
 
-        let preferred = channels.iter().find(|it| it.name == channel.unwrap_or(&package.default_channel));
-        if let Some(channel) = channel {
-            let near = || suggestion(channel, channels.iter().map(|it| it.name.clone()));
-            preferred.with_context(|| format!("package {name:?} has no channel {channel:?}{}", near()))?;
-        }
-        let wanted = version
-            .map(|it| it.trim_start_matches('v'))
-            .or(preferred.and_then(|it| Some(it.versions.first()?.as_str())));
-        let shown = versions.iter().find(|it| wanted.is_none_or(|wanted| it.version == wanted));
-        let shown = shown.with_context(|| {
-            format!("package {name:?} has no version {}", wanted.unwrap_or("that can be read"))
-        })?;
-        Ok(Description {
-            name: name.to_owned(),
-            catalog: catalog.name_any(),
-            also_in: found.iter().map(|(other, _)| other.name_any()).collect(),
-            default_channel: package.default_channel.clone(),
-            deprecation: package.deprecation(schema::PACKAGE, name).map(str::to_owned),
-            about: self.about(&catalog, name, &shown.bundle).await?,
-            shown: shown.clone(),
-            channels,
-            versions,
-        })
+    let preferred = channels.iter().find(|it| it.name == channel.unwrap_or(&package.default_channel));
+    if let Some(channel) = channel {
+        let near = || suggestion(channel, channels.iter().map(|it| it.name.clone()));
+        preferred.with_context(|| format!("package {name:?} has no channel {channel:?}{}", near()))?;
     }
+    let wanted = version
+        .map(|it| it.trim_start_matches('v'))
+        .or(preferred.and_then(|it| Some(it.versions.first()?.as_str())));
+    let shown = versions.iter().find(|it| wanted.is_none_or(|wanted| it.version == wanted));
+    let shown = shown.with_context(|| {
+        format!("package {name:?} has no version {}", wanted.unwrap_or("that can be read"))
+    })?;
+    Ok(Description {
+        name: name.to_owned(),
+        catalog: catalog.name_any(),
+        also_in: found.iter().map(|(other, _)| other.name_any()).collect(),
+        default_channel: package.default_channel.clone(),
+        deprecation: package.deprecation(schema::PACKAGE, name).map(str::to_owned),
+        about: about(cluster, &catalog, name, &shown.bundle).await?,
+        shown: shown.clone(),
+        channels,
+        versions,
+    })
+}
 
-    /// The bundle's own words or, if it has none, its package's.
-    async fn about(&self, catalog: &ClusterCatalog, package: &str, bundle: &str) -> Result<DisplayMetadata> {
-        let read = async |schema, owner, name| {
-            let filter = MetasFilter { schema: Some(schema), package: owner, name: Some(name) };
-            let lines: Vec<_> = self.catalogd.metas(catalog, filter).await?.try_collect().await?;
-            anyhow::Ok(Package::from_lines(package, &lines.concat())?)
-        };
-        let blob = read(schema::BUNDLE, Some(package), bundle).await?;
-        let mut about = blob.bundle(bundle).and_then(Bundle::display).unwrap_or_default();
-        if about.description.is_empty() {
-            about.description = read(schema::PACKAGE, None, package).await?.description;
-        }
-        Ok(about)
+/// The bundle's own words or, if it has none, its package's.
+async fn about(
+    cluster: &Connection,
+    catalog: &ClusterCatalog,
+    package: &str,
+    bundle: &str,
+) -> Result<DisplayMetadata> {
+    let read = async |schema, owner, name| {
+        let filter = MetasFilter { schema: Some(schema), package: owner, name: Some(name) };
+        let lines: Vec<_> = cluster.catalogd.metas(catalog, filter).await?.try_collect().await?;
+        anyhow::Ok(Package::from_lines(package, &lines.concat())?)
+    };
+    let blob = read(schema::BUNDLE, Some(package), bundle).await?;
+    let mut about = blob.bundle(bundle).and_then(Bundle::display).unwrap_or_default();
+    if about.description.is_empty() {
+        about.description = read(schema::PACKAGE, None, package).await?.description;
     }
+    Ok(about)
 }

@@ -14,11 +14,13 @@ use olm_catalog_client::Error;
 use olm_fbc::Summary;
 use serde::Serialize;
 
-pub use self::description::Description;
+pub use self::description::{Description, describe};
 #[cfg(test)]
 pub use self::graph::Edge;
 pub use self::graph::{Channel, EdgeKind};
-use crate::cluster::{Cluster, is_serving};
+use crate::catalogs;
+use crate::catalogs::is_serving;
+use crate::connection::Connection;
 
 const PAGE: usize = 1000;
 
@@ -45,91 +47,87 @@ pub struct Hits {
     pub warnings: Vec<String>,
 }
 
-impl Cluster {
-    /// The served catalogs in scope, highest priority first.
-    pub async fn served(&self, scope: &Scope) -> Result<Vec<ClusterCatalog>> {
-        let mut catalogs = match &scope.catalog {
-            Some(name) => vec![self.catalog(name).await?],
-            None => self.catalogs(&scope.selector).await?,
-        };
-        ensure!(
-            scope.selector.is_empty() || !catalogs.is_empty(),
-            "no catalog has the labels {}",
-            scope.selector
-        );
-        ensure!(
-            !catalogs.is_empty(),
-            "the cluster has no catalog: add one with `kubectl operator catalog add`"
-        );
-        let names = catalogs.iter().map(ResourceExt::name_any).join(", ");
-        catalogs.retain(is_serving);
-        ensure!(!catalogs.is_empty(), "not being served: {names}; `kubectl operator catalog list` says why");
-        catalogs.sort_by_key(|catalog| Reverse(catalog.spec.priority));
-        Ok(catalogs)
-    }
+/// The served catalogs in scope, highest priority first.
+pub async fn served(cluster: &Connection, scope: &Scope) -> Result<Vec<ClusterCatalog>> {
+    let mut catalogs = match &scope.catalog {
+        Some(name) => vec![catalogs::get(cluster, name).await?],
+        None => catalogs::list(cluster, &scope.selector).await?,
+    };
+    ensure!(
+        scope.selector.is_empty() || !catalogs.is_empty(),
+        "no catalog has the labels {}",
+        scope.selector
+    );
+    ensure!(!catalogs.is_empty(), "the cluster has no catalog: add one with `kubectl operator catalog add`");
+    let names = catalogs.iter().map(ResourceExt::name_any).join(", ");
+    catalogs.retain(is_serving);
+    ensure!(!catalogs.is_empty(), "not being served: {names}; `kubectl operator catalog list` says why");
+    catalogs.sort_by_key(|catalog| Reverse(catalog.spec.priority));
+    Ok(catalogs)
+}
 
-    /// The packages that match every word of `text`. It fails only if no catalog answers.
-    pub async fn search(&self, text: &str, scope: &Scope) -> Result<Hits> {
-        let catalogs = self.served(scope).await?;
-        let answers = join_all(catalogs.iter().map(|catalog| self.summaries(catalog, text))).await;
-        if let Some(Err(error)) = answers.first().filter(|_| answers.iter().all(Result::is_err)) {
-            bail!("{error}");
-        }
-        let mut hits = Hits::default();
-        for (catalog, answer) in catalogs.iter().map(ResourceExt::name_any).zip(answers) {
-            match answer {
-                Ok(found) => hits
-                    .packages
-                    .extend(found.into_iter().map(|summary| Hit { catalog: catalog.clone(), summary })),
-                Err(error) => hits.warnings.push(format!("catalog {catalog:?} was not searched: {error}")),
-            }
-        }
-        hits.packages.sort_by_cached_key(|hit| {
-            (
-                Reverse(olm_fbc::search([&hit.summary], text).first().map(|it| it.score)),
-                hit.summary.name.clone(),
-            )
-        });
-        Ok(hits)
+/// The packages that match every word of `text`. It fails only if no catalog answers.
+pub async fn search(cluster: &Connection, text: &str, scope: &Scope) -> Result<Hits> {
+    let catalogs = served(cluster, scope).await?;
+    let answers = join_all(catalogs.iter().map(|catalog| summaries(cluster, catalog, text))).await;
+    if let Some(Err(error)) = answers.first().filter(|_| answers.iter().all(Result::is_err)) {
+        bail!("{error}");
     }
-
-    async fn summaries(&self, catalog: &ClusterCatalog, text: &str) -> Result<Vec<Summary>, Error> {
-        let (mut found, mut next) = (Vec::new(), None);
-        loop {
-            let search = Some(text).filter(|text| !text.is_empty());
-            let page = self.catalogd.packages(catalog, search, PAGE, next.as_deref()).await?;
-            found.extend(page.packages);
-            next = page.next;
-            if next.is_none() {
-                return Ok(found);
-            }
+    let mut hits = Hits::default();
+    for (catalog, answer) in catalogs.iter().map(ResourceExt::name_any).zip(answers) {
+        match answer {
+            Ok(found) => hits
+                .packages
+                .extend(found.into_iter().map(|summary| Hit { catalog: catalog.clone(), summary })),
+            Err(error) => hits.warnings.push(format!("catalog {catalog:?} was not searched: {error}")),
         }
     }
+    hits.packages.sort_by_cached_key(|hit| {
+        (Reverse(olm_fbc::search([&hit.summary], text).first().map(|it| it.score)), hit.summary.name.clone())
+    });
+    Ok(hits)
+}
 
-    /// A package without its descriptions, from each catalog that has it, highest priority first. Never empty.
-    pub async fn find_package(
-        &self,
-        name: &str,
-        scope: &Scope,
-    ) -> Result<Vec<(ClusterCatalog, olm_fbc::Package)>> {
-        let catalogs = self.served(scope).await?;
-        let answers = join_all(catalogs.iter().map(|catalog| self.catalogd.outline(catalog, name))).await;
-        let (mut found, mut failure) = (Vec::new(), None);
-        for (catalog, answer) in catalogs.into_iter().zip(answers) {
-            match answer.with_context(|| format!("catalog {:?}", catalog.name_any())) {
-                Ok(package) => found.extend(package.map(|package| (catalog, package))),
-                Err(error) => failure = failure.or(Some(error)),
-            }
-        }
-        if !found.is_empty() {
+async fn summaries(
+    cluster: &Connection,
+    catalog: &ClusterCatalog,
+    text: &str,
+) -> Result<Vec<Summary>, Error> {
+    let (mut found, mut next) = (Vec::new(), None);
+    loop {
+        let search = Some(text).filter(|text| !text.is_empty());
+        let page = cluster.catalogd.packages(catalog, search, PAGE, next.as_deref()).await?;
+        found.extend(page.packages);
+        next = page.next;
+        if next.is_none() {
             return Ok(found);
         }
-        if let Some(error) = failure {
-            return Err(error);
-        }
-        let known = self.search("", scope).await?.packages.into_iter().map(|hit| hit.summary.name);
-        Err(anyhow!("no catalog has a package {name:?}{}", suggestion(name, known)))
     }
+}
+
+/// A package without its descriptions, from each catalog that has it, highest priority first. Never empty.
+pub async fn find(
+    cluster: &Connection,
+    name: &str,
+    scope: &Scope,
+) -> Result<Vec<(ClusterCatalog, olm_fbc::Package)>> {
+    let catalogs = served(cluster, scope).await?;
+    let answers = join_all(catalogs.iter().map(|catalog| cluster.catalogd.outline(catalog, name))).await;
+    let (mut found, mut failure) = (Vec::new(), None);
+    for (catalog, answer) in catalogs.into_iter().zip(answers) {
+        match answer.with_context(|| format!("catalog {:?}", catalog.name_any())) {
+            Ok(package) => found.extend(package.map(|package| (catalog, package))),
+            Err(error) => failure = failure.or(Some(error)),
+        }
+    }
+    if !found.is_empty() {
+        return Ok(found);
+    }
+    if let Some(error) = failure {
+        return Err(error);
+    }
+    let known = search(cluster, "", scope).await?.packages.into_iter().map(|hit| hit.summary.name);
+    Err(anyhow!("no catalog has a package {name:?}{}", suggestion(name, known)))
 }
 
 /// `; did you mean "kite"?`, or nothing if no name is close.

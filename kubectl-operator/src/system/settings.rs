@@ -5,7 +5,7 @@
 
 use serde_json::{Map, Value};
 
-use crate::cluster::{MANAGER, items, text};
+use crate::connection::{MANAGER, items, text};
 
 /// Gives `wanted` the live value of each field that another manager has set. Returns what this version of the
 /// servers needs and would then lack, as the ends of sentences about the object.

@@ -12,7 +12,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{brief, note, out, print_json, print_yaml, reader_has_left};
-use crate::cluster::explain;
+use crate::connection::explain;
 
 /// Something that is listed.
 pub trait Row {

@@ -2,6 +2,7 @@
 
 mod layout;
 mod listing;
+pub mod markdown;
 mod text;
 
 use std::fmt::{self, Display};

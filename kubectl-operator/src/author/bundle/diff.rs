@@ -3,6 +3,7 @@
 use anyhow::Result;
 use clap::{Args, ValueEnum};
 use olm_bundle::{Bundle, Object, Options, crd, permissions};
+use olm_plan::Action;
 use serde::Serialize;
 use serde_json::Value;
 
@@ -10,8 +11,9 @@ use super::fields::{items, set};
 use super::input::Input;
 use super::render::Settings;
 use super::{Format, names};
-use crate::cluster::Flags;
-use crate::extensions::{self, Action, ObjectChange};
+use crate::connection::Flags;
+use crate::diff::{self, ObjectChange};
+use crate::extensions;
 use crate::terminal::{Exit, note, out, print_diff_line, print_json};
 
 /// Show what an upgrade from one bundle to another changes
@@ -66,7 +68,7 @@ impl Diff {
         let changes = Changes {
             from: old.name().to_owned(),
             to: new.name().to_owned(),
-            objects: extensions::changes(&lasting(&before), &lasting(&after), self.summary),
+            objects: diff::changes(&lasting(&before), &lasting(&after), self.summary),
             added_permissions: permissions::added(values(&before), values(&after)),
             removed_permissions: permissions::added(values(&after), values(&before)),
             unsafe_crd_changes: crds(&before, &after),
@@ -129,15 +131,13 @@ impl Changes {
     fn print(&self) {
         out!("{} -> {}", self.from, self.to);
         heading("Objects", self.objects.is_empty(), "no change");
-        for ObjectChange { action, object, diff } in &self.objects {
-            let line = match action {
-                Action::Create => format!("+ {object}"),
-                Action::Change => format!("~ {object}"),
-                Action::Delete => format!("- {object}"),
-                Action::Keep => format!("- {object} (stays in the cluster, since it may hold data)"),
+        for change in &self.objects {
+            let line = match change.action {
+                Action::Keep => format!("- {} (stays in the cluster, since it may hold data)", change.object),
+                _ => change.headline(),
             };
             print_diff_line("  ", &line);
-            diff.lines().for_each(|line| print_diff_line("      ", line));
+            change.diff.lines().for_each(|line| print_diff_line("      ", line));
         }
         heading(
             "Permissions",

@@ -12,7 +12,7 @@ use olm_image::{Files, ImageRef, Limits};
 use serde_json::Value;
 use walkdir::{DirEntry, WalkDir};
 
-use crate::cluster::Flags;
+use crate::connection::Flags;
 use crate::registry::Registries;
 
 /// The parts of a folder that make up its bundle.

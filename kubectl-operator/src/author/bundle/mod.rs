@@ -16,7 +16,7 @@ mod write;
 use anyhow::Result;
 use clap::{Subcommand, ValueEnum};
 
-use crate::cluster::Flags;
+use crate::connection::Flags;
 
 #[derive(Debug, Subcommand)]
 pub enum Command {

@@ -10,7 +10,7 @@ use olm_image::publish::Built;
 use super::fields::entries;
 use super::input::{Input, metadata_path, read_folder};
 use super::validate::require_valid;
-use crate::cluster::Flags;
+use crate::connection::Flags;
 use crate::registry::{Registries, SignFlags};
 use crate::terminal::out;
 

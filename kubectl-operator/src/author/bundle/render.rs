@@ -9,8 +9,8 @@ use serde_json::{Map, Value, json};
 
 use super::input::Input;
 use super::names;
-use crate::cluster::Flags;
 use crate::commands::values;
+use crate::connection::Flags;
 use crate::extensions::settings;
 use crate::terminal::{note, out, print_json, print_yaml};
 

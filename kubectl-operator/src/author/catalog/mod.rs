@@ -16,8 +16,9 @@ mod validate;
 
 use anyhow::Result;
 
+pub use self::source::Source;
 pub use self::syntax::Syntax;
-use crate::cluster::Flags;
+use crate::connection::Flags;
 use crate::registry::Registries;
 
 #[derive(Debug, clap::Subcommand)]

@@ -13,7 +13,7 @@ use olm_image::Files;
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use crate::cluster::{Cluster, MANAGER};
+use crate::connection::{Connection, MANAGER};
 
 /// Marks a piece with the package that it is of.
 const PIECE_OF: &str = "olm.operatorframework.io/bundle-of";
@@ -31,7 +31,7 @@ pub struct Archive {
 
 impl Archive {
     /// The same files always give the same archive, so running an unchanged bundle changes nothing.
-    pub fn new(cluster: &Cluster, namespace: &str, package: &str, files: &Files) -> Result<Self> {
+    pub fn new(cluster: &Connection, namespace: &str, package: &str, files: &Files) -> Result<Self> {
         let mut tarball = tar::Builder::new(GzEncoder::new(Vec::new(), Compression::default()));
         for (path, content) in files {
             let mut header = tar::Header::new_gnu();
@@ -53,17 +53,12 @@ impl Archive {
     }
 
     fn names(&self) -> Vec<String> {
-        let pieces = 0..self.bytes.len().div_ceil(PIECE_BYTES);
-        pieces.map(|index| format!("bundle-{:.16}-{index}", self.digest)).collect()
+        self.reference().names
     }
 
     /// The extension's `spec.source.bundle.archive`.
     pub fn reference(&self) -> extension::Archive {
-        extension::Archive {
-            kind: ConfigSourceKind::Secret,
-            names: self.names(),
-            digest: format!("sha256:{}", self.digest),
-        }
+        reference(&self.digest, self.bytes.len().div_ceil(PIECE_BYTES))
     }
 
     pub async fn store(&self) -> Result<()> {
@@ -91,8 +86,18 @@ impl Archive {
     }
 }
 
+fn reference(hash: &str, pieces: usize) -> extension::Archive {
+    let names = (0..pieces).map(|index| format!("bundle-{hash:.16}-{index}")).collect();
+    extension::Archive { kind: ConfigSourceKind::Secret, names, digest: format!("sha256:{hash}") }
+}
+
+/// Each way in which `run` may have stored the archive with this digest.
+pub fn possible_archives(digest: &str) -> impl Iterator<Item = extension::Archive> {
+    (1..=MAX_PIECES).map(|pieces| reference(digest.trim_start_matches("sha256:"), pieces))
+}
+
 /// Deletes the pieces of the package's earlier archives. A revision keeps its own copy of what it installs.
-pub async fn sweep(cluster: &Cluster, extension: &ClusterExtension) -> Result<()> {
+pub async fn sweep(cluster: &Connection, extension: &ClusterExtension) -> Result<()> {
     let secrets = Api::<Secret>::namespaced(cluster.client.clone(), &extension.spec.namespace);
     let ours =
         ListParams::default().labels(&format!("{PIECE_OF}={}", keys::label_value(extension.spec.package())));

@@ -15,8 +15,9 @@ use serde_json::json;
 use super::archive::{self, Archive};
 use crate::author::bundle::names;
 use crate::author::bundle::render::Settings;
-use crate::cluster::{Cluster, MANAGER};
 use crate::commands::wait::Wait;
+use crate::connection::{Connection, MANAGER};
+use crate::extensions;
 use crate::extensions::InstallRequest;
 use crate::terminal::note;
 
@@ -44,7 +45,7 @@ impl Placement {
     /// Runs a bundle whose files are on this machine.
     pub async fn carry(
         &self,
-        cluster: &Cluster,
+        cluster: &Connection,
         bundle: &Bundle,
         files: &Files,
         intent: Intent,
@@ -57,7 +58,7 @@ impl Placement {
             extension.name_any()
         );
         let archive = Archive::new(cluster, &extension.spec.namespace, bundle.package(), files)?;
-        cluster.ensure_namespace(&extension.spec.namespace).await?;
+        extensions::ensure_namespace(cluster, &extension.spec.namespace).await?;
         archive.store().await?;
         let source = DirectSource { archive: Some(archive.reference()), ..DirectSource::default() };
         let extension = point(cluster, extension, source, bundle).await?;
@@ -68,7 +69,7 @@ impl Placement {
     /// Runs a bundle that the cluster pulls.
     pub async fn pull(
         &self,
-        cluster: &Cluster,
+        cluster: &Connection,
         bundle: &Bundle,
         image: &ImageRef,
         secret: Option<&str>,
@@ -82,7 +83,7 @@ impl Placement {
         self.finish(cluster, &point(cluster, extension, source, bundle).await?).await
     }
 
-    async fn finish(&self, cluster: &Cluster, extension: &ClusterExtension) -> Result<()> {
+    async fn finish(&self, cluster: &Connection, extension: &ClusterExtension) -> Result<()> {
         archive::sweep(cluster, extension).await?;
         self.wait.until_ready(cluster, &extension.name_any(), None).await
     }
@@ -90,7 +91,7 @@ impl Placement {
     /// The package's extension, or a new one, with the settings that were asked for.
     async fn extension(
         &self,
-        cluster: &Cluster,
+        cluster: &Connection,
         bundle: &Bundle,
         intent: Intent,
     ) -> Result<ClusterExtension> {
@@ -152,8 +153,9 @@ impl Placement {
 }
 
 /// The extension that installs a package, under whatever name.
-pub async fn installed(cluster: &Cluster, package: &str) -> Result<Option<ClusterExtension>> {
-    let extensions = cluster.extensions("").await?.into_iter().filter(|it| it.spec.package() == package);
+pub async fn installed(cluster: &Connection, package: &str) -> Result<Option<ClusterExtension>> {
+    let extensions =
+        extensions::list(cluster, "").await?.into_iter().filter(|it| it.spec.package() == package);
     extensions.at_most_one().map_err(|several| {
         let names = several.map(|it| it.name_any()).join(" and ");
         anyhow::anyhow!("package {package:?} is installed more than once, as {names}")
@@ -162,7 +164,7 @@ pub async fn installed(cluster: &Cluster, package: &str) -> Result<Option<Cluste
 
 /// Writes the extension with `source` as its `spec.source.bundle`, and returns what the cluster then has.
 async fn point(
-    cluster: &Cluster,
+    cluster: &Connection,
     mut extension: ClusterExtension,
     source: DirectSource,
     bundle: &Bundle,
@@ -173,8 +175,8 @@ async fn point(
     let name = extension.name_any();
     note!("Running {} in namespace {}", bundle.name(), extension.spec.namespace);
     let Some(uid) = extension.uid() else {
-        cluster.install(&extension).await?;
-        return cluster.extension(&name).await;
+        extensions::install(cluster, &extension).await?;
+        return extensions::get(cluster, &name).await;
     };
     let patch = Patch::<()>::Json(serde_json::from_value(json!([
         {"op": "test", "path": "/metadata/uid", "value": uid},

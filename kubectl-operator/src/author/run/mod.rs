@@ -12,12 +12,13 @@ use itertools::Itertools;
 use kube::ResourceExt;
 use semver::Version;
 
+pub use self::archive::possible_archives;
 use self::deploy::{Intent, Placement, installed};
 use super::bundle::input::Input;
 use super::bundle::package_manifests::Package;
 use super::bundle::validate::require_valid;
-use crate::cluster::Cluster;
 use crate::commands::uninstall::{self, Uninstall};
+use crate::connection::Connection;
 
 #[derive(Debug, Subcommand)]
 pub enum Command {
@@ -74,7 +75,7 @@ pub struct Cleanup {
 }
 
 impl Command {
-    pub async fn run(self, cluster: &Cluster) -> Result<()> {
+    pub async fn run(self, cluster: &Connection) -> Result<()> {
         match self {
             Self::Bundle(RunBundle { source, watch: false }) => source.run(cluster, Intent::Try).await,
             Self::Bundle(RunBundle { source, watch: true }) => match &source.bundle {
@@ -88,7 +89,7 @@ impl Command {
 }
 
 impl Source {
-    async fn run(self, cluster: &Cluster, intent: Intent) -> Result<()> {
+    async fn run(self, cluster: &Connection, intent: Intent) -> Result<()> {
         let Input::Image(image) = &self.bundle else {
             let files = self.bundle.files(&cluster.flags).await?;
             let bundle = require_valid(&files, &self.bundle)?;
@@ -103,7 +104,7 @@ impl Source {
 }
 
 impl RunPackage {
-    async fn run(self, cluster: &Cluster) -> Result<()> {
+    async fn run(self, cluster: &Connection) -> Result<()> {
         let Package { name, bundles, .. } = Package::read(&self.folder)?;
         let files = bundles.get(&self.version).with_context(|| {
             format!("{name} has no version {}, only {}", self.version, bundles.keys().join(", "))
@@ -114,7 +115,7 @@ impl RunPackage {
 }
 
 impl Cleanup {
-    pub async fn run(self, cluster: &Cluster) -> Result<()> {
+    pub async fn run(self, cluster: &Connection) -> Result<()> {
         let extension = installed(cluster, &self.package).await?;
         let name =
             extension.with_context(|| format!("package {:?} is not installed", self.package))?.name_any();

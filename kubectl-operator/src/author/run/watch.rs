@@ -10,7 +10,8 @@ use tokio::task::block_in_place;
 use super::deploy::{Intent, Placement};
 use crate::author::bundle::input::{Input, read_folder};
 use crate::author::bundle::validate::require_valid;
-use crate::cluster::{Cluster, explain};
+use crate::connection::{Connection, explain};
+use crate::extensions;
 use crate::terminal::note;
 
 /// Comparing content works on every file system and with every editor, which notifications don't.
@@ -20,11 +21,11 @@ const POLL: Duration = Duration::from_millis(400);
 type Snapshot = Result<Files, String>;
 
 /// Runs until it is interrupted. A fault is reported, and leaves the last good bundle running.
-pub async fn run(cluster: &Cluster, folder: &Path, placement: &Placement) -> Result<()> {
+pub async fn run(cluster: &Connection, folder: &Path, placement: &Placement) -> Result<()> {
     let input = Input::Folder(folder.to_owned());
     let mut current: Snapshot = Ok(read_folder(folder)?);
     // What no edit can mend, such as a cluster without olm-rs, should end the command.
-    cluster.extensions("").await?;
+    extensions::list(cluster, "").await?;
     loop {
         let apply = async {
             let files = current.as_ref().map_err(|error| anyhow::anyhow!("{error}"))?;

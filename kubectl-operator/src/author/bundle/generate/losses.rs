@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::manifests::{Manifests, group, same_namespace};
 use super::servers::CARRIED;
 use crate::author::bundle::fields::{entries, items, name, text};
-use crate::cluster::title;
+use crate::connection::title;
 use crate::terminal::note;
 
 /// Fails if there are `losses`, and names each.

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use crate::author::bundle::fields::{compact, items, map_at, name, remove, text};
 use crate::author::bundle::input::{documents, is_manifest, read_files};
-use crate::cluster::title;
+use crate::connection::title;
 use crate::terminal::note;
 
 #[derive(Default)]

@@ -20,7 +20,7 @@ use super::fields::{entries, name, set, text};
 use super::input::{Input, documents, metadata_path, read_files};
 use super::validate::{self, MODES};
 use super::{annotations, names, write};
-use crate::cluster::Flags;
+use crate::connection::Flags;
 use crate::registry::Registries;
 use crate::terminal::{note, out, write_err};
 

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::manifests::{Manifests, same_namespace};
 use crate::author::bundle::fields::{entries, items, items_mut, name, remove, set, text};
-use crate::cluster::title;
+use crate::connection::title;
 
 /// Returns `permissions` and `clusterPermissions`. `home` is the deployments' namespace, if they name one.
 pub fn absorb(manifests: &mut Manifests, deployments: &[Value], home: &Value) -> Value {

@@ -25,7 +25,7 @@ pub use self::csv::MODES;
 pub use self::report::Report;
 use super::Format;
 use super::input::Input;
-use crate::cluster::Flags;
+use crate::connection::Flags;
 use crate::terminal::{Exit, count, out, print_json, write_err};
 
 /// Find the faults of a bundle

@@ -1,7 +1,5 @@
-//! The connection to a cluster. Commands and the console act through its methods, none of which prints.
+//! The connection to a cluster: its API server, its catalogd, and the registries that this machine reaches.
 
-mod apis;
-mod catalogs;
 mod error;
 mod flags;
 
@@ -9,18 +7,17 @@ use std::fmt::Debug;
 use std::ops::Deref;
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use futures::{Stream, StreamExt};
-use kube::api::{ApiResource, DynamicObject, ListParams};
+use kube::api::{DynamicObject, ListParams};
 use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Client, Resource};
 pub use olm_bundle::fields::{items, text};
+use olm_cluster::{Apis, Reader};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::sync::OnceCell;
 
-pub use self::apis::Apis;
-pub use self::catalogs::{CatalogChange, is_serving};
 pub use self::error::{explain, unless_uninstalled};
 pub use self::flags::{Flags, is_in_pod};
 use crate::catalogd::Gateway;
@@ -30,12 +27,14 @@ use crate::registry::Registries;
 pub const MANAGER: &str = "kubectl-operator";
 const PAGE: u32 = 500;
 
-/// A cluster, with the user's own rights. Clones share connections and caches.
+/// A cluster, with the user's own permissions. Clones share connections and caches.
 #[derive(Clone)]
-pub struct Cluster(Arc<Connection>);
+pub struct Connection(Arc<Clients>);
 
-pub struct Connection {
+pub struct Clients {
     pub client: Client,
+    /// The same client, for objects of any kind.
+    pub reader: Reader,
     /// The API server's URL.
     pub server: String,
     pub flags: Flags,
@@ -45,15 +44,15 @@ pub struct Connection {
     registries: OnceCell<Registries>,
 }
 
-impl Deref for Cluster {
-    type Target = Connection;
+impl Deref for Connection {
+    type Target = Clients;
 
-    fn deref(&self) -> &Connection {
+    fn deref(&self) -> &Clients {
         &self.0
     }
 }
 
-impl Cluster {
+impl Connection {
     /// Reads the kubeconfig. Nothing is sent until the first request.
     pub async fn connect(flags: &Flags) -> Result<Self> {
         let config = flags.config().await?;
@@ -61,7 +60,8 @@ impl Cluster {
         let client = Client::try_from(config)?;
         let gateway = Arc::new(Gateway::new(client.clone(), &server, flags));
         let (catalogd, flags) = (gateway.client(), flags.clone());
-        Ok(Self(Arc::new(Connection {
+        Ok(Self(Arc::new(Clients {
+            reader: Reader::new(client.clone()),
             client,
             server,
             flags,
@@ -76,12 +76,22 @@ impl Cluster {
         Api::all(self.client.clone())
     }
 
-    /// A resource of any kind, in one namespace or in none.
-    pub fn dynamic(&self, resource: &ApiResource, namespace: Option<&str>) -> Api<DynamicObject> {
-        match namespace {
-            Some(namespace) => Api::namespaced_with(self.client.clone(), namespace, resource),
-            None => Api::all_with(self.client.clone(), resource),
-        }
+    /// The kinds that the cluster serves.
+    pub async fn apis(&self) -> Result<Apis> {
+        Ok(Apis::discover(&self.reader, |_| false, None).await?)
+    }
+
+    /// The collection that an object belongs in.
+    pub fn api_for(&self, apis: &Apis, object: &Value) -> Result<Api<DynamicObject>> {
+        let unserved = || {
+            format!("the cluster doesn't serve {} in {}", text(&object["kind"]), text(&object["apiVersion"]))
+        };
+        let target = apis.locate(object).with_context(unserved)?;
+        let (client, resource) = (self.client.clone(), target.kind.api_resource());
+        Ok(match target.kind.namespaced {
+            true => Api::namespaced_with(client, &target.namespace, &resource),
+            false => Api::all_with(client, &resource),
+        })
     }
 
     /// Yields at once, and again whenever an object of the kind may have changed. It outlasts lost connections.
@@ -111,7 +121,7 @@ pub async fn list<K: Clone + DeserializeOwned + Debug>(api: &Api<K>, selector: &
     }
 }
 
-/// `Deployment tools/kite`, or `ClusterRole kite`.
+/// `Deployment tools/kite`, or `ConnectionRole kite`.
 pub fn title(object: &Value) -> String {
     let (kind, name) = (text(&object["kind"]), text(&object["metadata"]["name"]));
     match text(&object["metadata"]["namespace"]) {

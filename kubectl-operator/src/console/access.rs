@@ -5,11 +5,11 @@ use kube::Resource;
 use kube::api::PostParams;
 use serde_json::json;
 
-use crate::cluster::Cluster;
+use crate::connection::Connection;
 
 /// Why the user can't do all of `verbs`. Without an answer the action is offered: the API server still decides.
 pub async fn denial<K: Resource<DynamicType = ()>>(
-    cluster: &Cluster,
+    cluster: &Connection,
     verbs: &[&str],
     name: &str,
 ) -> Option<String> {

@@ -3,10 +3,15 @@
 use std::error::Error;
 use std::iter::successors;
 
+const UNAUTHORIZED: &str = "the API server does not accept your credentials: log in again";
+
 /// The error and its causes on one line, without the Kubernetes client's wrappers.
 pub fn explain(error: &anyhow::Error) -> String {
     let mut message = String::new();
     for cause in error.chain() {
+        if cause.downcast_ref::<olm_cluster::Error>().is_some_and(|it| it.code() == Some(401)) {
+            return UNAUTHORIZED.into();
+        }
         let from_kube = cause.downcast_ref::<kube::Error>().map(of_kube);
         let part = from_kube.clone().unwrap_or_else(|| cause.to_string());
         // Many errors already quote their source.
@@ -28,9 +33,7 @@ fn of_kube(error: &kube::Error) -> String {
     let root = successors(Some(error as &dyn Error), |error| (*error).source()).last();
     let root = root.map(ToString::to_string).unwrap_or_default();
     match error {
-        kube::Error::Api(status) if status.code == 401 => {
-            "the API server does not accept your credentials: log in again".into()
-        }
+        kube::Error::Api(status) if status.code == 401 => UNAUTHORIZED.into(),
         kube::Error::Api(status) => status.message.trim().to_owned(),
         kube::Error::Service(_) | kube::Error::HyperError(_) => {
             format!("cannot reach the API server: {root}; check --kubeconfig and --context")
