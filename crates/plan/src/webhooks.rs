@@ -96,6 +96,22 @@ impl Exemptions<'_> {
                 is_in(home),
                 its_pods.join(" || "),
             ),
+            // A bundle's webhooks change only once its new pods run, and those may have other labels. Each has an
+            // annotation that says what it watches, and a ReplicaSet has the annotations of its Deployment.
+            format!(
+                "{} && request.resource.resource in ['pods', 'replicasets'] && object != null \
+                 && has(object.metadata) && has(object.metadata.annotations) \
+                 && ['olm.targetNamespaces', {}].exists(key, key in object.metadata.annotations)",
+                is_in(home),
+                json!(olm_api::keys::REVISION),
+            ),
+            // The install namespace gets the labels that are shipped for it, and not ours.
+            format!(
+                "request.resource.resource == 'namespaces' && has(request.name) && request.name == {} \
+                 && request.userInfo.username == {}",
+                json!(home),
+                json!(self.writer),
+            ),
         ];
         format!(
             "![object != null ? object : oldObject].map(o, \

@@ -82,7 +82,7 @@ pub fn may_hold_data(kind: &Kind) -> bool {
 
 /// Whether deleting the object and making it again from its manifest could lose something.
 pub(super) fn is_irreplaceable(kind: &Kind, live: &Value) -> bool {
-    kind.is_custom() || kind.is(&kinds::CRD) || is_storage(kind) || foreign_key(kind, live).is_some()
+    is_custom_data(kind) || kind.is(&kinds::CRD) || is_storage(kind) || foreign_key(kind, live).is_some()
 }
 
 pub(super) fn is_custom_data(kind: &Kind) -> bool {
@@ -123,7 +123,8 @@ fn foreign_key(kind: &Kind, live: &Value) -> Option<String> {
     let root = Field::root(live, &Value::Null);
     // The API server records what was applied as `stringData` under that name, and stores it under `data`.
     let is_ours = |name, key: &Field| {
-        key.is_ours() || key.others().next().is_none() && root.at(&["stringData", name]).is_ours()
+        let string = root.at(&["stringData", name]);
+        string.others().next().is_none() && (key.is_ours() || key.is_unheld() && string.is_ours())
     };
     let maps = [root.child("data"), root.child("binaryData")];
     let foreign = maps.iter().flat_map(Field::children).find(|(name, key)| !is_ours(name, key));

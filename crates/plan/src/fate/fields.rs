@@ -1,7 +1,8 @@
 //! The fields of a live object, and who wrote each.
 //!
-//! `metadata.managedFields` has a tree of field names for each manager: `f:name` for a field, and `k:{…}` for the
-//! list item with those keys. A map or a list that no tree looks into is *atomic*: it is written as a whole.
+//! `metadata.managedFields` has a tree of field names for each manager: `f:name` for a field, `k:{…}` for the
+//! list item with those keys, and `v:…` for a member of a set. A map or a list that no tree looks into is
+//! *atomic*: it is written as a whole.
 
 use std::collections::HashMap;
 use std::fmt;
@@ -10,8 +11,8 @@ use olm_bundle::fields::{entries, items, map_at, text};
 use olm_cluster::MANAGER;
 use serde_json::{Map, Value, json};
 
-/// Package managers: Helm, OLM v0's two controllers, and upstream's Helm runtime.
-const PACKAGE_MANAGERS: [&str; 4] = ["helm", "olm", "catalog", "operator-controller"];
+/// Package managers: Helm by itself and in Flux, OLM v0's two controllers, and upstream's Helm runtime.
+const PACKAGE_MANAGERS: [&str; 5] = ["helm", "helm-controller", "olm", "catalog", "operator-controller"];
 /// How kubectl writes whole manifests. `kubectl edit`, `label` and `rollout` go under other names.
 const KUBECTL: [&str; 3] = ["kubectl", "kubectl-client-side-apply", "kubectl-create"];
 /// The maps and fields whose values the API server rewrites as canonical quantities.
@@ -133,12 +134,24 @@ impl<'a> Field<'a> {
         self.managers.iter().any(|(manager, _)| manager.is_ours())
     }
 
+    /// Whether no manager has it, as with a default.
+    pub fn is_unheld(&self) -> bool {
+        self.managers.is_empty()
+    }
+
     pub fn others(&self) -> impl Iterator<Item = Manager<'a>> {
         self.managers.iter().map(|(manager, _)| *manager).filter(|manager| !manager.is_ours())
     }
 
     /// Whether the live value is already what applying `wanted` would give. See [`covers`].
     pub fn has(&self, wanted: &Value) -> bool {
+        // The API server leaves out most zero values. Had someone removed the field, we would no longer hold it.
+        if self.live.is_null() && self.is_ours() && [json!(false), json!(0), json!({})].contains(wanted) {
+            return true;
+        }
+        if self.managers.iter().flat_map(|(_, tree)| entries(tree)).any(|(step, _)| step.starts_with("v:")) {
+            return items(wanted).iter().all(|member| items(self.live).contains(member));
+        }
         let mut nearest = self.path.iter().rev().take(2).filter_map(|step| step.strip_prefix("f:"));
         compare(wanted, self.live, nearest.any(|name| QUANTITIES.contains(&name)))
     }

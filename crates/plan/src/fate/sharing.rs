@@ -11,7 +11,7 @@ use sha2::{Digest, Sha256};
 
 use super::claim::points_at;
 use super::fields::{Field, covers};
-use super::{Collision, Fate, Ownership, Reason, Refusal, Situation, update};
+use super::{Collision, Fate, Ownership, Reason, Refusal, Situation, theirs, update};
 use crate::Family;
 
 /// Whether the object is the namespace that the extension is installed in.
@@ -57,6 +57,11 @@ pub fn join(wanted: &Value, live: &Value, collision: Collision, situation: &Situ
     };
     let (key, digest) = (annotation(&family.name), digest(wanted));
     let recorded = &live["metadata"]["annotations"][&key];
+    // The annotation says what the newest revision ships, and repairs are the holder's.
+    let is_replaced = family.history.newest().is_some_and(|it| it.number() > revision.number());
+    if is_replaced && !recorded.is_null() || revision.has_succeeded() && *recorded == digest {
+        return Fate::Share { with: Some(holder.clone()), patch: None };
+    }
     let patch = (*recorded != digest).then(|| patch(live, json!({"annotations": {&key: digest}})));
     match is_equal(wanted, live, situation) {
         true => Fate::Share { with: Some(holder.clone()), patch },
@@ -112,7 +117,7 @@ fn content(object: &Value) -> Value {
     content.into()
 }
 
-/// Whether the live object has all that we ship, and its holder applied nothing more.
+/// Whether the live object has all that we ship, less what others own, and its holder applied nothing more.
 fn is_equal(wanted: &Value, live: &Value, situation: &Situation) -> bool {
     fn has_more(wanted: &Value, field: &Field) -> bool {
         if !field.is_granular() && field.live.is_object() {
@@ -124,11 +129,11 @@ fn is_equal(wanted: &Value, live: &Value, situation: &Situation) -> bool {
                 list.beside(wanted).any(|(item, wanted)| wanted.is_some_and(|it| has_more(it, item)))
             })
     }
-    let (wanted, found) =
-        (content(&update::normalised(wanted.clone(), &situation.target.kind)), content(live));
-    covers(&wanted, &found)
-        && wanted["metadata"] == found["metadata"]
-        && !has_more(&wanted, &Field::root(live, &Value::Null))
+    let (mut wanted, root) =
+        (update::normalised(wanted.clone(), &situation.target.kind), Field::root(live, &Value::Null));
+    theirs::respect(&mut wanted, &root, false, situation);
+    let (wanted, found) = (content(&wanted), content(live));
+    covers(&wanted, &found) && wanted["metadata"] == found["metadata"] && !has_more(&wanted, &root)
 }
 
 fn digest(wanted: &Value) -> String {

@@ -70,7 +70,12 @@ fn is_displaced(name: &str, wanted: &Value, parent: &Field) -> bool {
         ("strategy" | "updateStrategy", "rollingUpdate") => {
             is_set("type") && wanted["type"] != "RollingUpdate"
         }
+        ("strategy" | "updateStrategy", "type") => {
+            is_set("rollingUpdate") && parent.live["type"] != "RollingUpdate"
+        }
         ("rollingUpdate", _) => false,
+        // Kubernetes wrote these while the role was aggregated, and doesn't take them back.
+        ("", "rules") => parent.previous["aggregationRule"].is_object() && !is_set("aggregationRule"),
         ("conversion", "webhook") => is_set("strategy") && wanted["strategy"] != "Webhook",
         // An operator may set up conversion by itself, and then the strategy is not ours.
         ("spec", "conversion") => parent.at(&["conversion", "strategy"]).is_ours(),
@@ -80,8 +85,9 @@ fn is_displaced(name: &str, wanted: &Value, parent: &Field) -> bool {
         }
         ("containers" | "initContainers", "imagePullPolicy") => {
             let policy = parent.child(name);
-            let is_default = !policy.is_ours() && policy.others().next().is_none();
-            is_default && changes("image") && *policy.live != default_pull_policy(text(&wanted["image"]))
+            policy.is_unheld()
+                && changes("image")
+                && *policy.live != default_pull_policy(text(&wanted["image"]))
         }
         _ => UNIONS.iter().any(|union| union.contains(&name) && union.iter().any(|other| is_set(other))),
     }

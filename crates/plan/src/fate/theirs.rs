@@ -12,7 +12,7 @@ use super::fields::{Field, quantity};
 pub fn respect(wanted: &mut Value, root: &Field, adopted: bool, situation: &Situation) {
     let kind = &situation.target.kind;
     let injects_ca = !wanted["metadata"]["annotations"][keys::INJECT_CA_FROM].is_null();
-    leave_out(wanted, root, &Rules { situation, adopted, injects_ca });
+    leave_out(wanted, root, &Rules { situation, adopted, injects_ca, is_untracked: root.is_unheld() });
 
     // Leaving out a field that only we hold would remove it, so these are applied with their live values.
     let replicas = root.at(&["spec", "replicas"]);
@@ -24,6 +24,10 @@ pub fn respect(wanted: &mut Value, root: &Field, adopted: bool, situation: &Situ
         if quantity(size) > quantity(&wanted["spec"]["resources"]["requests"]["storage"]) {
             set(wanted, &["spec", "resources", "requests"], "storage", size.clone());
         }
+    } else if kind.is(&kinds::SECRET) {
+        if situation.revision.is_generated() && !situation.facts.issued {
+            keep_strings(wanted, root);
+        }
     } else if kind.is(&kinds::SERVICE_ACCOUNT) {
         keep_additions(wanted, root, "imagePullSecrets");
     } else if root.is_ours() && !root.previous.is_null() {
@@ -32,10 +36,26 @@ pub fn respect(wanted: &mut Value, root: &Field, adopted: bool, situation: &Situ
     }
 }
 
+/// Whoever applies a Secret's key as `stringData` changes its value under `data`, and doesn't take it from us.
+fn keep_strings(wanted: &mut Value, root: &Field) {
+    for (name, key) in root.child("data").children() {
+        if root.at(&["stringData", name]).others().next().is_none() {
+            continue;
+        }
+        if key.is_ours() {
+            set(wanted, &["data"], name, key.live.clone());
+        } else if let Some(data) = wanted.get_mut("data").and_then(Value::as_object_mut) {
+            data.remove(name);
+        }
+    }
+}
+
 struct Rules<'a> {
     situation: &'a Situation<'a>,
     adopted: bool,
     injects_ca: bool,
+    /// The object has no field managers, so any of its values may be a person's.
+    is_untracked: bool,
 }
 
 fn leave_out(wanted: &mut Value, field: &Field, rules: &Rules) {
@@ -58,7 +78,7 @@ fn leave_out(wanted: &mut Value, field: &Field, rules: &Rules) {
 impl Rules<'_> {
     fn is_theirs(&self, wanted: &Value, field: &Field) -> bool {
         let Situation { target, revision, facts, .. } = self.situation;
-        let overwritten = !field.is_ours() && field.others().next().is_some();
+        let overwritten = self.is_untracked || !field.is_ours() && !field.is_unheld();
         if !overwritten || field.live.is_null() || facts.issued || field.is_granular() {
             return false;
         }
@@ -82,11 +102,12 @@ impl Rules<'_> {
         let holds_values = kind.is(&kinds::CONFIG_MAP) || super::data::is_custom_data(kind);
         let is_annotation = field.path.get(1).is_some_and(|step| step == "f:annotations")
             && !field.name().starts_with(olm_api::GROUP);
+        let is_by_hand = self.is_untracked || field.others().any(|manager| !manager.is_package_manager());
         self.adopted
             && (kind.is(&kinds::SERVICE_ACCOUNT)
                 && (is_content || is_annotation)
                 && field.name() != "imagePullSecrets"
-                || holds_values && is_content && field.others().any(|manager| !manager.is_package_manager()))
+                || holds_values && is_content && is_by_hand)
     }
 }
 

@@ -262,7 +262,7 @@ fn in_place_or_anew(update: Update, root: &Field, owner: &Ownership, situation: 
         && *address.live == "None"
         && text(&wanted["spec"]["clusterIP"]).is_empty()
         && wanted["spec"]["type"] != "ExternalName"
-        && (address.is_ours() || *address.previous == "None");
+        && (*address.previous == "None" || address.others().all(Manager::is_installer));
     let certain = (situation.facts.immutable.clone())
         .or(stays_headless.then(|| address.to_string()))
         .or(is_rerun.then(|| "the run of a hook".into()));

@@ -16,6 +16,8 @@ pub use probes::standard as standard_probes;
 use serde_json::Value;
 pub use workloads::result_of_run;
 
+use crate::fate::runs_once;
+
 /// Whether the readiness of such an object is looked at.
 pub fn is_judged(revision: &Revision, kind: &Kind) -> bool {
     has_own_rules(revision, kind) || probes(revision).iter().any(|probe| probes::may_select(probe, kind))
@@ -24,12 +26,14 @@ pub fn is_judged(revision: &Revision, kind: &Kind) -> bool {
 /// Whether that takes more of the object than its generation, its spec's replicas, `updateStrategy` and
 /// `suspend`, and its status without lists or maps other than conditions.
 pub fn needs_whole_object(revision: &Revision, kind: &Kind) -> bool {
-    probes::need_whole_object(probes(revision), kind)
+    // Only its annotations tell whether a pod is a hook.
+    has_own_rules(revision, kind) && kind.is(&kinds::POD) || probes::need_whole_object(probes(revision), kind)
 }
 
 /// Why the object is not ready, if it isn't, as the rest of a sentence about it.
 pub fn failure(revision: &Revision, kind: &Kind, object: &Value) -> Option<String> {
     match has_own_rules(revision, kind) {
+        true if runs_once(object, revision) => workloads::run(object),
         true => workloads::failure(&kind.name, object),
         false => probes::failure(probes(revision), kind, object),
     }

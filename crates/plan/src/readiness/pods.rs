@@ -95,8 +95,11 @@ fn of_container(container: &Value, pod: &Value) -> Option<String> {
     let mut specs = items(&pod["spec"]["initContainers"]).iter().chain(items(&pod["spec"]["containers"]));
     let image = text(&specs.find(|it| it["name"] == name).unwrap_or(container)["image"]);
     let waiting = &state["waiting"];
+    // A server that ends without an error is restarted too.
+    let is_done =
+        state["terminated"]["exitCode"] == 0 && container["lastState"]["terminated"]["exitCode"] != 0;
     match text(&waiting["reason"]) {
-        _ if container["ready"] == true || state["terminated"]["exitCode"] == 0 => return None,
+        _ if container["ready"] == true || is_done => return None,
         "" | "ContainerCreating" | "PodInitializing" | "CrashLoopBackOff" | "RunContainerError" => {}
         reason => {
             return Some(format!(
@@ -148,6 +151,21 @@ mod tests {
                 "pod p: container main with image kite:2 keeps ending (CrashLoopBackOff): exit code 3 (Error)",
             );
         }
+    }
+
+    #[test]
+    fn a_container_that_ends_well_is_trouble_only_if_it_does_so_again() {
+        let ended = json!({"terminated": {"exitCode": 0, "reason": "Completed"}});
+        assert_eq!(words(container(ended.clone(), json!({}))), None);
+        assert!(words(container(ended.clone(), ended)).unwrap().ends_with("exit code 0 (Completed)"));
+    }
+
+    #[test]
+    fn an_evicted_pod_and_a_failing_probe_are_named() {
+        let said = words(json!({"phase": "Failed", "reason": "Evicted", "message": "low on\nmemory"}));
+        assert_eq!(said.unwrap(), "pod p has failed (Evicted): low on memory");
+        let said = words(container(json!({"running": {}}), json!({})));
+        assert_eq!(said.unwrap(), "pod p: container main runs, but is not ready");
     }
 
     #[test]

@@ -12,7 +12,11 @@ pub fn failure(kind: &str, object: &Value) -> Option<String> {
         object["status"]["observedGeneration"].as_i64() < object["metadata"]["generation"].as_i64();
     match kind {
         "CronJob" => None,
-        "Job" | "Pod" => run(kind, object),
+        "Pod" if result_of_run(object).is_none() => {
+            let is_ready = condition(object, "Ready").is_some_and(|it| it["status"] == "True");
+            (!is_ready).then(|| "it is not ready".into())
+        }
+        "Job" | "Pod" => run(object),
         "PersistentVolumeClaim" => {
             let phase = object["status"]["phase"].as_str().unwrap_or("Pending");
             (phase != "Bound").then(|| format!("it is {phase}, and not bound to a volume"))
@@ -99,16 +103,16 @@ fn daemon_set(object: &Value) -> Option<String> {
         .or_else(|| short(count(object, "numberAvailable"), wanted, "available"))
 }
 
-fn run(kind: &str, object: &Value) -> Option<String> {
-    let is_serving = kind == "Pod" && condition(object, "Ready").is_some_and(|it| it["status"] == "True");
+/// Why a Job, or a Pod that must run to its end, has not succeeded.
+pub fn run(object: &Value) -> Option<String> {
     match result_of_run(object) {
         Some(true) => None,
         Some(false) => {
             let reason = condition(object, "Failed").and_then(|it| it["reason"].as_str());
             Some(format!("it has failed{}", reason.map(|it| format!(" ({it})")).unwrap_or_default()))
         }
-        None if is_serving || object["spec"]["suspend"] == true => None,
-        None => Some(if kind == "Job" { "it has not completed yet" } else { "it is not ready" }.into()),
+        None if object["spec"]["suspend"] == true => None,
+        None => Some("it has not completed yet".into()),
     }
 }
 
@@ -183,6 +187,65 @@ mod tests {
             });
             assert_eq!(judge("DaemonSet", json!({"updateStrategy": {"type": strategy}}), status), wanted);
         }
+    }
+
+    #[test]
+    fn a_deployments_conditions_can_overrule_its_counters() {
+        let with = |type_, reason| {
+            let conditions = [json!({"type": type_, "status": "False", "reason": reason})];
+            let status = json!({"replicas": 1, "updatedReplicas": 1, "availableReplicas": 1, "conditions": conditions});
+            judge("Deployment", json!({}), status)
+        };
+        assert_eq!(with("Progressing", "ProgressDeadlineExceeded"), "it has exceeded its progress deadline");
+        assert_eq!(with("Available", "MinimumReplicasUnavailable"), "it is not available");
+        assert_eq!(judge("ReplicaSet", json!({}), json!({"replicas": 1, "availableReplicas": 1})), "ready");
+    }
+
+    #[test]
+    fn a_stateful_set_without_a_partition_waits_for_its_revisions_to_match() {
+        let set = |replicas, running, current| {
+            let status = json!({
+                "replicas": running,
+                "readyReplicas": running,
+                "availableReplicas": running,
+                "updatedReplicas": running,
+                "currentRevision": current,
+                "updateRevision": "new",
+            });
+            judge(
+                "StatefulSet",
+                json!({"replicas": replicas, "updateStrategy": {"type": "RollingUpdate"}}),
+                status,
+            )
+        };
+        assert_eq!([set(2, 2, "new"), set(0, 0, "new")], ["ready"; 2]);
+        assert_eq!(set(2, 2, "old"), "its rolling update has not ended");
+        assert_eq!(set(0, 2, "new"), "2 surplus pods are still running");
+    }
+
+    #[test]
+    fn a_workload_that_its_controller_has_never_seen_is_not_ready() {
+        for kind in ["Deployment", "StatefulSet", "DaemonSet"] {
+            let said = judge(kind, json!({"replicas": 0}), json!({"observedGeneration": null}));
+            assert_eq!(said, "its controller has not seen the latest change yet");
+        }
+        assert_eq!(judge("CronJob", json!({}), json!({"observedGeneration": null})), "ready");
+    }
+
+    #[test]
+    fn a_claim_must_be_bound_and_a_pod_ready_or_done() {
+        let serving = json!({"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]});
+        for (kind, status, wanted) in [
+            ("PersistentVolumeClaim", json!({"phase": "Bound"}), "ready"),
+            ("PersistentVolumeClaim", json!({"phase": "Lost"}), "it is Lost, and not bound to a volume"),
+            ("Pod", serving.clone(), "ready"),
+            ("Pod", json!({"phase": "Running"}), "it is not ready"),
+            ("Pod", json!({"phase": "Succeeded"}), "ready"),
+            ("Pod", json!({"phase": "Failed"}), "it has failed"),
+        ] {
+            assert_eq!(judge(kind, json!({}), status), wanted);
+        }
+        assert_eq!(run(&json!({"status": serving})).unwrap(), "it has not completed yet");
     }
 
     #[test]

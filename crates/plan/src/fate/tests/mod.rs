@@ -1,0 +1,11 @@
+//! Stories of one object, each with the fates that it meets.
+
+mod claims;
+mod data;
+mod others;
+mod recreation;
+mod runs;
+mod server;
+mod sharing;
+mod stale;
+mod story;
