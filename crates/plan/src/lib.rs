@@ -4,6 +4,7 @@
 //! The controller carries both out, and [`preview`] runs both for the plugin.
 
 pub mod access;
+pub mod autoscalers;
 mod checks;
 mod configuration;
 pub mod crd;

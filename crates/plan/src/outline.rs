@@ -224,9 +224,7 @@ impl Outline {
             })
         });
         let namespace = text(&metadata["namespace"]).to_owned();
-        // A HorizontalPodAutoscaler, or KEDA's ScaledObject, whose default is a Deployment.
-        if let Some(scaled) = spec["scaleTargetRef"]["name"].as_str() {
-            let kind = spec["scaleTargetRef"]["kind"].as_str().unwrap_or("Deployment");
+        if let Some((kind, scaled)) = crate::autoscalers::scaled_by(object) {
             self.autoscaled.insert([kind, &namespace, scaled].map(str::to_owned));
         }
         if kind == kinds::CRD.name {

@@ -34,6 +34,7 @@ use olm_cluster::Target;
 pub use runs::{run_key, runs_once};
 use serde_json::Value;
 pub use sharing::{is_install_namespace, with_suffix};
+pub(crate) use theirs::would_rescale;
 pub use update::{Change, Recreation, Update};
 
 use crate::Family;
@@ -140,7 +141,7 @@ pub struct Situation<'a> {
 /// What the caller has found out about an object.
 #[derive(Clone, Debug, Default)]
 pub struct Facts {
-    /// The revision ships an autoscaler for it.
+    /// The revision ships an autoscaler for it, or the cluster has one.
     pub autoscaled: bool,
     /// It is a serving certificate that the controller issues.
     pub issued: bool,

@@ -36,6 +36,16 @@ pub fn respect(wanted: &mut Value, root: &Field, adopted: bool, situation: &Situ
     }
 }
 
+/// Whether applying `wanted` would change replicas that no autoscaler is known to have written.
+pub fn would_rescale(wanted: &Value, live: &Value) -> bool {
+    let (wanted, replicas) =
+        (&wanted["spec"]["replicas"], Field::root(live, &Value::Null).at(&["spec", "replicas"]));
+    replicas.live.is_number()
+        && replicas.live != wanted
+        && (!wanted.is_null() || replicas.is_ours())
+        && !replicas.others().any(|manager| manager.is_autoscaler())
+}
+
 /// Whoever applies a Secret's key as `stringData` changes its value under `data`, and doesn't take it from us.
 fn keep_strings(wanted: &mut Value, root: &Field) {
     for (name, key) in root.child("data").children() {
@@ -78,12 +88,14 @@ fn leave_out(wanted: &mut Value, field: &Field, rules: &Rules) {
 impl Rules<'_> {
     fn is_theirs(&self, wanted: &Value, field: &Field) -> bool {
         let Situation { target, revision, facts, .. } = self.situation;
+        if facts.autoscaled && field.path == ["f:spec", "f:replicas"] {
+            return !field.live.is_null();
+        }
         let overwritten = self.is_untracked || !field.is_ours() && !field.is_unheld();
         if !overwritten || field.live.is_null() || facts.issued || field.is_granular() {
             return false;
         }
-        let is_scaled = field.others().any(|manager| manager.is_autoscaler())
-            || facts.autoscaled && field.path == ["f:spec", "f:replicas"];
+        let is_scaled = field.others().any(|manager| manager.is_autoscaler());
         let is_precious = field.name() == "caBundle" && !self.injects_ca
             || revision.is_generated() && self.may_be_the_only_copy(field);
         is_scaled
@@ -115,7 +127,7 @@ impl Rules<'_> {
 fn is_placeholder(value: &Value, group: &str) -> bool {
     match value {
         Value::Null => true,
-        Value::String(text) => text.is_empty(),
+        Value::String(text) => ["", "{}", "[]"].contains(&text.trim()),
         Value::Array(list) => list.is_empty() && group != "networking.k8s.io",
         _ => false,
     }

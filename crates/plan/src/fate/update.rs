@@ -245,8 +245,8 @@ fn differences(wanted: &Value, field: &Field, changes: &mut Vec<Change>) {
         let dropped = list.beside(wanted).filter(|(item, wanted)| wanted.is_none() && item.is_ours());
         changes.extend(dropped.map(|(item, _)| change(item)));
     } else {
-        // Whoever adds to an atomic map takes it from us, and what they added would pass for a default.
-        let was_taken = wanted.is_object() && !field.is_ours() && field.others().next().is_some();
+        // Whoever adds to an atomic map or list takes it from us, and what they added would pass for a default.
+        let was_taken = (wanted.is_object() || wanted.is_array()) && !field.is_ours() && !field.is_unheld();
         if !field.has(wanted) || was_taken && wanted != field.live {
             changes.push(change(field));
         }
@@ -273,7 +273,8 @@ fn in_place_or_anew(update: Update, root: &Field, owner: &Ownership, situation: 
         return Fate::Refuse(Refusal::Immutable(field));
     }
     let mut object = wanted.clone();
-    if wanted["spec"]["replicas"].is_null() && root.at(&["spec", "replicas"]).others().next().is_some() {
+    let is_scaled = situation.facts.autoscaled || root.at(&["spec", "replicas"]).others().next().is_some();
+    if is_scaled && wanted["spec"]["replicas"].is_null() && !live["spec"]["replicas"].is_null() {
         set(&mut object, &["spec"], "replicas", live["spec"]["replicas"].clone());
     }
     if runs::runs_once(&object, situation.revision) {

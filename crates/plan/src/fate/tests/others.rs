@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::story::*;
 use crate::fate::fields::covers;
-use crate::fate::{Change, Fate};
+use crate::fate::{Change, Fate, would_rescale};
 
 fn webhooks(mut webhook: Value) -> Value {
     webhook["name"] = "check".into();
@@ -45,6 +45,34 @@ fn a_hand_edit_is_repaired_and_named_and_an_addition_stays() {
 }
 
 #[test]
+fn a_field_added_inside_an_atomic_list_is_drift_unless_it_is_a_default() {
+    let mut story = Story::installed(role(json!({"rules": [{"verbs": ["get"]}]})));
+    story.server.update("kubectl-edit", &json!({"rules": [{"verbs": ["get"], "resourceNames": ["one"]}]}));
+    assert_eq!(story.pass(), "Update");
+    story.server.apply(olm_cluster::MANAGER, &{
+        let mut defaulted = story.server.get().unwrap();
+        defaulted["rules"][0]["scope"] = "*".into();
+        defaulted
+    });
+    story.is_at_rest();
+}
+
+#[test]
+fn replicas_that_were_scaled_to_zero_have_no_manager_and_stay_only_under_an_autoscaler() {
+    for (autoscaled, wanted) in [(true, 0), (false, 1)] {
+        let selecting = |app| deployment(json!({"replicas": 1, "selector": {"app": app}}));
+        let mut story = Story::installed(selecting("old"));
+        assert!(!would_rescale(&selecting("old"), &story.server.get().unwrap()));
+        story.server.default_to(&json!({"spec": {"replicas": 0}}));
+        assert!(would_rescale(&selecting("old"), &story.server.get().unwrap()));
+        story.facts.autoscaled = autoscaled;
+        story.pass();
+        assert_eq!(story.ship(selecting("new")), "Recreate(spec.selector)");
+        assert_eq!(story.live("/spec/replicas"), wanted);
+    }
+}
+
+#[test]
 fn a_zero_value_that_the_api_server_leaves_out_is_no_drift() {
     let mut story = Story::installed(running(json!({"image": "app:1", "tty": false, "resources": {}})));
     story.is_at_rest();
@@ -61,9 +89,9 @@ fn a_member_that_someone_adds_to_a_set_is_no_drift() {
 
 #[test]
 fn replicas_are_an_autoscalers_but_not_those_of_a_person_with_kubectl() {
-    for (manager, wanted) in [("kube-controller-manager/scale", 0), ("keda/scale", 0), ("kubectl/scale", 2)] {
+    for (manager, wanted) in [("kube-controller-manager/scale", 5), ("keda/scale", 5), ("kubectl/scale", 2)] {
         let mut story = Story::installed(deployment(json!({"replicas": 1})));
-        story.server.update(manager, &json!({"spec": {"replicas": 0}}));
+        story.server.update(manager, &json!({"spec": {"replicas": 5}}));
         story.pass();
         story.ship(deployment(json!({"replicas": 2})));
         assert_eq!(story.live("/spec/replicas"), wanted, "{manager}");
@@ -93,7 +121,7 @@ fn a_placeholder_is_theirs_who_fill_it_in_until_a_version_ships_a_value() {
     let mut story = Story::installed(config_map(json!({"id": ""})));
     story.server.update("operator", &json!({"data": {"id": "7"}}));
     story.is_at_rest();
-    story.ship(config_map(json!({"id": "", "more": "x"})));
+    story.ship(config_map(json!({"id": "{}\n", "more": "x"})));
     assert_eq!(story.live("/data/id"), "7");
     story.ship(config_map(json!({"id": "fixed"})));
     assert_eq!(story.live("/data/id"), "fixed");
