@@ -8,6 +8,7 @@ use olm_api::extension::CrdEnforcement;
 use olm_api::object_set::CollisionProtection;
 use olm_bundle::fields::text;
 use olm_cluster::{Definition, Error, Precondition, Target, kinds};
+use olm_plan::autoscalers::would_be_overruled;
 use olm_plan::fate::{Claim, Fate, Ownership, Reason, Recreation, Refusal, Situation, Update, fate};
 use olm_plan::{access, crd};
 use serde::Deserialize;
@@ -150,6 +151,13 @@ impl Pass<'_> {
         let shipped = predecessors.get(&target.id()).into_iter().flatten();
         let earlier: Vec<_> =
             shipped.filter_map(|(it, stored)| Some((it.clone(), stored.decode().ok()?))).collect();
+        let mut facts = facts.clone();
+        if let Some(Found { object, .. }) =
+            found.filter(|it| !facts.autoscaled && it.object["spec"]["replicas"].is_number())
+        {
+            facts.autoscaled =
+                would_be_overruled(&manifest.decode()?, object, target, &self.apis, &context.reader).await?;
+        }
         let situation = Situation {
             target,
             revision: self.revision,
@@ -157,7 +165,7 @@ impl Pass<'_> {
             protection: *protection,
             earlier: &earlier,
             is_active: &|other| context.is_active(other),
-            facts,
+            facts: &facts,
         };
         Ok(manifest.process(|object| fate(Some(object), found.map(|it| &it.object), &situation))?)
     }
