@@ -106,6 +106,13 @@ fn a_failed_job_is_named_and_runs_again_when_deleted_but_a_completed_one_does_no
     world.reaches(&extension, "1.0.0");
     shipped(world, "chore", "2.0.0", &[job("migrate", None)]);
     assert!(!world.exists(&migrate));
+
+    let mut changed = job("migrate", None);
+    changed["spec"]["completions"] = 2.into();
+    ship(world, "chore", "3.0.0", &[changed]);
+    end(world, &migrate, false);
+    world.remove(&extension);
+    assert!(!world.exists(&migrate));
 }
 
 #[test]

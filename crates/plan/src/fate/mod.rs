@@ -185,7 +185,13 @@ fn when_wanted(wanted: Value, live: Option<&Value>, situation: &Situation) -> Fa
         _ if !live["metadata"]["deletionTimestamp"].is_null() => Fate::Leave(Reason::Terminating),
         claim => match sharing::objection(&wanted, live, &owner, situation) {
             Some(refusal) => Fate::Refuse(refusal),
-            None => update::existing(wanted, live, &owner, claim == Claim::Adopt, situation),
+            None => {
+                let is_done = runs::is_done(&wanted, situation);
+                match update::existing(wanted, live, &owner, claim == Claim::Adopt, situation) {
+                    Fate::Recreate(_) if is_done => Fate::Leave(Reason::Unchanged),
+                    fate => fate,
+                }
+            }
         },
     }
 }

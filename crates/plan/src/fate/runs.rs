@@ -24,21 +24,33 @@ pub fn run_key(target: &Target) -> String {
 }
 
 pub fn reason_to_skip(wanted: &Value, live: Option<&Value>, situation: &Situation) -> Option<Reason> {
-    let Situation { target, revision, earlier, .. } = situation;
-    let timing = timing(wanted, revision.occasion());
-    if revision.is_generated() && timing == Timing::Never {
+    let revision = situation.revision;
+    if revision.is_generated() && timing(wanted, revision.occasion()) == Timing::Never {
         return Some(Reason::OtherEvent);
     }
     let is_present = live.is_some_and(|live| live["metadata"]["deletionTimestamp"].is_null());
-    if is_present || !runs_once(wanted, revision) {
+    result(wanted, situation).filter(|_| !is_present).map(|succeeded| Reason::Ran { succeeded })
+}
+
+/// Whether a Job has completed as every revision in force ships it. If the live one differs, as when admission
+/// changed it at its creation, that is no reason to run it again.
+pub fn is_done(wanted: &Value, situation: &Situation) -> bool {
+    result(wanted, situation) == Some(true)
+        && situation.earlier.iter().all(|(_, it)| it["spec"] == wanted["spec"])
+}
+
+/// Whether a Job succeeded, if it has run for this revision or, unchanged, for an earlier one.
+fn result(wanted: &Value, situation: &Situation) -> Option<bool> {
+    let Situation { target, revision, earlier, .. } = situation;
+    if !runs_once(wanted, revision) {
         return None;
     }
     // A revision can't have succeeded without its Jobs.
     let result =
         |it: &Revision| it.has_succeeded().then_some(true).or_else(|| it.runs().remove(&run_key(target)));
-    let ran_unchanged = timing == Timing::Always
+    let ran_unchanged = timing(wanted, revision.occasion()) == Timing::Always
         && earlier.iter().any(|(it, shipped)| shipped["spec"] == wanted["spec"] && result(it) == Some(true));
-    result(revision).or(ran_unchanged.then_some(true)).map(|succeeded| Reason::Ran { succeeded })
+    result(revision).or(ran_unchanged.then_some(true))
 }
 
 /// Whether the live object is a hook's run for an earlier revision. A hook runs anew for each.

@@ -24,6 +24,14 @@ fn a_job_runs_once_for_each_revision_that_changes_it() {
 }
 
 #[test]
+fn a_job_that_admission_changed_does_not_run_again_for_that() {
+    let mut story = Story::installed(job("migrate:1"));
+    story.server.default_to(&job("mirror/migrate:1"));
+    assert_eq!([story.pass(), story.ship(job("migrate:1")), story.pass()], ["Leave(Unchanged)"; 3]);
+    assert_eq!(story.ship(job("migrate:2")), "Recreate(spec.template)");
+}
+
+#[test]
 fn a_failed_job_that_was_cleaned_up_runs_again_only_for_a_new_revision() {
     let mut story = Story::of("app");
     story.add(job("migrate:1"), json!({}));
