@@ -6,7 +6,7 @@ use std::sync::Arc;
 use kube::core::Status;
 
 /// How the API server words its refusal to change a field in place. It has no error code for that.
-const IMMUTABLE: [&str; 7] = [
+const IMMUTABLE: [&str; 9] = [
     "field is immutable",
     "cannot change roleRef",
     "may not change once set",
@@ -14,6 +14,8 @@ const IMMUTABLE: [&str; 7] = [
     "updates to statefulset spec for fields other than",
     "pod updates may not change fields other than",
     "updates to parameters are forbidden",
+    "updates to provisioner are forbidden",
+    "updates to reclaimPolicy are forbidden",
 ];
 
 /// A request that failed, and what it was for.

@@ -160,6 +160,44 @@ fn an_upgrade_of_what_helm_made_and_people_edited_equals_a_fresh_install() {
 }
 
 #[test]
+fn no_immutable_field_holds_up_an_upgrade() {
+    let world = World::shared();
+    let objects = |is_new: bool| {
+        let old = |value: Value| if is_new { Value::Null } else { value };
+        let role =
+            json!({"apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": is_new.to_string()});
+        let mut frozen = config_map("frozen", json!({"stays": "1"}));
+        json_patch::merge(&mut frozen, &json!({"immutable": true, "data": {"goes": old(json!("1"))}}));
+        let mut class =
+            object("storage.k8s.io/v1", "StorageClass", "rigid", json!({"provisioner": "example.com/disk"}));
+        json_patch::merge(&mut class, &json!({"reclaimPolicy": old(json!("Retain"))}));
+        let address = if is_new { json!({"clusterIP": "None"}) } else { json!({}) };
+        [
+            frozen,
+            class,
+            service("direct", address),
+            object("rbac.authorization.k8s.io/v1", "RoleBinding", "grant", json!({"roleRef": role})),
+            object("scheduling.k8s.io/v1", "PriorityClass", "rigid", json!({"value": 1 + u8::from(is_new)})),
+            workload(
+                "StatefulSet",
+                "db",
+                json!({"replicas": 0, "podManagementPolicy": old(json!("Parallel"))}),
+            ),
+        ]
+    };
+    let db = apps("rigid", "statefulsets", "db");
+    for (version, is_new, policy) in [("1.0.0", false, "Parallel"), ("2.0.0", true, "OrderedReady")] {
+        let extension = ship(world, "rigid", version, &objects(is_new));
+        world.wait_until(&db, policy, |it| it["spec"]["podManagementPolicy"] == policy);
+        report(world, &db, 1, pods(0, 0));
+        world.reaches(&extension, version);
+    }
+    assert_eq!(world.get(&core("rigid", "configmaps", "frozen"))["data"], json!({"stays": "1"}));
+    assert_eq!(world.get(&core("rigid", "services", "direct"))["spec"]["clusterIP"], "None");
+    assert_eq!(world.get("/apis/storage.k8s.io/v1/storageclasses/rigid")["reclaimPolicy"], "Delete");
+}
+
+#[test]
 fn a_writer_that_keeps_changing_a_field_back_is_named_and_holds_up_no_upgrade() {
     let world = World::shared();
     let extension = shipped(world, "stubborn", "1.0.0", &[config_map("settings", json!({"mode": "one"}))]);
