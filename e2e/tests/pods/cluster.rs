@@ -7,7 +7,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use olm_e2e::{Image, Value, condition, scratch_dir, tools::find, until_within};
+use olm_e2e::{Image, Value, condition, json, scratch_dir, tools::find, until_within};
 
 /// Longer than the chart's lease, which a replica that is killed cannot release.
 const PATIENCE: Duration = Duration::from_secs(240);
@@ -91,10 +91,26 @@ impl Created {
 impl Drop for Created {
     fn drop(&mut self) {
         if !std::thread::panicking() {
-            let wait = !self.0.starts_with("namespace/");
+            let wait = !["namespace/", "persistentvolume/"].iter().any(|kind| self.0.starts_with(kind));
             kubectl(&format!("delete {} --wait={wait} --timeout={}s", self.0, PATIENCE.as_secs()));
         }
     }
+}
+
+/// What a claim says to get the [`volume`] of that name.
+pub fn claim_spec(name: &str) -> Value {
+    json!({"accessModes": ["ReadWriteOnce"], "storageClassName": name, "resources": {"requests": {"storage": "1Mi"}}})
+}
+
+/// A volume on the node, in a storage class of its own, since the cluster may have none.
+pub fn volume(name: &str) -> Value {
+    let spec = json!({
+        "accessModes": ["ReadWriteOnce"],
+        "storageClassName": name,
+        "capacity": {"storage": "1Mi"},
+        "hostPath": {"path": format!("/var/lib/{name}"), "type": "DirectoryOrCreate"},
+    });
+    json!({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": name}, "spec": spec})
 }
 
 /// Pushes an image of one layer, and gives the reference by which the cluster pulls it.

@@ -2,9 +2,9 @@
 
 use std::{fs, process::Command, sync::LazyLock};
 
-use olm_e2e::{Bundle, Image, Layer, Value, json};
+use olm_e2e::{Bundle, Image, Layer, Value, certificates, json};
 
-use crate::cluster::{Created, kubectl, push, unique, wait_for, wait_until};
+use crate::cluster::{Created, claim_spec, kubectl, push, unique, wait_for, wait_until};
 
 /// The program and the libraries that it was linked with, so that no base image is needed.
 static IMAGE: LazyLock<String> = LazyLock::new(|| {
@@ -28,8 +28,40 @@ pub fn broken(package: &str, version: &str) -> Bundle {
     running(Bundle::new(package, version), &format!("{repository}:missing"))
 }
 
-/// With the webhook that has a certificate mounted, which the operator needs to start.
-fn running(bundle: Bundle, image: &str) -> Bundle {
+/// A bundle whose operator finds no certificate, says so in its log, and ends. Its pod's status quotes that log.
+pub fn crashing(package: &str, version: &str) -> Bundle {
+    let mut pod = pod_spec(&IMAGE);
+    pod["containers"][0]["terminationMessagePolicy"] = "FallbackToLogsOnError".into();
+    Bundle::new(package, version).deployment_spec(json!({"template": {"spec": pod}}))
+}
+
+/// Plain manifests with the StatefulSet `store`, with `spec` merged in. Its one claim is `data-store-0`, and
+/// asks for the storage class that is named after the package.
+pub fn store(package: &str, version: &str, spec: Value) -> Bundle {
+    let read = |path| fs::read_to_string(path).expect("the certificates are readable");
+    let keys = json!({"tls.crt": read(&certificates().cert), "tls.key": read(&certificates().key)});
+    let secret =
+        json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "store"}, "stringData": keys});
+    let mut pod = pod_spec(&IMAGE);
+    pod["volumes"] = json!([{"name": "tls", "secret": {"secretName": "store"}}]);
+    pod["containers"][0]["volumeMounts"] = json!([
+        {"name": "tls", "mountPath": "/tmp/k8s-webhook-server/serving-certs"},
+        {"name": "data", "mountPath": "/data"},
+    ]);
+    let labels = json!({"app": "store"});
+    let mut set = json!({
+        "apiVersion": "apps/v1", "kind": "StatefulSet", "metadata": {"name": "store"},
+        "spec": {
+            "selector": {"matchLabels": labels},
+            "template": {"metadata": {"labels": labels}, "spec": pod},
+            "volumeClaimTemplates": [{"metadata": {"name": "data"}, "spec": claim_spec(package)}],
+        },
+    });
+    json_patch::merge(&mut set["spec"], &spec);
+    Bundle::new(package, version).without_crd().plain_manifests().object(secret).object(set)
+}
+
+fn pod_spec(image: &str) -> Value {
     let container = json!({
         "name": "manager",
         "image": image,
@@ -39,11 +71,14 @@ fn running(bundle: Bundle, image: &str) -> Bundle {
     });
     let security =
         json!({"runAsNonRoot": true, "runAsUser": 65532, "seccompProfile": {"type": "RuntimeDefault"}});
+    json!({"containers": [container], "securityContext": security})
+}
+
+/// With the webhook that has a certificate mounted, which the operator needs to start.
+fn running(bundle: Bundle, image: &str) -> Bundle {
     let webhooks = [webhook(&bundle.package, "ValidatingAdmissionWebhook", "validate")];
     bundle
-        .deployment_spec(
-            json!({"template": {"spec": {"containers": [container], "securityContext": security}}}),
-        )
+        .deployment_spec(json!({"template": {"spec": pod_spec(image)}}))
         .csv_spec(json!({"webhookdefinitions": webhooks}))
 }
 
@@ -109,7 +144,19 @@ pub fn catalog(bundles: &[Bundle]) -> Created {
     catalog
 }
 
-/// An extension that is Ready at 1.0.0. Its namespace and Deployment have its name.
+/// The extension for a [`catalog`]'s package, with `data` as its policy for an uninstall.
+pub fn extension(name: &str, version: &str, data: &str) -> Value {
+    let selector = json!({"matchLabels": {"olm.operatorframework.io/metadata.name": name}});
+    let source = json!({"packageName": name, "version": version, "selector": selector});
+    json!({
+        "apiVersion": "olm.operatorframework.io/v1",
+        "kind": "ClusterExtension",
+        "metadata": {"name": name},
+        "spec": {"namespace": name, "source": {"sourceType": "Catalog", "catalog": source}, "uninstall": {"data": data}},
+    })
+}
+
+/// An extension, at first pinned to 1.0.0. Its namespace and Deployment have its name.
 pub struct Installed {
     pub name: String,
     pub extension: Created,
@@ -118,22 +165,30 @@ pub struct Installed {
 }
 
 impl Installed {
+    /// Waits until it is Ready.
     pub fn new(name: &str, bundles: impl FnOnce(&str) -> Vec<Bundle>) -> Self {
+        let installed = Self::start(name, bundles);
+        installed.reaches("1.0.0");
+        installed
+    }
+
+    pub fn start(name: &str, bundles: impl FnOnce(&str) -> Vec<Bundle>) -> Self {
         let name = unique(name);
         let _namespace =
             Created::new(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}));
         let _catalog = catalog(&bundles(&name));
-        let selector = json!({"matchLabels": {"olm.operatorframework.io/metadata.name": name}});
-        let source = json!({"packageName": name, "version": "1.0.0", "selector": selector});
-        let extension = Created::new(&json!({
-            "apiVersion": "olm.operatorframework.io/v1",
-            "kind": "ClusterExtension",
-            "metadata": {"name": name},
-            "spec": {"namespace": name, "source": {"sourceType": "Catalog", "catalog": source}, "uninstall": {"data": "Delete"}},
-        }));
-        let installed = Self { name, extension, _catalog, _namespace };
-        installed.reaches("1.0.0");
-        installed
+        let extension = Created::new(&extension(&name, "1.0.0", "Delete"));
+        Self { name, extension, _catalog, _namespace }
+    }
+
+    /// Waits until Ready is False with a message that has all these words, and gives the extension.
+    #[track_caller]
+    pub fn is_unready_with(&self, words: &[&str]) -> Value {
+        wait_until(&self.extension.0, &format!("Ready=False with {words:?}"), |extension| {
+            let ready = olm_e2e::condition(extension, "Ready");
+            let message = ready["message"].as_str().unwrap_or_default();
+            ready["status"] == "False" && words.iter().all(|word| message.contains(word))
+        })
     }
 
     pub fn pin(&self, version: &str) {

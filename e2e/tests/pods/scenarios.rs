@@ -1,6 +1,6 @@
 //! What only a running operator, and Kubernetes' other controllers, can show.
 
-use olm_e2e::{condition, json, until};
+use olm_e2e::{Value, condition, json, until};
 
 use crate::{cluster::*, operator::*};
 
@@ -67,6 +67,8 @@ fn the_old_pod_serves_through_an_upgrade_to_a_bad_image() {
     let stuck = wait_for(&revision(2), "Available", "False", "ProbeFailure");
     assert_eq!(condition(&stuck, "Progressing")["reason"], "RollingOut");
     assert_eq!(get(&revision(1))["spec"]["lifecycleState"], "Active");
+    // The kubelet's reason is ErrImagePull and ImagePullBackOff by turns.
+    operator.is_unready_with(&["container manager with image", "echo-operator:missing", "ImagePull"]);
     until("the old pod to admit a widget", || try_apply(&operator.widget(json!({"size": 2}))).is_ok());
 
     operator.pin("1.0.2");
@@ -82,9 +84,8 @@ fn a_phase_waits_until_its_claim_is_bound() {
         Created::new(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}));
     let object =
         |kind: &str| json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": name, "namespace": name}});
-    let (mut claim, size) = (object("PersistentVolumeClaim"), json!({"storage": "1Mi"}));
-    claim["spec"] =
-        json!({"accessModes": ["ReadWriteOnce"], "storageClassName": name, "resources": {"requests": size}});
+    let mut claim = object("PersistentVolumeClaim");
+    claim["spec"] = claim_spec(&name);
     let set = Created::new(&json!({
         "apiVersion": "olm.operatorframework.io/v1",
         "kind": "ClusterObjectSet",
@@ -106,12 +107,74 @@ fn a_phase_waits_until_its_claim_is_bound() {
     assert!(message.as_str().unwrap().contains(r#"expected: "Bound" got: "Pending""#), "{message}");
     assert!(get(&format!("-n {name} configmap/{name}")).is_null());
 
-    let volume = json!({"accessModes": ["ReadWriteOnce"], "storageClassName": name, "capacity": size, "hostPath": {"path": "/tmp/never-mounted"}});
-    try_apply(
-        &json!({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": name}, "spec": volume}),
-    )
-    .unwrap();
+    let _volume = Created::new(&volume(&name));
     wait_for(&set.0, "Available", "True", "ProbesSucceeded");
     assert!(get(&format!("-n {name} configmap/{name}")).is_object());
-    kubectl(&format!("delete persistentvolume/{name} --wait=false"));
+}
+
+#[test]
+#[ignore = "needs pods: run `cargo xtask e2e`"]
+fn a_crash_loop_is_reported_with_its_exit_code_and_image_and_without_its_log() {
+    let operator = Installed::start("crash", |name| vec![crashing(name, "1.0.0")]);
+    let name = &operator.name;
+    let end =
+        |pods: &Value| pods["items"][0]["status"]["containerStatuses"][0]["lastState"]["terminated"].clone();
+    let pods = wait_until(&format!("-n {name} pods"), "a restart", |pods| end(pods)["message"].is_string());
+    let image = pods["items"][0]["spec"]["containers"][0]["image"].as_str().unwrap();
+    let extension = operator.is_unready_with(&["CrashLoopBackOff", "exit code 1 (Error)", image]);
+
+    assert!(end(&pods)["message"].as_str().unwrap().contains("tls.crt"), "the log names the missing file");
+    let revision = get(&format!("clusterobjectset/{name}-1"));
+    let events = get(&format!(
+        "events -A --field-selector involvedObject.name={name},involvedObject.kind=ClusterExtension"
+    ));
+    for shown in [extension, revision, events] {
+        assert!(shown.is_object() && !shown.to_string().contains("tls.crt"), "{shown}");
+    }
+}
+
+#[test]
+#[ignore = "needs pods: run `cargo xtask e2e`"]
+fn a_pod_that_fits_no_node_is_reported_in_the_schedulers_words() {
+    let nowhere = json!({"template": {"spec": {"nodeSelector": {"example.com/no-such-label": "true"}}}});
+    let operator = Installed::start("nowhere", |name| vec![plain(name, "1.0.0").deployment_spec(nowhere)]);
+    operator.is_unready_with(&["can't be scheduled (Unschedulable)", "node affinity/selector"]);
+}
+
+#[test]
+#[ignore = "needs pods: run `cargo xtask e2e`"]
+fn a_stateful_sets_claim_outlives_recreation_and_goes_only_on_request() {
+    let _volume = Created::new(&volume(&unique("store")));
+    let operator = Installed::new("store", |name| {
+        // With this policy the set owns its claims, so deleting it in the usual way would take them along.
+        let spec = |service| json!({"serviceName": service, "persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Delete"}});
+        vec![store(name, "1.0.0", spec("old")), store(name, "1.0.1", spec("new")).replaces("1.0.0")]
+    });
+    let name = &operator.name;
+    let [set, pod, claim] =
+        ["statefulset/store", "pod/store-0", "pvc/data-store-0"].map(|it| format!("-n {name} {it}"));
+    let uid = |what: &str| {
+        let metadata = get(what)["metadata"].take();
+        assert!(metadata.is_object() && metadata["deletionTimestamp"].is_null(), "{what} is gone or going");
+        metadata["uid"].clone()
+    };
+    wait_until(&claim, "an owner", |claim| claim["metadata"]["ownerReferences"][0]["kind"] == "StatefulSet");
+    let (first_set, first_pod, first_claim) = (uid(&set), uid(&pod), uid(&claim));
+
+    operator.pin("1.0.1");
+    operator.reaches("1.0.1");
+    assert_ne!(uid(&set), first_set, "serviceName can't change in place");
+    assert_eq!([uid(&pod), uid(&claim)], [first_pod, first_claim.clone()]);
+
+    try_apply(&extension(name, "1.0.1", "Keep")).unwrap();
+    kubectl(&format!("delete {} --timeout=4m", operator.extension.0));
+    wait_until(&pod, "deletion", Value::is_null);
+    assert!(get(&set).is_null());
+    assert_eq!(uid(&claim), first_claim);
+
+    try_apply(&extension(name, "1.0.1", "Delete")).unwrap();
+    operator.reaches("1.0.1");
+    assert_eq!(uid(&claim), first_claim);
+    drop(operator.extension);
+    wait_until(&claim, "deletion", Value::is_null);
 }
