@@ -38,7 +38,7 @@ pub use plan::{Plan, Step, lacks_content, plan};
 pub use preview::{
     AccountDenied, Action, Dependency, ObjectFate, Preview, destination, preview, propose, status_of,
 };
-pub use rollback::keep_live_crds;
+pub use rollback::{keep_live_crds, request};
 pub use snapshot::{PullSecrets, Reads, Settings, Snapshot, member, operator_conditions, upgrade_refusal};
 pub use source::{Fetched, Packed, fetch};
 pub use stop::Stop;

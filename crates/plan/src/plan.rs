@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use kube::ResourceExt;
 use olm_api::conditions::{AVAILABLE, CONTENT_MISSING};
 use olm_api::extension::{AvailableUpgrade, ClusterExtensionSpec};
-use olm_api::revision::Request;
+
 use olm_api::{ClusterExtension, Revision, keys};
 use olm_cluster::Target;
 use olm_resolve::{Decision, Failure, FailureKind, Member, Release, Resolution};
@@ -163,7 +163,7 @@ pub(crate) async fn draft(
 ) -> Result<Draft, Stop> {
     let (spec, mut draft) = (inputs.spec, Draft::of(inputs, seen, reads).await?);
     draft.provenance.occasion = rollback::occasion(&decision.release, spec, &seen.family);
-    draft.provenance.request = Some(Request::of(spec));
+    draft.provenance.request = Some(rollback::request(&decision.release, spec, &seen.family));
     let kept = rollback::keep_newer_crds(&mut draft, seen, reads).await;
     if draft.findings.unless_inaccessible("changes to CRDs", kept)?.is_some() {
         checks::run(&mut draft, &decision.handovers, spec, seen, reads).await?;

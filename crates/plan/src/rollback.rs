@@ -7,7 +7,7 @@
 use kube::ResourceExt;
 use olm_api::Revision;
 use olm_api::extension::{ClusterExtensionSpec, CrdEnforcement, UpgradeConstraintPolicy};
-use olm_api::revision::Occasion;
+use olm_api::revision::{Occasion, Request};
 use olm_bundle::Object;
 use olm_cluster::{Definition, compute, kinds};
 use olm_resolve::Release;
@@ -38,6 +38,15 @@ pub fn occasion(release: &Release, spec: &ClusterExtensionSpec, family: &Family)
         }
     };
     if returns { Occasion::Rollback } else { Occasion::Upgrade }
+}
+
+/// What a return to a revision of `release` restores. While an upgrade is held back, the spec already names the next
+/// source, so the one that is on record for this release stays.
+pub fn request(release: &Release, spec: &ClusterExtensionSpec, family: &Family) -> Request {
+    let (asked, recorded) =
+        (Request::of(spec), family.history.iter().filter_map(|it| it.provenance().request));
+    let mut sources = [asked.source.clone()].into_iter().chain(recorded.map(|it| it.source));
+    Request { source: sources.find(|it| release.is_from(it)).unwrap_or(asked.source), ..asked }
 }
 
 /// Puts the newer CRDs into a draft that returns to an earlier version, or that changes the settings of one that

@@ -81,7 +81,7 @@ impl Member {
 
     /// Takes a release as what the spec names, if it was made from the very same source.
     pub fn supply(&mut self, release: &Arc<Release>) {
-        if self.awaits_content() && release.source == source_digest(&self.spec().source) {
+        if self.awaits_content() && release.is_from(&self.spec().source) {
             self.direct = Some(Arc::new(Package::of_one(release.clone())));
         }
     }

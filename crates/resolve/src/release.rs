@@ -112,6 +112,11 @@ impl Release {
         Ok(Self { catalog: None, source: source_digest(source), ..release })
     }
 
+    /// Whether this source names it. Any catalog source may name a release from a catalog.
+    pub fn is_from(&self, source: &Source) -> bool {
+        self.source == source_digest(source)
+    }
+
     /// Whether an extension named it itself, and took it from no catalog.
     pub fn is_direct(&self) -> bool {
         self.source.is_some()

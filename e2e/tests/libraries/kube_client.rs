@@ -9,7 +9,7 @@ use axum::{Router, http::StatusCode, response::IntoResponse};
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::Api;
 use olm_e2e::{Cluster, Request, block_on, json};
-use olm_service::{auth::Authorizer, cluster, listener::Limits, metrics};
+use olm_service::{api_server::ApiServer, auth::Authorizer, listener::Limits, metrics};
 use prometheus_client::registry::Registry;
 
 use crate::listener::serve;
@@ -23,7 +23,7 @@ fn an_impersonating_client_has_the_accounts_rights_and_requests_are_counted() {
         &[json!({"apiGroups": [""], "resources": ["configmaps"], "verbs": ["list"]})],
     );
     let mut registry = Registry::default();
-    let cluster = block_on(cluster::Cluster::connect(Some(&real.admin_kubeconfig), &mut registry)).unwrap();
+    let cluster = block_on(ApiServer::connect(Some(&real.admin_kubeconfig), &mut registry)).unwrap();
     let list_as = |account| {
         block_on(async {
             Api::<ConfigMap>::all(cluster.impersonate("acting", account).unwrap())
@@ -60,7 +60,7 @@ fn a_throttled_request_is_sent_again_with_its_body() {
     config.root_cert_file = Some(olm_e2e::certificates().ca.clone());
     let sent = ConfigMap { immutable: Some(true), ..ConfigMap::default() };
     let echoed = block_on(async {
-        let client = cluster::Cluster::new(config, &mut Registry::default()).unwrap().client();
+        let client = ApiServer::new(config, &mut Registry::default()).unwrap().client();
         Api::<ConfigMap>::default_namespaced(client).create(&Default::default(), &sent).await
     });
     assert_eq!(echoed.unwrap(), sent);

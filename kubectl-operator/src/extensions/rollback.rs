@@ -9,7 +9,7 @@ use olm_api::extension::{
 use olm_api::{ClusterExtension, History, Revision};
 use olm_bundle::Certificates;
 use olm_plan::{Configuration, Inputs};
-use olm_resolve::{Member, Release};
+use olm_resolve::Release;
 
 use super::Move;
 use super::upgrade::allow_paths;
@@ -26,10 +26,10 @@ pub fn rollback(
     let (revision, release) = target(&current.name_any(), history, number)?;
     let (request, version) = (revision.provenance().request, release.version.to_string());
     let (mut extension, mut caveats) = (current.clone(), Vec::new());
-    let recorded = request.as_ref().map(|it| &it.source);
+    let recorded = request.as_ref().map(|it| &it.source).filter(|source| release.is_from(source));
     let recorded = recorded
         .filter(|it| number.is_some() || it.catalog.is_none() || current.spec.source.catalog.is_none());
-    extension.spec.source = source(current, history, &release, recorded)
+    extension.spec.source = source(current, &release, recorded)
         .with_context(|| format!("cannot return to revision {}", revision.number()))?;
 
     let installed = history.installed().and_then(|it| Release::from_annotations(it.annotations()));
@@ -82,12 +82,7 @@ fn has_content_of(a: &Revision, b: &Revision) -> bool {
 }
 
 /// The source that names exactly this release. Keys that are required now stay required.
-fn source(
-    current: &ClusterExtension,
-    history: &History,
-    release: &Release,
-    recorded: Option<&Source>,
-) -> Result<Source> {
+fn source(current: &ClusterExtension, release: &Release, recorded: Option<&Source>) -> Result<Source> {
     let now = &current.spec.source;
     if !release.is_direct() {
         let unfiltered =
@@ -100,7 +95,7 @@ fn source(
     }
     let mut direct = match recorded.and_then(Source::direct) {
         Some(recorded) => recorded.clone(),
-        None => infer_source(current, history, release)?,
+        None => infer_source(current, release)?,
     };
     if let Some(image) = direct.image.as_mut().filter(|image| !image.ref_.contains('@')) {
         image.ref_.clone_from(&release.image);
@@ -122,7 +117,7 @@ fn as_source(direct: DirectSource, release: &Release) -> Source {
 
 /// For a revision that records only its image, or its archive's digest. The controller takes an archive's objects
 /// from the revision only if the source is the very same, which it can tell by a digest.
-fn infer_source(current: &ClusterExtension, history: &History, release: &Release) -> Result<DirectSource> {
+fn infer_source(current: &ClusterExtension, release: &Release) -> Result<DirectSource> {
     let now = current.spec.source.direct().cloned().unwrap_or_default();
     let version = release.is_plain().then(|| release.version.to_string());
     let bare = DirectSource { package_name: release.package.clone(), version, ..DirectSource::default() };
@@ -139,11 +134,7 @@ fn infer_source(current: &ClusterExtension, history: &History, release: &Release
         let named = DirectSource { archive: Some(archive), ..bare.clone() };
         [DirectSource { version: None, ..named.clone() }, named]
     });
-    let is_recognised = |direct: &DirectSource| {
-        let mut extension = current.clone();
-        extension.spec.source = as_source(direct.clone(), release);
-        !Member::new(extension.into(), history).awaits_content()
-    };
+    let is_recognised = |direct: &DirectSource| release.is_from(&as_source(direct.clone(), release));
     candidates.find(is_recognised).with_context(|| {
         format!("it has no record of where the archive {digest} was: put that in spec.source yourself")
     })

@@ -74,6 +74,7 @@ impl Planner {
             apis: apis.into(),
             settings: Settings::from_config_map(&home, &settings.flatten().unwrap_or_default()).into(),
             compared: None,
+            suspects: Vec::new(),
         };
         let (assumed, unserved, accounts) = Default::default();
         Ok(Self { cluster: cluster.clone(), seen, families, unchecked, assumed, unserved, accounts })

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
-use olm_api::revision::{Amendment, Request};
+use olm_api::revision::Amendment;
 use olm_api::{ClusterExtension, History, Revision};
 use olm_cluster::{Definition, Error, Propagation, kinds};
 use olm_plan::{Draft, Family, Plan, Reads, Step, Stop, lacks_content};
@@ -81,7 +81,7 @@ async fn refresh(
         context.patch_revision(&revision, &patch).await?;
     }
     // A return to the revision restores these. A catalog's range is no part of that, and changes often.
-    let request = Request::of(&extension.spec);
+    let request = olm_plan::request(release, &extension.spec, &context.family_of(extension));
     let is_recorded = revision.provenance().request.is_some_and(|recorded| {
         recorded.config == request.config && recorded.source.direct() == request.source.direct()
     });

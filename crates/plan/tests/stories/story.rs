@@ -104,6 +104,7 @@ impl Story {
             apis: Arc::new(Apis::new("1.34.1".parse().expect("a version"), served(), |_| false)),
             settings: Arc::new(Settings::from_config_map(HOME, &Value::Null)),
             compared: None,
+            suspects: Vec::new(),
         }
     }
 

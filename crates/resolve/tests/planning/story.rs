@@ -276,7 +276,8 @@ impl Story {
         plan.create.into_iter().for_each(|new| self.admit(new.extension));
         let status = self.status(name);
         status.dependencies = plan.dependencies;
-        status.available_upgrade = plan.offer.map(|Offer { release, catalog, .. }| AvailableUpgrade {
+        status.available_upgrade = plan.offer.map(|Offer { release, catalog, hold, .. }| AvailableUpgrade {
+            approved: hold == olm_resolve::Hold::Cleared,
             catalog,
             name: release.name.clone(),
             version: release.version.to_string(),
