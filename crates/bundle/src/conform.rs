@@ -4,9 +4,7 @@
 //! them, so we drop them here. One pass finds every mismatch, and no report holds a value.
 
 use std::fmt::{self, Write};
-use std::sync::LazyLock;
 
-use regex::Regex;
 use serde::de::value::StrDeserializer;
 use serde::de::{self, DeserializeOwned, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
@@ -102,12 +100,8 @@ impl Node<'_> {
     }
 
     fn expect_quantity(&mut self) {
-        static QUANTITY: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r"^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$")
-                .expect("the pattern is valid")
-        });
-        let fits =
-            self.value.is_number() || self.value.as_str().is_some_and(|it| QUANTITY.is_match(it.trim()));
+        let fits = self.value.is_number()
+            || self.value.as_str().is_some_and(|it| crate::Quantity::is_valid(it.trim()));
         self.expect(fits, "a quantity such as 100m or 1Gi", "0");
     }
 }

@@ -17,6 +17,7 @@ mod object;
 pub mod permissions;
 mod phases;
 mod plain;
+mod quantity;
 mod render;
 pub mod stored;
 
@@ -27,4 +28,5 @@ pub use load::{Bundle, distinct_lists};
 pub use object::Object;
 pub use phases::{Phase, TooManyObjects, phases, phases_for};
 pub use plain::PlainManifests;
+pub use quantity::Quantity;
 pub use render::{Certificates, Options, Rendered, render};

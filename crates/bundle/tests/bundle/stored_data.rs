@@ -217,7 +217,13 @@ fn rules_see_the_types_and_names_that_kubernetes_gives_them() {
         "self.ports.filter(p, p > 38).map(p, p * 2) == [78, 80]",
         "'a-b' in self.labels && self.labels['a-b'] == 'c'",
         "type(self.size) == string ? false : true",
-        "!has(self.unset) || isURL(self.unset)",
+        "!has(self.unset) || isSemver(self.unset)",
+        "quantity('1Gi').isGreaterThan(quantity('1G')) && quantity('500m').compareTo(quantity('0.5')) == 0",
+        "quantity('1k') == quantity('1000') && sign(quantity('-1')) == -1 && !isQuantity('1K')",
+        "isIP('::1') && !isIP('01.2.3.4') && !isIP('::ffff:1.2.3.4') && ip('1.2.3.4').family() == 4",
+        "isCIDR('10.0.0.1/8') && !isCIDR('10.0.0.0/33') && !isCIDR('10.0.0.0/08') && !isCIDR('x/0')",
+        "isURL('/a') && !isURL('a/b') && url('HTTPS://u:p@a.b:443/c?d').getHost() == 'a.b:443'",
+        "url('HTTP://localhost').getScheme() == 'http' && url('https://a:443').getPort() == '443'",
     ] {
         assert_eq!(under_rule(rule), "");
         assert_eq!(under_rule(&format!("!({rule})")), format!("spec must satisfy the rule `!({rule})`"));
@@ -233,7 +239,9 @@ fn a_rule_that_is_unknown_or_too_costly_has_no_verdict() {
     let deep = format!("{}true{}", "(".repeat(2000), ")".repeat(2000));
     let long = format!("{}1 > 0", "1+".repeat(3000));
     for rule in [
-        "quantity('1').sign() > 0",
+        "isSemver('1.0.0')",
+        "isURL('mailto:a')",
+        "quantity('1e99').isLessThan(quantity('1'))",
         "self.size >",
         "'%.999999999f'.format([1.0]) != ''",
         &loops,
@@ -265,10 +273,13 @@ fn only_a_new_rule_needs_a_verdict() {
             json!({"x-kubernetes-validations": rules.iter().map(|it| json!({"rule": it})).collect::<Value>()}),
         )
     };
-    assert!(upgrade(&ruled(&["isURL(self)"]), &ruled(&["isURL(self)", "self != ''"]), json!("a")).is_empty());
+    assert!(
+        upgrade(&ruled(&["isSemver(self)"]), &ruled(&["isSemver(self)", "self != ''"]), json!("a"))
+            .is_empty()
+    );
     assert_eq!(
-        upgrade(&ruled(&[]), &ruled(&["isURL(self)"]), json!("a")),
-        ["spec cannot be checked against the rule `isURL(self)`"]
+        upgrade(&ruled(&[]), &ruled(&["isSemver(self)"]), json!("a")),
+        ["spec cannot be checked against the rule `isSemver(self)`"]
     );
 }
 

@@ -7,6 +7,7 @@
 use std::collections::HashMap;
 use std::fmt;
 
+use olm_bundle::Quantity;
 use olm_bundle::fields::{entries, items, map_at, text};
 use olm_cluster::MANAGER;
 use serde_json::{Map, Value, json};
@@ -215,21 +216,10 @@ fn compare(wanted: &Value, live: &Value, are_quantities: bool) -> bool {
         (Value::Array(items), Value::Null) => items.is_empty(),
         (Value::String(text), Value::Null) => text.is_empty(),
         _ => {
-            wanted == live || are_quantities && quantity(wanted).is_some_and(|it| Some(it) == quantity(live))
+            wanted == live
+                || are_quantities && Quantity::of(wanted).is_some_and(|it| Some(it) == Quantity::of(live))
         }
     }
-}
-
-/// The number that a quantity such as `500m` or `1Gi` stands for.
-pub fn quantity(value: &Value) -> Option<f64> {
-    let Some(text) = value.as_str() else { return value.as_f64() };
-    let binary = ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"].into_iter().zip(1..);
-    let decimal =
-        [("n", -9), ("u", -6), ("m", -3), ("k", 3), ("M", 6), ("G", 9), ("T", 12), ("P", 15), ("E", 18)];
-    let scaled =
-        |(suffix, power)| Some(text.strip_suffix(suffix)?.parse::<f64>().ok()? * 1024f64.powi(power));
-    let shifted = |(suffix, exponent)| format!("{}e{exponent}", text.strip_suffix(suffix)?).parse().ok();
-    binary.filter_map(scaled).chain(decimal.into_iter().filter_map(shifted)).next().or(text.parse().ok())
 }
 
 /// `managedFields` with the fields at `paths`, and all those of the `predecessors`, held by us alone.

@@ -1,12 +1,13 @@
 //! The fields that are not ours once an object exists, although its manifest has them.
 
 use olm_api::keys;
+use olm_bundle::Quantity;
 use olm_bundle::fields::{entries, items, items_mut, set};
 use olm_cluster::{Kind, kinds};
 use serde_json::{Map, Value};
 
 use super::Situation;
-use super::fields::{Field, quantity};
+use super::fields::Field;
 
 /// Takes out of `wanted` what others own, so that applying it leaves their values alone.
 pub fn respect(wanted: &mut Value, root: &Field, adopted: bool, situation: &Situation) {
@@ -21,7 +22,7 @@ pub fn respect(wanted: &mut Value, root: &Field, adopted: bool, situation: &Situ
     }
     if kind.is(&kinds::VOLUME_CLAIM) {
         let size = &root.live["spec"]["resources"]["requests"]["storage"];
-        if quantity(size) > quantity(&wanted["spec"]["resources"]["requests"]["storage"]) {
+        if Quantity::of(size) > Quantity::of(&wanted["spec"]["resources"]["requests"]["storage"]) {
             set(wanted, &["spec", "resources", "requests"], "storage", size.clone());
         }
     } else if kind.is(&kinds::SECRET) {
@@ -31,7 +32,8 @@ pub fn respect(wanted: &mut Value, root: &Field, adopted: bool, situation: &Situ
     } else if kind.is(&kinds::SERVICE_ACCOUNT) {
         keep_additions(wanted, root, "imagePullSecrets");
     } else if root.is_ours() && !root.previous.is_null() {
-        // Otherwise additions can't be told from what another installer, or an unknown revision, wrote.
+        // A term counts as someone's addition only if we know what we wrote last. In an adopted object, it may
+        // be left from the installer before us.
         keep_narrowed_selectors(wanted, root, kind);
     }
 }

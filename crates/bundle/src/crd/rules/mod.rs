@@ -1,5 +1,6 @@
 //! Evaluates a schema's CEL rules, within a budget.
 
+mod libraries;
 mod meter;
 mod values;
 
@@ -15,8 +16,8 @@ use super::pattern::Patterns;
 const MAX_RULE_BYTES: usize = 8192;
 const MAX_NESTING: u16 = 32;
 
-/// CEL's standard library and its string functions. Kubernetes' own libraries are missing, so a rule that
-/// gets as far as calling `quantity` or `url` has no verdict.
+/// CEL's standard library and its string functions. A rule that gets as far as calling what neither these nor
+/// [`libraries`] have is left without a verdict.
 static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| {
     let mut env = Env::stdlib();
     env.add_extension(cel::extensions::strings)
@@ -58,6 +59,7 @@ impl Rules {
         let mut context = Context::with_env(ENV.clone());
         context.add_variable_from_value("self", this);
         meter::declare(&mut context, budget, rule.len())?;
+        libraries::declare(&mut context).ok()?;
         let (patterns, cost) = (patterns.clone(), budget.clone());
         let matches = move |text: Arc<String>, pattern: Arc<String>| {
             let matched =
