@@ -85,9 +85,10 @@ impl Inventory {
             .extend(dependents(&owners, &reach, apis, cluster).await?.into_iter().map(|it| it.0));
         let mut seen = HashSet::new();
         let is_counted = |it: &Target| inventory.instances.contains_key(&it.kind.resource_name());
-        let mut objects = std::mem::take(&mut inventory.objects);
-        objects.retain(|target| !is_counted(target) && seen.insert(target.id()));
-        Ok(Self { objects, ..inventory })
+        inventory.objects.retain(|target| !is_counted(target) && seen.insert(target.id()));
+        // A resource goes with its CRD, whatever its annotations say.
+        inventory.pinned.retain(|target| !is_counted(target));
+        Ok(inventory)
     }
 
     async fn add(&mut self, kind: &Arc<Kind>, object: &Value, cluster: &impl Objects) -> Result<(), Error> {
@@ -136,7 +137,8 @@ pub fn leftover_kinds(family: &Family, apis: &Apis) -> Vec<Arc<Kind>> {
     recorded.into_iter().chain(last).collect()
 }
 
-/// Those and the kinds that its revisions ship, with their reach. A revision whose Secrets are lost is known by the usual ones.
+/// The [`leftover_kinds`] and the kinds that the family's revisions ship, with the API groups that its pods reach.
+/// A revision whose Secrets are lost is taken to ship every built-in kind that may hold data.
 pub async fn kinds_of(
     family: &Family,
     home: &str,

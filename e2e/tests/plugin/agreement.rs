@@ -368,6 +368,8 @@ fn an_approval_is_previewed_for_sources_without_a_catalog() {
             || world.get(&format!("/api/v1/namespaces/{name}/configmaps/notes"))["data"]["level"].take();
         plugin.ok(&["approve", name]);
         assert_eq!(level(), "2.0.0");
+        let first = world.get(&format!("{}/{name}-1", olm_e2e::OBJECT_SETS));
+        assert!(!first["metadata"]["annotations"].to_string().contains("2.0.0"), "{first}");
         // The tag of the manifests has moved on by now.
         assert_eq!(plugin.ok(&["rollback", name]), format!("{name} 1.0.0 is ready\n"));
         assert_eq!(level(), "1.0.0");
@@ -399,4 +401,15 @@ fn an_uninstall_names_the_dependencies_that_go_and_the_data_that_stays() {
     );
     world.wait_gone(&extension("peg"));
     assert!(world.exists(notes) && world.get(&extension("pole"))["metadata"]["deletionTimestamp"].is_null());
+}
+
+#[test]
+fn a_resource_with_a_keep_annotation_is_not_said_to_outlive_its_crd() {
+    let metadata = json!({"name": "spare", "annotations": {"helm.sh/resource-policy": "keep"}});
+    let widget =
+        json!({"apiVersion": "mast.example.com/v1", "kind": "Widget", "metadata": metadata, "spec": {}});
+    let (_world, plugin) = offering(&[Bundle::new("mast", "1.0.0").object(widget)]);
+    plugin.ok(&words("install mast"));
+    let said = plugin.ok(&words("uninstall mast --delete-data --dry-run"));
+    assert!(said.contains("1 widgets.mast.example.com") && !said.contains("spare"), "{said}");
 }
