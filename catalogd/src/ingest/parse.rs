@@ -157,6 +157,6 @@ fn list(blob: Blob, listing: &mut Listing) {
         blob.provides.into_iter().map(|Gvk { group, version, kind }| Fact::Api { group, version, kind });
     let labels = blob.labels.into_iter().map(Fact::Label);
     for fact in apis.chain(labels).chain(blob.property_types.into_iter().map(Fact::Property)) {
-        listing.note(fact);
+        listing.add_fact(fact);
     }
 }

@@ -88,7 +88,7 @@ impl Listing {
     }
 
     /// Records a fact about the blob that was pushed last.
-    pub fn note(&mut self, fact: Fact) {
+    pub fn add_fact(&mut self, fact: Fact) {
         let Some(position) = self.entries.len().checked_sub(1) else { return };
         let holders = self.facts.entry(fact).or_insert_with_key(|fact| {
             self.weight += fact.weight();

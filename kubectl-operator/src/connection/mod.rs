@@ -121,7 +121,7 @@ pub async fn list<K: Clone + DeserializeOwned + Debug>(api: &Api<K>, selector: &
     }
 }
 
-/// `Deployment tools/kite`, or `ConnectionRole kite`.
+/// `Deployment tools/kite`, or `ClusterRole kite`.
 pub fn title(object: &Value) -> String {
     let (kind, name) = (text(&object["kind"]), text(&object["metadata"]["name"]));
     match text(&object["metadata"]["namespace"]) {

@@ -1,6 +1,6 @@
 //! The extension reconciler: decides what should run, and records that as a revision.
 //!
-//! A pass is maintain → snapshot → plan → execute → summarise. Only the first and the fourth change what runs.
+//! A pass is maintain → snapshot → plan → execute → summarise. Only maintain and execute change what runs.
 
 mod automatic;
 mod dependencies;

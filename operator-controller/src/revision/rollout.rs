@@ -68,7 +68,7 @@ impl Pass<'_> {
                 None => self.context.reader.get(&target).await?.map(Arc::new),
                 cached => cached,
             };
-            // Those have run, or are for another event.
+            // A Job or a Pod is absent once its TTL has passed, or if it is a hook for another event.
             let may_be_absent = target.kind.is(&kinds::JOB) || target.kind.is(&kinds::POD);
             if summary.is_some() || !may_be_absent {
                 let failure = self.judge(&target, summary.as_deref()).await?;

@@ -123,7 +123,7 @@ impl Pass<'_> {
                     self.writer.dry_run().apply(&target, &mut object, Precondition::Absent).await
                 }
                 Fate::Recreate(recreation) => return self.validate(&target, &recreation).await,
-                // The others are prepared by writes of their own, which a dry run can't stand in for.
+                // A dry run can't try an update that needs an earlier write: a patch, or a storage migration.
                 Fate::Update(Update { mut object, preparation: None, .. })
                     if !self.must_migrate(&target, live, &object) =>
                 {
@@ -251,7 +251,7 @@ impl Pass<'_> {
             return Ok(postponed);
         }
         let mut version = text(&found.object["metadata"]["resourceVersion"]).to_owned();
-        // `changes` can't tell: a field that a schema drops looks like a default of the live one.
+        // Every write to a CRD is checked. `changes` would miss a dropped field, which looks like a live default.
         if target.kind.is(&kinds::CRD) {
             if let Some(refused) = self.check_schema(&found, &object).await? {
                 return Ok(refused);

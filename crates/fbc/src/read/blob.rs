@@ -70,7 +70,7 @@ impl Blob {
         };
         if let Some(properties) = root.get("properties").filter(|_| blob.schema == schema::BUNDLE) {
             for property in properties.items() {
-                blob.note(property);
+                blob.add_property(property);
             }
             sort_and_dedup(&mut blob.provides);
             sort_and_dedup(&mut blob.labels);
@@ -80,7 +80,7 @@ impl Blob {
     }
 
     /// Passes over a malformed property: it is served all the same, and fails whoever decodes it.
-    fn note(&mut self, property: Ref) -> Option<()> {
+    fn add_property(&mut self, property: Ref) -> Option<()> {
         let kind = property.get("type")?.as_str()?;
         let field = |key| property.get("value")?.get(key)?.as_str().map(String::from);
         self.property_types.push(kind.to_string());

@@ -33,7 +33,7 @@ impl Parser<'_, '_> {
     }
 
     fn object(&mut self, depth: usize) -> Result<Node, Cause> {
-        let mark = self.tree.mark();
+        let first = self.tree.begin();
         self.input.consume(1);
         let mut closed = self.eat(b'}')?;
         while !closed {
@@ -49,11 +49,11 @@ impl Parser<'_, '_> {
             self.tree.push(value)?;
             closed = self.closes(b'}', "',' or '}'")?;
         }
-        Ok(self.tree.close_object(mark))
+        Ok(self.tree.close_object(first))
     }
 
     fn list(&mut self, depth: usize) -> Result<Node, Cause> {
-        let mark = self.tree.mark();
+        let first = self.tree.begin();
         self.input.consume(1);
         let mut closed = self.eat(b']')?;
         while !closed {
@@ -61,7 +61,7 @@ impl Parser<'_, '_> {
             self.tree.push(item)?;
             closed = self.closes(b']', "',' or ']'")?;
         }
-        Ok(self.tree.close_list(mark))
+        Ok(self.tree.close_list(first))
     }
 
     #[inline]

@@ -91,7 +91,7 @@ impl Tree {
     }
 
     /// Starts a list or an object, whose contents are what is pushed until it is closed.
-    pub fn mark(&self) -> usize {
+    pub fn begin(&self) -> usize {
         self.open.len()
     }
 
@@ -108,17 +108,17 @@ impl Tree {
         node.of(&self.children)
     }
 
-    pub fn close_list(&mut self, mark: usize) -> Node {
+    pub fn close_list(&mut self, first: usize) -> Node {
         let start = self.children.len();
-        self.children.extend_from_slice(&self.open[mark..]);
-        self.open.truncate(mark);
+        self.children.extend_from_slice(&self.open[first..]);
+        self.open.truncate(first);
         Node::new(Kind::List, start, self.children.len())
     }
 
     /// Sorts the members by key. Of equal keys, the last wins.
-    pub fn close_object(&mut self, mark: usize) -> Node {
+    pub fn close_object(&mut self, first: usize) -> Node {
         let start = self.children.len();
-        let members = self.open[mark..].as_chunks_mut::<2>().0;
+        let members = self.open[first..].as_chunks_mut::<2>().0;
         let order = |a: &[Node; 2], b: &[Node; 2]| compare_keys(&self.text, a[0], b[0]);
         if members.is_sorted_by(|a, b| order(a, b).is_lt()) {
             self.children.extend_from_slice(members.as_flattened());
@@ -127,7 +127,7 @@ impl Tree {
             let runs = members.chunk_by(|a, b| a[0].of(&self.text) == b[0].of(&self.text));
             self.children.extend(runs.filter_map(<[_]>::last).flatten());
         }
-        self.open.truncate(mark);
+        self.open.truncate(first);
         Node::new(Kind::Object, start, self.children.len())
     }
 }

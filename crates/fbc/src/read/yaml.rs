@@ -125,7 +125,7 @@ struct Built {
 /// A list or an object that is being read.
 struct Open {
     next: Next,
-    mark: usize,
+    first: usize,
     anchor: usize,
     weight: usize,
     height: usize,
@@ -180,13 +180,13 @@ impl Builder {
             Event::SequenceStart { anchor_id, .. } => return self.start(Next::Item, anchor_id),
             Event::MappingStart { anchor_id, .. } => return self.start(Next::Key, anchor_id),
             Event::SequenceEnd { .. } | Event::MappingEnd { .. } => {
-                let Some(Open { next, mark, anchor, weight, height }) = self.open.pop() else {
+                let Some(Open { next, first, anchor, weight, height }) = self.open.pop() else {
                     return Ok(None);
                 };
                 let node = if next == Next::Item {
-                    self.tree.close_list(mark)
+                    self.tree.close_list(first)
                 } else {
-                    self.tree.close_object(mark)
+                    self.tree.close_object(first)
                 };
                 (Built { node, weight, height: height + 1 }, anchor)
             }
@@ -204,7 +204,7 @@ impl Builder {
 
     fn start(&mut self, next: Next, anchor: usize) -> Result<Option<Node>, Cause> {
         self.check_depth(1)?;
-        self.open.push(Open { next, mark: self.tree.mark(), anchor, weight: VALUE_WEIGHT, height: 0 });
+        self.open.push(Open { next, first: self.tree.begin(), anchor, weight: VALUE_WEIGHT, height: 0 });
         Ok(None)
     }
 

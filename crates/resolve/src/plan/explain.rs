@@ -45,17 +45,17 @@ impl Explanation<'_, '_> {
                 let unmet =
                     problem.candidates[owner].needs.iter().filter(|&&need| problem.needs[need].is_empty());
                 let unmet = unmet.map(|&need| {
-                    format!("needs {}, {}{}", self.wording(need), self.lack(need), self.note(need))
+                    format!("needs {}, {}{}", self.wording(need), self.lack(need), self.authors_message(need))
                 });
                 format!("{} {}", self.subject(owner), unmet.unique().take(MAX_LISTED).join("; and it "))
             }
             Some((_, Obstacle::Taken(other))) if other == self.target => {
-                self.needs(owner, need) + &self.note(need)
+                self.needs(owner, need) + &self.authors_message(need)
             }
             Some((_, Obstacle::Narrowed(other, theirs))) => {
                 let mut both = [(other, theirs), (owner, need)];
                 both.sort_by_key(|(candidate, _)| *candidate != self.target);
-                let notes = self.note(need) + &self.note(theirs);
+                let notes = self.authors_message(need) + &self.authors_message(theirs);
                 both.map(|(candidate, need)| self.needs(candidate, need)).join(", but ") + &notes
             }
             Some((blocked, obstacle)) => {
@@ -63,7 +63,7 @@ impl Explanation<'_, '_> {
                     "{}, but {}{}",
                     self.needs(owner, need),
                     self.obstacle(blocked, obstacle, Some(need)),
-                    self.note(need)
+                    self.authors_message(need)
                 )
             }
         }
@@ -97,7 +97,7 @@ impl Explanation<'_, '_> {
     }
 
     /// The author's own words.
-    fn note(&self, need: NeedId) -> String {
+    fn authors_message(&self, need: NeedId) -> String {
         let message = &self.verdict.universe.needs[need].ask.requirement.message;
         if message.is_empty() { String::new() } else { format!(" ({message})") }
     }

@@ -75,7 +75,7 @@ struct Unanswered<'a>(&'a Progress);
 
 impl<'a> Unanswered<'a> {
     fn new(progress: &'a Progress) -> Self {
-        progress.note();
+        progress.record();
         progress.unanswered.fetch_add(1, Relaxed);
         Self(progress)
     }
@@ -83,7 +83,7 @@ impl<'a> Unanswered<'a> {
 
 impl Drop for Unanswered<'_> {
     fn drop(&mut self) {
-        self.0.note();
+        self.0.record();
         self.0.unanswered.fetch_sub(1, Relaxed);
     }
 }
@@ -131,7 +131,7 @@ impl Buf for Piece {
 
     fn advance(&mut self, count: usize) {
         if count > 0 {
-            self.exchange.progress.note();
+            self.exchange.progress.record();
         }
         self.bytes.advance(count);
     }

@@ -30,7 +30,7 @@ pub(super) enum Lull {
 }
 
 impl Progress {
-    pub(super) fn note(&self) {
+    pub(super) fn record(&self) {
         self.moved.store(true, Relaxed);
     }
 

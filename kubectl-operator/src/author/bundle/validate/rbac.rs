@@ -37,7 +37,7 @@ pub fn check_csv(strategy: &Value, found: &mut Found) {
                 && !items(&grant["rules"]).is_empty()
             {
                 let message =
-                    "these rights go to the default account, which other pods in the namespace use too";
+                    "these permissions go to the default account, which other pods in the namespace use too";
                 found.warning(&format!("{path}.serviceAccountName"), message, "give the operator its own");
             }
             rules(&format!("{path}.rules"), &grant["rules"], found);
