@@ -1,6 +1,7 @@
 //! The identities of a revision's objects and what they say about each other, without the objects themselves.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use kube::ResourceExt;
 use olm_api::object_set::{CollisionProtection, ObservedPhase};
@@ -8,7 +9,7 @@ use olm_api::{Revision, keys};
 use olm_bundle::fields::{name, text};
 use olm_bundle::hooks::{Timing, timing};
 use olm_cluster::storage::{Content, Unreadable};
-use olm_cluster::{Apis, Id, Target, is_built_in, kinds};
+use olm_cluster::{Apis, Id, Kind, Target, is_built_in, kinds};
 use olm_resolve::Release;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
@@ -119,6 +120,14 @@ impl Entry {
     /// Where the object goes, if the cluster serves its kind at its version.
     pub fn target(&self, apis: &Apis) -> Option<Target> {
         Some(apis.kind(&self.api_version, &self.kind)?.object(&self.namespace, &self.name))
+    }
+
+    /// The object's name for messages, while its kind isn't served. It has no path.
+    pub fn presumed_target(&self) -> Target {
+        let version = self.api_version.rsplit('/').next().unwrap_or_default().into();
+        let (group, name, namespaced) = (self.group().into(), self.kind.clone(), !self.namespace.is_empty());
+        Arc::new(Kind { group, version, name, plural: String::new(), namespaced })
+            .object(&self.namespace, &self.name)
     }
 
     /// Where the object is, at whatever version the cluster serves.

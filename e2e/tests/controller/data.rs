@@ -89,6 +89,7 @@ fn status_names_the_data_that_an_upgrade_left_and_a_request_deletes_it() {
     ];
     let extension = shipped(world, "attic", "1.0.0", &objects);
     let (filled, login) = (core("attic", "configmaps", "filled"), core("attic", "secrets", "login"));
+    assert_eq!(world.list(&widgets("attic")).len(), 1, "a kind is not left out because its CRD is new");
     edit(world, "operator", &filled, json!({"data": {"id": "7"}}));
     world.apply(&login, "kubectl", secret("login", json!({"password": "mine"})));
     shipped(world, "attic", "2.0.0", &objects);

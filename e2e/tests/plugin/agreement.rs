@@ -408,7 +408,7 @@ fn a_resource_with_a_keep_annotation_is_not_said_to_outlive_its_crd() {
     let metadata = json!({"name": "spare", "annotations": {"helm.sh/resource-policy": "keep"}});
     let widget =
         json!({"apiVersion": "mast.example.com/v1", "kind": "Widget", "metadata": metadata, "spec": {}});
-    let (_world, plugin) = offering(&[Bundle::new("mast", "1.0.0").object(widget)]);
+    let (_world, plugin) = offering(&[Bundle::new("mast", "1.0.0").plain_manifests().object(widget)]);
     plugin.ok(&words("install mast"));
     let said = plugin.ok(&words("uninstall mast --delete-data --dry-run"));
     assert!(said.contains("1 widgets.mast.example.com") && !said.contains("spare"), "{said}");

@@ -62,7 +62,11 @@ fn what_cannot_be_applied_or_resolved_is_a_refusal() {
     let (world, plugin) = offering(&[Bundle::new("sluice", "1.0.0")]);
     let refusal = |manifest: Value| plan(&plugin, 3, &[manifest])["refusals"].to_string();
     says(&refusal(manifest("sluice", json!({}))), &["namespace \\\"sluice\\\" doesn't exist"]);
-    says(&refusal(manifest("sluise", json!({}))), &["sluise"]);
+    // Another test's catalog may be down, and then nobody can say that a package is missing.
+    let mut misspelt = manifest("sluise", json!({}));
+    let own = json!({"matchLabels": {"olm.operatorframework.io/metadata.name": "sluice"}});
+    misspelt["spec"]["source"]["catalog"]["selector"] = own;
+    says(&refusal(misspelt), &["sluise"]);
     says(&refusal(manifest("sluice", json!({"pausd": true}))), &["not valid", "pausd"]);
     plugin.ok(&words("install sluice"));
     says(&refusal(manifest("sluice", json!({"pausd": true}))), &["not valid", "pausd"]);

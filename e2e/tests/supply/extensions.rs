@@ -161,10 +161,12 @@ fn signed_manifests_in_an_artifact_are_installed_upgraded_and_removed_with_their
     world.wait_says(&extension, "Progressing", "it has no signature");
     change(json!({"verify": null}));
     world.reaches(&extension, "2.0.0");
-    world.wait_gone(shipped);
+    world.wait_until(&extension, "the widget to be kept", |it| {
+        it["status"]["kept"] == json!(["Widget plain/shipped"])
+    });
     world.remove(&extension);
     world.wait_gone("/api/v1/namespaces/plain/configmaps/settings");
-    assert!(world.exists(&widget));
+    assert!(world.exists(&widget) && world.exists(shipped));
 }
 
 #[test]

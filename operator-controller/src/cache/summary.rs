@@ -73,6 +73,12 @@ impl Summary {
         serde_json::json!({"metadata": {"generation": self.metadata.generation}, "spec": spec, "status": status})
     }
 
+    /// Whether it is the CRD of this kind.
+    pub fn defines(&self, group: &str, kind: &str) -> bool {
+        let own_group = self.metadata.name.as_deref().and_then(|name| name.split_once('.')).map(|it| it.1);
+        own_group == Some(group) && self.for_readiness()["status"]["acceptedKind"] == kind
+    }
+
     /// Whether it is a CRD that is not served, because another has one of its names.
     pub fn lacks_its_names(&self) -> bool {
         olm_cluster::Definition::new(&self.for_readiness()).was_never_served()
@@ -126,6 +132,8 @@ impl Summary {
 
 fn abridge(status: Value) -> Value {
     let Value::Object(mut status) = status else { return Value::Object(Map::new()) };
+    let accepted = status.get("acceptedNames").map(|names| names["kind"].clone());
+    status.extend(accepted.map(|kind| ("acceptedKind".to_owned(), kind)));
     status.retain(|name, value| name == "conditions" || !(value.is_array() || value.is_object()));
     let conditions = status.get_mut("conditions").and_then(Value::as_array_mut).into_iter().flatten();
     for condition in conditions.filter_map(Value::as_object_mut) {

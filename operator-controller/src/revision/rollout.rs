@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use olm_api::extension::DataPolicy;
 use olm_cluster::{Definition, Id, Propagation, Target, is_built_in, kinds};
@@ -13,6 +14,9 @@ use super::pass::{Pass, Settled};
 use super::setback::Setback;
 use super::settle::Found;
 use crate::cache::Summary;
+
+/// A CRD that discovery lacks for longer than this serves no version.
+const DISCOVERY_TIME: Duration = Duration::from_secs(60);
 
 /// How far a rollout came.
 #[derive(Default)]
@@ -156,6 +160,11 @@ impl Pass<'_> {
         for entry in entries {
             match outline.place(entry, self.revision, &self.apis) {
                 Placement::Unserved if !self.revision.is_generated() => return Err(unserved(entry)),
+                Placement::Unserved | Placement::Omitted if self.is_being_discovered(entry) => {
+                    let (target, failure) = (entry.presumed_target(), "its API is about to be served".into());
+                    progress.waiting_for.push(Unready { target, failure, holds_up: false });
+                    progress.must_poll = true;
+                }
                 Placement::Unserved if !is_built_in(entry.group()) => {
                     _ = deferred.get_or_insert(unserved(entry))
                 }
@@ -178,6 +187,21 @@ impl Pass<'_> {
             }
         }
         Ok(objects)
+    }
+
+    /// Discovery trails a new CRD by some seconds. Meanwhile its objects are neither errors, nor left out of a
+    /// revision that would then count as ready.
+    fn is_being_discovered(&self, entry: &Entry) -> bool {
+        !self.revision.has_succeeded()
+            && self.revision.age() < DISCOVERY_TIME
+            && entry.whereabouts(&self.apis).is_none()
+            && self
+                .context
+                .managed
+                .of(&kinds::CRD)
+                .all()
+                .iter()
+                .any(|it| it.defines(entry.group(), &entry.kind))
     }
 
     /// The alias of an object, if it has taken that.

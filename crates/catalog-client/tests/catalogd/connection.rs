@@ -72,10 +72,10 @@ fn a_dead_proxy_is_named() {
         return println!("{:?}", ask(&client, &serde_json::from_str(&catalog).unwrap(), "ant"));
     }
     let (_server, catalog) = Server::start(&packages(&["ant"]));
+    // Loopback is never proxied. Only the proxy, which is dead, would look this name up.
+    let catalog = serde_json::to_string(&catalog).unwrap().replace("localhost", "catalogd.invalid");
     let mut again = Command::new(env::current_exe().unwrap());
-    again
-        .args(["a_dead_proxy_is_named", "--nocapture"])
-        .env(CATALOG, serde_json::to_string(&catalog).unwrap());
+    again.args(["a_dead_proxy_is_named", "--nocapture"]).env(CATALOG, catalog);
     again
         .env("HTTPS_PROXY", format!("http://127.0.0.1:{}", free_port()))
         .env_remove("NO_PROXY")
