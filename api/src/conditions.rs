@@ -17,6 +17,8 @@ pub const INSTALLED: &str = "Installed";
 pub const AVAILABLE: &str = "Available";
 /// A revision has rolled out completely, at some time.
 pub const SUCCEEDED: &str = "Succeeded";
+/// On a revision: it is ready, and must stay so for a while. False once it has failed to.
+pub const SOAKING: &str = "Soaking";
 /// The resource is as its spec asks.
 pub const READY: &str = "Ready";
 /// For kstatus: present while work is under way.

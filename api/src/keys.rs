@@ -48,6 +48,8 @@ keys! {
     OCCASION = "occasion";
     /// Annotation on a revision: the source and the configuration that it was made from, as JSON.
     REQUEST = "request";
+    /// Annotation on a revision: a digest of the settings that it has from Secrets and ConfigMaps.
+    SOURCED = "sourced";
     /// Annotation on a revision: the Jobs that have finished, as JSON.
     RUNS = "runs";
     /// Annotation on an extension: the kinds of which its revisions have left objects, joined by commas.
@@ -56,7 +58,15 @@ keys! {
     REVISION = "revision";
     /// Annotation on a managed object that existed before its extension did.
     ADOPTED = "adopted";
-    /// Annotation on a Deployment with settings from a Secret, so that nobody can guess them from its hash.
+    /// Annotation on a managed object that comes from `spec.objects`.
+    ADDED = "added";
+    /// Annotation on a managed object: the JSON pointers of the fields that are left to others, as JSON.
+    IGNORE = "ignore";
+    /// Annotation on a managed object that follows the namespaces with these labels.
+    NAMESPACE_SELECTOR = "namespace-selector";
+    /// Annotation on a bundle's entry in a catalog: the schema of its values, as JSON.
+    VALUES_SCHEMA = "values-schema";
+    /// Annotation on an object with settings from a Secret, so that nobody can guess them from its hash.
     SALT = "salt";
     /// Annotation on a CRD: the extension that may take it over from its present owner.
     HAND_OVER_TO = "hand-over-to";

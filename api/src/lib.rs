@@ -10,6 +10,7 @@ pub mod catalog;
 pub mod conditions;
 pub mod extension;
 pub mod keys;
+pub mod labels;
 pub mod object_set;
 pub mod revision;
 mod schema;

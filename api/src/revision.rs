@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::conditions::{self, Condition};
-use crate::extension::{ClusterExtensionSpec, Config, Source};
+use crate::extension::{ClusterExtensionSpec, Config, Customization, Source};
 use crate::object_set::LifecycleState;
 use crate::{ClusterObjectSet, keys};
 
@@ -60,6 +60,9 @@ pub struct Request {
     /// `spec.config`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub config: Option<Config>,
+    /// The spec's changes to objects.
+    #[serde(flatten)]
+    pub customization: Customization,
 }
 
 /// How a revision's objects came about. The bundle itself is recorded by `olm_resolve::Release`.
@@ -73,6 +76,8 @@ pub struct Provenance {
     pub left_out: Vec<String>,
     /// Whether the objects hold values from a Secret, so that errors must not quote them.
     pub confidential: bool,
+    /// A digest of the settings that came from Secrets and ConfigMaps, if any were named.
+    pub sourced: Option<String>,
     /// Whether it returned to an earlier bundle, but kept CRDs of a later one.
     pub kept_crds: bool,
     /// The bundle's `olm.properties`.
@@ -92,6 +97,7 @@ impl Provenance {
             (keys::VERIFIED_WITH, self.verified_with.clone()),
             (keys::OMITTED, (!self.left_out.is_empty()).then(|| json!(self.left_out).to_string())),
             (keys::CONFIDENTIAL, flag(self.confidential)),
+            (keys::SOURCED, self.sourced.clone()),
             (keys::KEPT_CRDS, flag(self.kept_crds)),
             (PROPERTIES, self.properties.clone()),
             (keys::OCCASION, json!(self.occasion).as_str().map(str::to_owned)),
@@ -104,7 +110,11 @@ impl Provenance {
 impl Request {
     /// What a spec asks for.
     pub fn of(spec: &ClusterExtensionSpec) -> Self {
-        Self { source: spec.source.clone(), config: spec.config.clone() }
+        Self {
+            source: spec.source.clone(),
+            config: spec.config.clone(),
+            customization: spec.customization.clone(),
+        }
     }
 
     /// Whether it is small enough to be recorded.
@@ -133,6 +143,8 @@ pub enum Amendment<'a> {
     Pardoned,
     /// It counts as rendered from the inputs with this digest.
     Inputs(&'a str),
+    /// Its settings from Secrets and ConfigMaps have this digest.
+    Sourced(&'a str),
     /// This is what the spec asks of it.
     Request(&'a Request),
     /// These are its finished Jobs.
@@ -158,6 +170,7 @@ impl Amendment<'_> {
             }
             Self::Pardoned => json!({keys::FAILED_REQUEST: null}),
             Self::Inputs(digest) => json!({keys::INPUTS: digest}),
+            Self::Sourced(digest) => json!({keys::SOURCED: digest}),
             Self::Request(request) => json!({keys::REQUEST: request.encode()}),
             Self::Runs(runs) => json!({keys::RUNS: json!(runs).to_string()}),
         }
@@ -273,6 +286,7 @@ impl Revision {
             verified_with: text(keys::VERIFIED_WITH),
             left_out: self.parsed(keys::OMITTED).unwrap_or_default(),
             confidential: self.is_confidential(),
+            sourced: text(keys::SOURCED),
             kept_crds: self.annotation(keys::KEPT_CRDS).is_some(),
             properties: text(PROPERTIES),
             occasion: self.occasion(),
@@ -420,7 +434,7 @@ mod tests {
             left_out: vec!["README.md".into()],
             kept_crds: true,
             occasion: Occasion::Rollback,
-            request: Some(Request { source: Source::default(), config: None }),
+            request: Some(Request::of(&ClusterExtensionSpec::default())),
             ..Provenance::default()
         };
         assert_eq!(revision(3, "Active", json!(provenance.annotations())).provenance(), provenance);

@@ -44,6 +44,11 @@ controller:
   affinity: {}
   priorityClassName: ""
 
+# For every extension, before its own, and in the form of its spec. See docs/settings.md.
+defaults:
+  images: []
+  patches: []
+
 # `json` or `text`.
 logFormat: json
 # `modern`, `intermediate` or `old`; for `custom`, add the --tls-custom-* flags to extraArgs.

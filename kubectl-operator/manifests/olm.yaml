@@ -715,8 +715,9 @@ spec:
                 - serviceAccount
                 type: object
               config:
-                description: 'Settings for the bundle: watchNamespace, watchNamespaces
-                  and deploymentConfig.'
+                description: |-
+                  Settings for the package: values, deploymentConfig, and one of watchNamespace, watchNamespaces and
+                  watchNamespaceSelector.
                 properties:
                   configType:
                     description: 'The kind of configuration: Inline.'
@@ -775,6 +776,94 @@ spec:
                     - Require
                     type: string
                 type: object
+              ignore:
+                description: Fields that are set when an object is created, and then
+                  left to others.
+                items:
+                  description: Fields that are left to others.
+                  properties:
+                    paths:
+                      description: JSON pointers into the object as the package ships
+                        it, such as /spec/replicas.
+                      items:
+                        maxLength: 512
+                        pattern: ^(/([^/~]|~[01])+)+$
+                        type: string
+                      maxItems: 32
+                      minItems: 1
+                      type: array
+                    target:
+                      description: The objects. It must match at least one.
+                      minProperties: 1
+                      properties:
+                        group:
+                          description: The API group, such as apps. That of Secrets
+                            and Services is the empty string.
+                          maxLength: 253
+                          type: string
+                        kind:
+                          description: The kind, such as Deployment.
+                          maxLength: 63
+                          type: string
+                        labelSelector:
+                          description: Labels, as kubectl's -l takes them.
+                          maxLength: 1024
+                          type: string
+                        name:
+                          description: The exact name.
+                          maxLength: 253
+                          type: string
+                        namespace:
+                          description: The namespace.
+                          maxLength: 63
+                          type: string
+                      type: object
+                  required:
+                  - paths
+                  - target
+                  type: object
+                maxItems: 64
+                type: array
+              images:
+                description: Replacements for images, in pod templates and in the
+                  variables and arguments that name them.
+                items:
+                  description: A replacement for some images.
+                  properties:
+                    digest:
+                      description: The digest that replaces them.
+                      pattern: ^sha256:[0-9a-f]{64}$
+                      type: string
+                    name:
+                      description: |-
+                        A repository, or its beginning in whole path segments, such as quay.io or quay.io/team. The longest name
+                        that matches wins.
+                      maxLength: 255
+                      type: string
+                      x-kubernetes-validations:
+                      - message: name must be a registry or a repository, without
+                          a tag or a digest
+                        rule: self.matches(r'^[a-zA-Z0-9][a-zA-Z0-9.-]*(:[0-9]+)?(/[a-z0-9][a-z0-9._-]*)*$')
+                    newName:
+                      description: What takes the place of that part.
+                      maxLength: 255
+                      type: string
+                      x-kubernetes-validations:
+                      - message: newName must be a registry or a repository, without
+                          a tag or a digest
+                        rule: self.matches(r'^[a-zA-Z0-9][a-zA-Z0-9.-]*(:[0-9]+)?(/[a-z0-9][a-z0-9._-]*)*$')
+                    newTag:
+                      description: The tag that replaces the image's tag and digest.
+                      pattern: ^[a-zA-Z0-9_][a-zA-Z0-9_.-]{0,127}$
+                      type: string
+                  required:
+                  - name
+                  type: object
+                  x-kubernetes-validations:
+                  - message: an image needs newName, newTag or digest
+                    rule: has(self.newName) || has(self.newTag) || has(self.digest)
+                maxItems: 64
+                type: array
               install:
                 description: How objects are checked and taken over when they are
                   installed.
@@ -822,6 +911,65 @@ spec:
                 - message: 'namespace must be a valid DNS1123 label: lowercase letters,
                     digits and inner hyphens'
                   rule: self.matches(r'^[a-z0-9]([-a-z0-9]*[a-z0-9])?$')
+              objects:
+                description: |-
+                  Further objects to install. Those without a namespace go into the install namespace. Custom resources of
+                  the package's own APIs go in once its operator is ready. The install Namespace may be one: it is created
+                  first, and never deleted.
+                items:
+                  type: object
+                  x-kubernetes-embedded-resource: true
+                  x-kubernetes-preserve-unknown-fields: true
+                maxItems: 256
+                type: array
+              patches:
+                description: Changes to the package's objects, in order. They hold
+                  through upgrades and repairs.
+                items:
+                  description: A change to some objects.
+                  properties:
+                    optional:
+                      description: Allows the target to match nothing. Otherwise that
+                        is invalid, so that no upgrade sheds a patch silently.
+                      type: boolean
+                    patch:
+                      description: 'YAML or JSON: a map is a strategic merge patch,
+                        and a list is a JSON patch.'
+                      maxLength: 65536
+                      minLength: 1
+                      type: string
+                    target:
+                      description: The objects to change.
+                      minProperties: 1
+                      properties:
+                        group:
+                          description: The API group, such as apps. That of Secrets
+                            and Services is the empty string.
+                          maxLength: 253
+                          type: string
+                        kind:
+                          description: The kind, such as Deployment.
+                          maxLength: 63
+                          type: string
+                        labelSelector:
+                          description: Labels, as kubectl's -l takes them.
+                          maxLength: 1024
+                          type: string
+                        name:
+                          description: The exact name.
+                          maxLength: 253
+                          type: string
+                        namespace:
+                          description: The namespace.
+                          maxLength: 63
+                          type: string
+                      type: object
+                  required:
+                  - patch
+                  - target
+                  type: object
+                maxItems: 64
+                type: array
               paused:
                 description: |-
                   Stops all writes for this extension, drift repair included. Certificates are still renewed, and
@@ -1250,6 +1398,12 @@ spec:
                       be among the selected ones. Its versions are then approved like any others.
                     maxLength: 253
                     type: string
+                  approvedSettings:
+                    description: |-
+                      Approves the change to the Secrets and ConfigMaps in config.from that has this digest, as
+                      status.pendingSettings gives it.
+                    maxLength: 64
+                    type: string
                   approvedVersion:
                     description: Approves the upgrade to this one version.
                     maxLength: 128
@@ -1263,6 +1417,17 @@ spec:
                     - Stay
                     - Rollback
                     type: string
+                  soak:
+                    description: |-
+                      How long a new version must stay ready before its upgrade counts as a success, such as "15m". If it
+                      doesn't, Rollback acts at once, and Stay begins the soak anew.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: soak must be a positive duration in hours, minutes
+                        and seconds, such as 10m or 1h30m
+                      rule: self.matches('^([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,8}s)?$')
+                        && self.matches('[1-9]')
                   timeout:
                     description: How long an upgrade may take before Rollback acts,
                       such as "90s" or "1h30m". The default is 10m.
@@ -1541,6 +1706,25 @@ spec:
                 items:
                   type: string
                 type: array
+              newest:
+                description: The newest version in the extension's catalog, if that
+                  is newer than the one that runs.
+                properties:
+                  allowed:
+                    description: The newest version that the spec's range and channels
+                      allow, if that is newer too.
+                    type: string
+                  message:
+                    description: What holds the extension back.
+                    type: string
+                  version:
+                    description: The newest version in any channel. Prereleases count
+                      only in the channels that the spec names.
+                    type: string
+                required:
+                - message
+                - version
+                type: object
               observedGeneration:
                 default: -1
                 description: The generation of the spec that this status describes.
@@ -1567,6 +1751,24 @@ spec:
                   - version
                   type: object
                 type: array
+              pendingSettings:
+                description: A change to the Secrets and ConfigMaps in spec.config.from
+                  that waits for approval.
+                properties:
+                  additions:
+                    description: The permissions that it adds, and the objects that
+                      it adds or changes outside the install namespace.
+                    items:
+                      type: string
+                    type: array
+                  digest:
+                    description: Put it in spec.upgrade.approvedSettings to approve
+                      the change.
+                    type: string
+                required:
+                - additions
+                - digest
+                type: object
               upgradePath:
                 description: 'With the CatalogPath policy: the versions still to be
                   installed, in order.'

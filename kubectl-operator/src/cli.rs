@@ -5,8 +5,8 @@ use clap::{Parser, Subcommand};
 
 use crate::author::{bundle, run};
 use crate::commands::{
-    browse, catalog, check, completion, describe, extensions, install, migrate, olm, olmv1, permissions,
-    plan, reference, token, uninstall, upgrade, why,
+    browse, catalog, check, completion, configure, describe, extensions, install, logs, migrate, olm, olmv1,
+    outdated, permissions, plan, reference, support, token, uninstall, upgrade, why,
 };
 use crate::connection::{Connection, Flags};
 
@@ -30,10 +30,14 @@ enum Command {
     Describe(describe::Describe),
     /// Install a package with its dependencies, and wait until it runs
     Install(install::Install),
+    /// Change an extension's settings, after showing what that does
+    Configure(configure::Configure),
     /// Show what applying manifests would do; exit with 3 if the controller would refuse any
     Plan(plan::Plan),
     /// List the installed extensions
     List(extensions::List),
+    /// List the extensions that have newer versions, and what holds each back
+    Outdated(outdated::Outdated),
     /// Show one extension in full
     Get(extensions::Get),
     /// List the custom resources of an extension's APIs
@@ -42,9 +46,13 @@ enum Command {
     History(extensions::History),
     /// Say who needs an extension, and what holds it at its version
     Why(why::Why),
+    /// Print the logs of an extension's pods, with those of containers that have restarted
+    Logs(logs::Logs),
+    /// Collect resources, Events, pod states and logs into an archive, without secrets
+    SupportBundle(support::SupportBundle),
     /// Move an extension to a newer version, or to another channel
     Upgrade(upgrade::Upgrade),
-    /// Approve the upgrade that an extension is waiting with
+    /// Approve the upgrade or the change of settings that an extension is waiting with
     Approve(upgrade::Approve),
     /// Return an extension to an earlier revision, and pin it there
     Rollback(upgrade::Rollback),
@@ -104,7 +112,11 @@ impl Cli {
             Command::Describe(it) => it.run(&cluster().await?).await,
             Command::Install(it) => it.run(&cluster().await?).await,
             Command::Plan(it) => it.run(&cluster().await?).await,
-            Command::List(it) => it.run(&cluster().await?).await,
+            Command::Configure(it) => it.run(&cluster().await?).await,
+            Command::List(it) => it.run(&self.flags).await,
+            Command::Outdated(it) => it.run(&self.flags).await,
+            Command::Logs(it) => it.run(&cluster().await?).await,
+            Command::SupportBundle(it) => it.run(&cluster().await?).await,
             Command::Get(it) => it.run(&cluster().await?).await,
             Command::ListOperands(it) => it.run(&cluster().await?).await,
             Command::History(it) => it.run(&cluster().await?).await,

@@ -18,6 +18,7 @@ mod packages;
 mod planning;
 mod registry;
 mod removed_apis;
+mod support;
 mod system;
 mod terminal;
 

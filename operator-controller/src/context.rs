@@ -19,7 +19,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::budget::Budgets;
-use crate::cache::{ApiCache, Cache, ManagedObjects, Summary};
+use crate::cache::{ApiCache, Cache, ManagedObjects, Namespaces, Summary};
 use crate::metrics::Resolutions;
 use crate::queue::Waker;
 use crate::roster::Roster;
@@ -50,6 +50,7 @@ pub struct Context {
     pub helm_releases: Cache<Summary>,
     pub roster: Roster,
     pub managed: ManagedObjects,
+    pub namespaces: Namespaces,
     pub apis: ApiCache,
     pub budgets: Budgets,
     /// Small Secrets of new revisions, which spares the revision reconciler from reading them back.

@@ -4,6 +4,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Parser, ValueEnum};
+use olm_api::extension::{Customization, ImageOverride, Patch};
+use olm_api::labels::Selector;
 use olm_bundle::Certificates;
 use olm_plan::Settings;
 use olm_service::flags::{Command, duration, size};
@@ -30,6 +32,9 @@ pub struct Flags {
     /// How long a built-in certificate is valid
     #[arg(long, default_value = "17520h", value_parser = duration)]
     pub certificate_lifetime: Duration,
+    /// Images and patches for every extension, as JSON in the form of an extension's spec
+    #[arg(long, value_name = "JSON", value_parser = defaults)]
+    defaults: Option<Customization>,
     /// The largest bundle, unpacked
     #[arg(long, value_name = "SIZE", default_value = "256Mi", value_parser = size)]
     max_bundle_size: u64,
@@ -70,9 +75,31 @@ impl Flags {
             [self.max_blob_size, self.max_parsed_size].map(|size| size.try_into().unwrap_or(usize::MAX));
         Settings {
             certificates,
+            defaults: self.defaults.clone().unwrap_or_default(),
             namespace: namespace.into(),
             bundle_limits: olm_image::Limits { max_bytes: self.max_bundle_size },
             document_limits: olm_fbc::Limits { blob_bytes, nesting: self.max_nesting.into(), parsed_bytes },
         }
     }
+}
+
+/// A fault here would stop every extension, so it stops the controller's start instead.
+fn defaults(json: &str) -> Result<Customization, String> {
+    #[derive(Default, serde::Deserialize)]
+    #[serde(default, deny_unknown_fields)]
+    struct Defaults {
+        images: Vec<ImageOverride>,
+        patches: Vec<Patch>,
+    }
+    let Defaults { images, patches } = serde_json::from_str(json).map_err(|error| error.to_string())?;
+    for (index, Patch { target, patch, .. }) in patches.iter().enumerate() {
+        let selector = target.label_selector.as_deref().unwrap_or_default().parse::<Selector>();
+        let aimed =
+            (*target != Default::default()).then_some(()).ok_or_else(|| "its target is empty".to_owned());
+        aimed
+            .and(selector)
+            .and(olm_bundle::check_patch(patch))
+            .map_err(|fault| format!("patches[{index}]: {fault}"))?;
+    }
+    Ok(Customization { images, patches, ..Customization::default() })
 }

@@ -47,7 +47,7 @@ pub struct States(pub Box<dyn Fn() -> Vec<Arc<ClusterExtension>> + Send + Sync>)
 
 type Series = fn(&ClusterExtension, &ClusterExtensionStatus) -> Vec<(Labels, i64)>;
 
-const GAUGES: [(&str, &str, Series); 3] = [
+const GAUGES: [(&str, &str, Series); 4] = [
     ("olm_extension_info", "What an extension has installed", |extension, status| {
         let install = status.install.clone().unwrap_or_default();
         let package = ("package", extension.spec.package().into());
@@ -67,6 +67,15 @@ const GAUGES: [(&str, &str, Series); 3] = [
     ("olm_extension_upgrade_available", "Whether an upgrade is held back", |_, status| {
         vec![(Vec::new(), status.available_upgrade.is_some().into())]
     }),
+    (
+        "olm_extension_outdated",
+        "Whether its catalog has a newer version, whatever its spec allows",
+        |_, status| {
+            let newest = status.newest.clone().unwrap_or_default();
+            let labels = vec![("allowed", newest.allowed.unwrap_or_default()), ("newest", newest.version)];
+            vec![(labels, status.newest.is_some().into())]
+        },
+    ),
 ];
 
 impl Collector for States {

@@ -17,7 +17,7 @@ use serde::de::IgnoredAny;
 use serde_json::json;
 use tokio::sync::Notify;
 
-use crate::cache::{ApiCache, Cache, ManagedObjects};
+use crate::cache::{ApiCache, Cache, ManagedObjects, Namespaces};
 use crate::context::Context;
 use crate::extension::{Extensions, helm_release};
 use crate::flags::Flags;
@@ -127,6 +127,7 @@ async fn assemble(
             late.observer(Context::set_changed),
         ),
         helm_releases: Cache::new(helm_release::family_of, late.observer(Context::helm_release_changed)),
+        namespaces: Namespaces::new(client.clone(), revision_queue.clone()),
         roster: Default::default(),
         budgets: Default::default(),
         just_written: Default::default(),

@@ -1,12 +1,14 @@
 //! ClusterExtension: one package that should be installed.
 
 mod access;
+mod customization;
 mod install;
 mod source;
 mod status;
 mod upgrade;
 
 pub use access::*;
+pub use customization::*;
 pub use install::*;
 use kube::CustomResource;
 use schemars::JsonSchema;
@@ -54,9 +56,13 @@ pub struct ClusterExtensionSpec {
     /// How objects are checked and taken over when they are installed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub install: Option<Install>,
-    /// Settings for the bundle: watchNamespace, watchNamespaces and deploymentConfig.
+    /// Settings for the package: values, deploymentConfig, and one of watchNamespace, watchNamespaces and
+    /// watchNamespaceSelector.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub config: Option<Config>,
+    /// Changes to the objects that it ships.
+    #[serde(flatten)]
+    pub customization: Customization,
     /// Minutes after which a rollout that hasn't finished is reported as ProgressDeadlineExceeded. It goes on
     /// all the same.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -30,6 +30,12 @@ pub struct ClusterExtensionStatus {
     /// An upgrade that is held back, and why.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub available_upgrade: Option<AvailableUpgrade>,
+    /// The newest version in the extension's catalog, if that is newer than the one that runs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub newest: Option<Newest>,
+    /// A change to the Secrets and ConfigMaps in spec.config.from that waits for approval.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pending_settings: Option<PendingSettings>,
     /// With the CatalogPath policy: the versions still to be installed, in order.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub upgrade_path: Vec<String>,
@@ -113,6 +119,27 @@ pub struct AvailableUpgrade {
     /// What it is waiting for.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub message: String,
+}
+
+/// What is newer than the version that runs, whatever the spec allows.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+pub struct Newest {
+    /// The newest version in any channel. Prereleases count only in the channels that the spec names.
+    pub version: String,
+    /// The newest version that the spec's range and channels allow, if that is newer too.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub allowed: Option<String>,
+    /// What holds the extension back.
+    pub message: String,
+}
+
+/// A change of settings that waits for approval.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+pub struct PendingSettings {
+    /// Put it in spec.upgrade.approvedSettings to approve the change.
+    pub digest: String,
+    /// The permissions that it adds, and the objects that it adds or changes outside the install namespace.
+    pub additions: Vec<String>,
 }
 
 /// A version, and what there is to say about it.

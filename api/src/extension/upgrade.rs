@@ -27,6 +27,11 @@ pub struct Upgrade {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 253))]
     pub approved_catalog: Option<String>,
+    /// Approves the change to the Secrets and ConfigMaps in config.from that has this digest, as
+    /// status.pendingSettings gives it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 64))]
+    pub approved_settings: Option<String>,
     /// What happens when an upgrade hasn't rolled out within the timeout. Stay keeps trying. Rollback
     /// returns to the previous version, and doesn't try the failed one again until it is asked for anew.
     #[serde(default)]
@@ -35,6 +40,11 @@ pub struct Upgrade {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 32), extend("x-kubernetes-validations" = [duration("timeout")]))]
     pub timeout: Option<String>,
+    /// How long a new version must stay ready before its upgrade counts as a success, such as "15m". If it
+    /// doesn't, Rollback acts at once, and Stay begins the soak anew.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 32), extend("x-kubernetes-validations" = [duration("soak")]))]
+    pub soak: Option<String>,
     /// Upgrades start only within this recurring window.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub window: Option<Window>,
@@ -45,6 +55,11 @@ impl Upgrade {
     pub fn rollback_after(&self) -> Option<Duration> {
         let timeout = self.timeout.as_deref().and_then(parse_duration).unwrap_or(Duration::from_secs(600));
         (self.on_failure == OnFailure::Rollback).then_some(timeout)
+    }
+
+    /// How long a new version must stay ready, if at all.
+    pub fn soak_time(&self) -> Option<Duration> {
+        self.soak.as_deref().and_then(parse_duration)
     }
 }
 

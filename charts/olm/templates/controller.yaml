@@ -3,6 +3,10 @@
   (printf "--certificate-provider=%s" .Values.certificates.provider)
   "--catalogd-cas-dir=/var/run/olm/catalogd-ca"
   "--catalogd-token-file=/var/run/olm/catalogd-token/token" }}
+{{- if or .Values.defaults.images .Values.defaults.patches }}
+{{- /* The kubelet would expand $(NAME) in an argument. */}}
+{{- $args = append $args (printf "--defaults=%s" (toJson .Values.defaults | replace "$" "$$")) }}
+{{- end }}
 {{- $token := dict "serviceAccountToken" (dict "audience" "catalogd" "path" "token") }}
 {{- /* catalogd creates olmv1-ca. The kubelet retries a missing ConfigMap at once, whereas
 an optional or empty one would stay empty in the pod for a minute. */}}

@@ -4,12 +4,13 @@ use std::collections::BTreeSet;
 use std::iter::once;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use olm_api::keys;
 use olm_fbc::{Icon, Property, RelatedImage};
 use serde_json::value::to_raw_value;
 use serde_json::{Map, Value, json};
 
 use crate::Bundle;
-use crate::fields::{is_empty, items, text};
+use crate::fields::{is_empty, items, set, text};
 
 /// The members of `olm.csv.metadata`, and where the CSV has them.
 const METADATA: [(&str, &str); 14] = [
@@ -41,6 +42,10 @@ impl Bundle {
         if let Some(annotations) = metadata.get_mut("annotations") {
             *annotations = json!(self.csv.metadata.annotations);
         }
+        if let Some(values) = self.values() {
+            let annotations = metadata.entry("annotations").or_insert(Value::Null);
+            set(annotations, &[], keys::VALUES_SCHEMA, values.schema.to_string());
+        }
         let mut blob = self.bare_blob(image);
         blob.properties.push(property(Property::CSV_METADATA, &metadata.into()));
         blob
@@ -48,7 +53,9 @@ impl Bundle {
 
     /// The catalog entry with each manifest in an `olm.bundle.object` property. `image` may be empty.
     pub fn blob_with_objects(&self, image: &str) -> olm_fbc::Bundle {
-        let objects = once(self.csv()).chain(self.objects());
+        let mut csv = self.csv().clone();
+        self.values().inspect(|values| csv.annotate(keys::VALUES_SCHEMA, &values.schema.to_string()));
+        let objects = once(&csv).chain(self.objects());
         let encoded = objects.map(|object| BASE64_STANDARD.encode(Value::to_string(object)));
         let mut blob = self.bare_blob(image);
         for data in BTreeSet::from_iter(encoded) {

@@ -12,6 +12,33 @@ use serde_json::Value;
 use crate::fields::{entries, map_at, name, text};
 use crate::{Finding, Origin};
 
+/// The groups under `k8s.io` that the API server itself defines. Others there, such as the Gateway API's, are CRDs.
+const BUILT_IN_GROUPS: [&str; 18] = [
+    "admissionregistration",
+    "apiextensions",
+    "apiregistration",
+    "auditregistration",
+    "authentication",
+    "authorization",
+    "certificates",
+    "coordination",
+    "discovery",
+    "events",
+    "flowcontrol.apiserver",
+    "networking",
+    "node",
+    "rbac.authorization",
+    "resource",
+    "scheduling",
+    "storage",
+    "storagemigration",
+];
+
+/// Whether an API group is Kubernetes' own. A CRD's group must have a dot.
+pub fn is_built_in(group: &str) -> bool {
+    !group.contains('.') || group.strip_suffix(".k8s.io").is_some_and(|name| BUILT_IN_GROUPS.contains(&name))
+}
+
 /// A Kubernetes object as JSON, to which it dereferences.
 ///
 /// Clones share the JSON until one of them changes it, since a CRD can run to many megabytes.
@@ -81,6 +108,11 @@ impl Object {
         map_at(self.value_mut(), &["metadata", "annotations"]).insert(key.to_owned(), value.into());
     }
 
+    /// The group, kind, namespace and name.
+    pub fn identity(&self) -> [String; 4] {
+        [self.group(), self.kind(), self.namespace().unwrap_or_default(), self.name()].map(str::to_owned)
+    }
+
     pub(crate) fn finding(&self, message: &str) -> Option<Finding> {
         Some(self.origin()?.finding(format!("{self} {message}")))
     }
@@ -125,9 +157,7 @@ pub(crate) fn merge_duplicates(objects: Vec<Object>, warnings: &mut Vec<Finding>
     let mut merged: Vec<Object> = Vec::new();
     let mut positions = HashMap::new();
     for mut object in objects {
-        let namespace = object.namespace().unwrap_or_default();
-        let identity = [object.group(), object.kind(), namespace, object.name()].map(str::to_owned);
-        let earlier = match positions.entry(identity) {
+        let earlier = match positions.entry(object.identity()) {
             Entry::Occupied(position) => &mut merged[*position.get()],
             Entry::Vacant(position) => {
                 position.insert(merged.len());

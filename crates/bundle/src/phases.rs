@@ -1,19 +1,25 @@
 //! The order in which objects are applied.
 
+use std::collections::HashSet;
+
 use itertools::Itertools;
 use olm_api::revision::Occasion;
 
-use crate::Object;
+use crate::fields::text;
 use crate::hooks::{Timing, timing};
+use crate::{Object, is_added};
 
 /// A ClusterObjectSet names each in about 150 bytes, and etcd stores objects of up to 1.5 MiB.
 const MAX_OBJECTS: usize = 8000;
+
+/// The phase for an admin's resources of the package's own APIs. It begins once the operator is ready.
+pub const RESOURCES_PHASE: &str = "resources";
 
 /// Kinds, by API group.
 type Kinds = &'static [(&'static str, &'static [&'static str])];
 
 #[rustfmt::skip]
-const ORDER: [(&str, Kinds); 15] = [
+const ORDER: [(&str, Kinds); 16] = [
     ("namespaces", &[("", &["Namespace"])]),
     ("policies", &[
         ("networking.k8s.io", &["NetworkPolicy"]),
@@ -43,6 +49,7 @@ const ORDER: [(&str, Kinds); 15] = [
         ("admissionregistration.k8s.io", &["ValidatingWebhookConfiguration", "MutatingWebhookConfiguration"]),
         ("apiregistration.k8s.io", &["APIService"]),
     ]),
+    (RESOURCES_PHASE, &[]),
     ("post-hooks", &[]),
 ];
 
@@ -74,7 +81,13 @@ pub fn phases_for(mut objects: Vec<Object>, occasion: Occasion) -> Result<Vec<Ph
         return Err(TooManyObjects(objects.len()));
     }
     objects.sort_by(|a, b| identity(a).cmp(&identity(b)));
-    let mut by_phase = objects.into_iter().into_group_map_by(|object| phase_of(object, occasion));
+    // Another operator's resource may be what a pod needs to start, as a network attachment is.
+    let apis = objects.iter().filter(|it| matches!(it.kind(), "CustomResourceDefinition" | "APIService"));
+    let own: HashSet<_> = apis.map(|api| text(&api["spec"]["group"]).to_owned()).collect();
+    let mut by_phase = objects.into_iter().into_group_map_by(|object| match is_added(object) {
+        true if own.contains(object.group()) => RESOURCES_PHASE,
+        _ => phase_of(object, occasion),
+    });
     let phase = |(name, _): &(&'static str, Kinds)| {
         Some(Phase { name: (*name).to_owned(), objects: by_phase.remove(name)? })
     };

@@ -6,10 +6,11 @@ use olm_api::extension::PLAIN_MANIFESTS;
 use olm_fbc::{Limits, Property};
 use serde_json::{Value, json};
 
+use crate::config::Config;
 use crate::fields::{is_empty, items, map_at, name, set, take, text};
 use crate::load::Reader;
 use crate::object::merge_duplicates;
-use crate::{Findings, InvalidBundle, Object, Origin, Rendered};
+use crate::{ConfigError, Findings, InstallModes, InvalidBundle, Object, Options, Origin, Rendered, Values};
 
 const DIRECTORY: &str = "manifests/";
 const EXTENSIONS: [&str; 3] = [".yaml", ".yml", ".json"];
@@ -19,6 +20,7 @@ const KUSTOMIZE: &str = "kustomize.config.k8s.io/";
 #[derive(Clone, Debug, Default)]
 pub struct PlainManifests {
     objects: Vec<Object>,
+    values: Option<Values>,
     findings: Findings,
     parsed_size: usize,
 }
@@ -31,12 +33,13 @@ impl PlainManifests {
 
     /// [`PlainManifests::load`], with other limits than the default ones.
     pub fn load_within(mut files: BTreeMap<String, Vec<u8>>, limits: Limits) -> Result<Self, InvalidBundle> {
+        let (mut plain, mut reader) = (Self::default(), Reader::new(limits));
+        plain.values = Values::take(&mut files, &mut reader, &mut plain.findings);
         let root = if files.keys().any(|path| path.starts_with(DIRECTORY)) { DIRECTORY } else { "" };
         files.retain(|path, _| {
             let is_manifest = EXTENSIONS.iter().any(|it| path.to_ascii_lowercase().ends_with(it));
             is_manifest && path.starts_with(root) && !path.split('/').any(|part| part.starts_with('.'))
         });
-        let (mut plain, mut reader) = (Self::default(), Reader::new(limits));
         for (path, bytes) in files {
             match reader.documents(&path, &bytes) {
                 Ok(documents) => documents.into_iter().for_each(|(origin, value)| plain.add(origin, value)),
@@ -82,17 +85,14 @@ impl PlainManifests {
         } else if name(&value).is_empty() {
             "the object has no metadata.name"
         } else {
-            take(&mut value, "status");
-            let written_by_people = ["name", "namespace", "labels", "annotations"];
-            map_at(&mut value, &["metadata"]).retain(|key, _| written_by_people.contains(&key.as_str()));
-            return self.objects.push(Object::shipped(value, origin));
+            return self.objects.push(Object::shipped(as_written(value), origin));
         };
         self.findings.errors.push(origin.finding(fault));
     }
 
     /// The catalog entry for these manifests, as one version of a package.
     pub fn blob(&self, package: &str, version: &str, image: &str) -> olm_fbc::Bundle {
-        let apis = self.crds().flat_map(|spec| {
+        let apis = crds(&self.objects).flat_map(|spec| {
             let served = items(&spec["versions"]).iter().filter(|version| version["served"] == true);
             served.map(
                 |it| json!({"group": spec["group"], "version": it["name"], "kind": spec["names"]["kind"]}),
@@ -112,78 +112,64 @@ impl PlainManifests {
         }
     }
 
-    /// Puts each namespaced object that names no namespace into `namespace`. `is_namespaced` is asked about the
-    /// kinds that the manifests don't define themselves.
-    pub fn render(self, namespace: &str, is_namespaced: impl Fn(&Object) -> bool) -> Rendered {
+    /// Puts each namespaced object that names no namespace into the install namespace, and applies the
+    /// configuration. `is_namespaced` is asked about the kinds that the manifests don't define themselves.
+    pub fn render(
+        self,
+        options: &Options,
+        is_namespaced: impl Fn(&Object) -> bool,
+    ) -> Result<Rendered, ConfigError> {
+        let namespace = options.namespace.as_str();
+        let config =
+            Config::parse(&options.config, InstallModes { all: true, ..Default::default() }, namespace)?;
+        let (scopes, mut left_out) = (Scopes::of(&self.objects), self.findings.left_out);
+        let mut objects = self.objects;
+        // The install namespace exists already, so only its labels and annotations can matter.
+        objects.retain(|object| {
+            (object.api_version(), object.kind(), object.name()) != ("v1", "Namespace", namespace)
+                || ["labels", "annotations"].iter().any(|map| !is_empty(&object["metadata"][map]))
+        });
+        objects.iter_mut().for_each(|object| scopes.place(object, namespace, &is_namespaced));
+        let mut objects = merge_duplicates(objects, &mut left_out);
+        config.apply(self.values.as_ref(), options.salt.as_deref(), &mut objects)?;
+        Ok(Rendered { objects, left_out })
+    }
+}
+
+/// An object without what the API server writes.
+pub(crate) fn as_written(mut object: Value) -> Value {
+    take(&mut object, "status");
+    let written_by_people = ["name", "namespace", "labels", "annotations"];
+    map_at(&mut object, &["metadata"]).retain(|key, _| written_by_people.contains(&key.as_str()));
+    object
+}
+
+/// The spec of each CRD.
+fn crds(objects: &[Object]) -> impl Iterator<Item = &Value> {
+    let is_crd =
+        |it: &&Object| (it.group(), it.kind()) == ("apiextensions.k8s.io", "CustomResourceDefinition");
+    objects.iter().filter(is_crd).map(|crd| &crd["spec"])
+}
+
+/// Whether each kind that some objects define is namespaced, by group and kind.
+pub(crate) struct Scopes(BTreeMap<(String, String), bool>);
+
+impl Scopes {
+    pub fn of(objects: &[Object]) -> Self {
         let scope = |spec: &Value| {
             let kind = (text(&spec["group"]).to_owned(), text(&spec["names"]["kind"]).to_owned());
             (kind, spec["scope"] != "Cluster")
         };
-        let defined: BTreeMap<_, _> = self.crds().map(scope).collect();
-        let (mut objects, mut left_out) = (Vec::new(), self.findings.left_out);
-        for mut object in self.objects {
-            // The install namespace exists already, so only its labels and annotations can matter.
-            let is_home =
-                (object.api_version(), object.kind(), object.name()) == ("v1", "Namespace", namespace);
-            if is_home && ["labels", "annotations"].iter().all(|map| is_empty(&object["metadata"][map])) {
-                continue;
-            }
-            let own = defined.get(&(object.group().to_owned(), object.kind().to_owned()));
-            if !own.copied().unwrap_or_else(|| is_namespaced(&object)) {
-                map_at(object.value_mut(), &["metadata"]).remove("namespace");
-            } else if object.namespace().is_none() {
-                set(object.value_mut(), &["metadata"], "namespace", namespace);
-            }
-            objects.push(object);
-        }
-        Rendered { objects: merge_duplicates(objects, &mut left_out), left_out }
+        Self(crds(objects).map(scope).collect())
     }
 
-    /// The spec of each CRD.
-    fn crds(&self) -> impl Iterator<Item = &Value> {
-        let is_crd =
-            |it: &&Object| (it.group(), it.kind()) == ("apiextensions.k8s.io", "CustomResourceDefinition");
-        self.objects.iter().filter(is_crd).map(|crd| &crd["spec"])
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn load(files: &[(&str, &str)]) -> Result<PlainManifests, InvalidBundle> {
-        PlainManifests::load(
-            files.iter().map(|(path, text)| ((*path).into(), text.as_bytes().into())).collect(),
-        )
-    }
-
-    #[test]
-    fn only_namespaced_objects_without_a_namespace_get_the_extensions() {
-        let file = "\u{feff}# all of it\r\n---\r\n{apiVersion: v1, kind: Namespace, metadata: {name: home}}\r\n---\r\n\
-            {apiVersion: v1, kind: ConfigMapList, items: [{metadata: {name: a}}, {metadata: {name: b, namespace: x}}]}\r\n\
-            ---\r\n{apiVersion: x/v1, kind: Global, metadata: {name: c, namespace: x, uid: u}}\r\n---\r\n\
-            {apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: d}, \
-             spec: {group: x, scope: Cluster, names: {kind: Global}}}\r\n---\r\nreplicas: 1\r\n";
-        let plain = load(&[("deep/all.YML", file), (".github/ci.yaml", "{"), ("README.md", "{")]).unwrap();
-        let rendered = plain.render("home", |object| object.kind() != "CustomResourceDefinition");
-        let metadata: Vec<_> = rendered.objects.iter().map(|object| &object["metadata"]).collect();
-        let expected = json!([{"name": "a", "namespace": "home"}, {"name": "b", "namespace": "x"}, {"name": "c"}, {"name": "d"}]);
-        assert_eq!(json!(metadata), expected);
-        assert_eq!(rendered.left_out.len(), 1);
-    }
-
-    #[test]
-    fn what_would_install_wrongly_is_refused_by_name() {
-        for (path, text, says) in [
-            ("a.yaml", "# nothing", "no YAML or JSON file holds"),
-            ("a.yaml", "kind: [", "a.yaml"),
-            ("a.yaml", "{kind: Pod, metadata: {name: a}}", "no apiVersion"),
-            ("a.yaml", "{kind: Pod, apiVersion: v1, metadata: 3}", "no metadata.name"),
-            ("a.yaml", "kind: ClusterServiceVersion", "makes this a bundle"),
-            ("kustomization.yaml", "resources: []", "kubectl kustomize"),
-        ] {
-            let message = load(&[(path, text)]).unwrap_err().to_string();
-            assert!(message.contains(says), "{message}");
+    /// Gives an object `namespace` if it needs one, and takes away one that it can't have.
+    pub fn place(&self, object: &mut Object, namespace: &str, is_namespaced: impl Fn(&Object) -> bool) {
+        let own = self.0.get(&(object.group().to_owned(), object.kind().to_owned()));
+        if !own.copied().unwrap_or_else(|| is_namespaced(object)) {
+            map_at(object.value_mut(), &["metadata"]).remove("namespace");
+        } else if object.namespace().is_none() {
+            set(object.value_mut(), &["metadata"], "namespace", namespace);
         }
     }
 }

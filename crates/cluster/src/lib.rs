@@ -17,8 +17,9 @@ pub use definition::Definition;
 pub use discovery::Apis;
 pub use error::Error;
 pub use list::{List, Objects, Page, Pages};
+pub use olm_bundle::is_built_in;
 pub use reader::Reader;
-pub use target::{Id, Kind, Target, is_built_in, kinds};
+pub use target::{Id, Kind, Target, kinds};
 pub use writer::{Precondition, Propagation, Writer};
 
 /// The field manager of everything that a revision applies. It is upstream's, so a takeover shares no fields.

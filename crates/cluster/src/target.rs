@@ -6,38 +6,12 @@ use std::sync::Arc;
 use kube::api::ObjectMeta;
 use kube::core::{ApiResource, GroupVersionKind};
 use olm_bundle::fields::{name, text};
+use olm_bundle::is_built_in;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 
 /// Names come from bundles, so whatever could mean something in a URL is escaped.
 const SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b':');
-
-/// The groups under `k8s.io` that the API server itself defines. Others there, such as the Gateway API's, are CRDs.
-const BUILT_IN_GROUPS: [&str; 18] = [
-    "admissionregistration",
-    "apiextensions",
-    "apiregistration",
-    "auditregistration",
-    "authentication",
-    "authorization",
-    "certificates",
-    "coordination",
-    "discovery",
-    "events",
-    "flowcontrol.apiserver",
-    "networking",
-    "node",
-    "rbac.authorization",
-    "resource",
-    "scheduling",
-    "storage",
-    "storagemigration",
-];
-
-/// Whether an API group is Kubernetes' own. A CRD's group must have a dot.
-pub fn is_built_in(group: &str) -> bool {
-    !group.contains('.') || group.strip_suffix(".k8s.io").is_some_and(|name| BUILT_IN_GROUPS.contains(&name))
-}
 
 /// A kind, at one version that the cluster serves.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

@@ -42,17 +42,24 @@ pub enum Error {
 pub fn load(file: Option<&Path>, context: Option<&str>) -> Result<Config, Error> {
     // kube builds its TLS settings from the process's default provider. Only the first call can set that.
     let _ = crate::tls::provider().install_default();
-    let listed = env::var_os("KUBECONFIG").filter(|list| !list.is_empty());
-    let paths: Vec<PathBuf> = match (file, listed) {
-        (Some(file), _) => vec![file.to_owned()],
-        (None, Some(list)) => env::split_paths(&list).collect(),
-        (None, None) => env::home_dir().map(|home| home.join(".kube/config")).into_iter().collect(),
-    };
     let may_use_pod = file.is_none() && context.is_none() && is_in_pod();
-    match merge(&paths) {
+    match merge(&paths(file)) {
         Err(Error::Missing(_)) if may_use_pod => Ok(Config::incluster()?),
         Ok(merged) if may_use_pod && merged.current_context.is_none() => Ok(Config::incluster()?),
         merged => configure(merged?, context, &Proxies::from_env()),
+    }
+}
+
+/// The names of the contexts in the files that [`load`] reads.
+pub fn contexts(file: Option<&Path>) -> Result<Vec<String>, Error> {
+    Ok(merge(&paths(file))?.contexts.into_iter().map(|context| context.name).collect())
+}
+
+fn paths(file: Option<&Path>) -> Vec<PathBuf> {
+    match (file, env::var_os("KUBECONFIG").filter(|list| !list.is_empty())) {
+        (Some(file), _) => vec![file.to_owned()],
+        (None, Some(list)) => env::split_paths(&list).collect(),
+        (None, None) => env::home_dir().map(|home| home.join(".kube/config")).into_iter().collect(),
     }
 }
 

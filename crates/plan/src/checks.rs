@@ -6,7 +6,7 @@ use olm_bundle::hooks::{Timing, timing};
 use olm_cluster::{Target, is_built_in, kinds};
 use olm_resolve::Handover;
 
-use crate::{Draft, Finding, Reads, Snapshot, Stop, crd, permissions};
+use crate::{Draft, Finding, Reads, Snapshot, Stop, crd, permissions, sourced};
 
 /// Records in the draft what the checks find, and the CRDs that it takes from others.
 pub async fn run(
@@ -22,6 +22,9 @@ pub async fn run(
     let lacking = lacking_permissions(draft, spec, seen, reads).await;
     let lacking = findings.unless_inaccessible("the permissions of the account in actAs", lacking)?;
     findings.all.extend(lacking.flatten());
+    let pending = sourced::unapproved(draft, spec, seen, reads).await;
+    let pending = findings.unless_inaccessible("what the settings in config.from add", pending)?;
+    findings.all.extend(pending.flatten().map(Finding::Unapproved));
     let of_crds = crds(draft, handovers, findings.enforcement, seen, reads).await;
     if let Some((found, handovers)) = findings.unless_inaccessible("changes to CRDs", of_crds)? {
         findings.all.extend(found);
@@ -47,11 +50,19 @@ async fn lacking_permissions(
     reads: &impl Reads,
 ) -> Result<Option<Finding>, Stop> {
     let Some(account) = spec.account() else { return Ok(None) };
-    let needs = permissions::needs_of_draft(draft, spec, seen, reads).await?;
-    // On a cluster without RBAC, the writes themselves must tell.
-    let missing = permissions::missing(&needs, &account, reads).await?.filter(|missing| !missing.is_empty());
-    let account = format!("{}/{}", account.namespace, account.service_account);
-    Ok(missing.map(|missing| Finding::MissingPermissions { account, missing }))
+    // Only an account that may list namespaces is told which ones a selector selects.
+    let selects = draft.objects.iter().any(|object| olm_bundle::selection::selector(object).is_some());
+    for in_selected in [false].into_iter().chain(selects.then_some(true)) {
+        let needs = permissions::needs_of_draft(draft, in_selected, spec, seen, reads).await?;
+        // On a cluster without RBAC, the writes themselves must tell.
+        if let Some(missing) =
+            permissions::missing(&needs, &account, reads).await?.filter(|it| !it.is_empty())
+        {
+            let account = format!("{}/{}", account.namespace, account.service_account);
+            return Ok(Some(Finding::MissingPermissions { account, missing }));
+        }
+    }
+    Ok(None)
 }
 
 /// Checks each CRD against the one in the cluster, and picks out those that resolution lets this extension take.

@@ -10,6 +10,7 @@ use olm_cluster::{Target, kinds};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
+use crate::inputs::hash;
 use crate::{Reads, Stop};
 
 /// The merged settings.
@@ -20,6 +21,8 @@ pub struct Configuration {
     /// The UIDs of the Secrets that some come from. Only those who may read a Secret know its UID, so a digest
     /// that includes it lets nobody else test a guess at the values.
     pub salt: Option<String>,
+    /// A salted digest of what the Secrets and ConfigMaps hold, if the spec names any.
+    pub sourced: Option<String>,
 }
 
 impl Configuration {
@@ -50,10 +53,14 @@ impl Configuration {
         }
         let inline = config.inline.unwrap_or_default();
         if config.from.is_empty() {
-            return Ok(Self { values: inline, salt });
+            return Ok(Self { values: inline, ..Self::default() });
         }
-        let values = olm_bundle::merge_config(&sources, &inline);
-        Ok(Self { values: values.map_err(|error| Stop::InvalidConfiguration(error.to_string()))?, salt })
+        let merge = |inline: &Map<String, Value>| {
+            olm_bundle::merge_config(&sources, inline)
+                .map_err(|error| Stop::InvalidConfiguration(error.to_string()))
+        };
+        let sourced = Some(hash(&serde_json::json!([salt, merge(&Map::new())?]).to_string()));
+        Ok(Self { values: merge(&inline)?, salt, sourced })
     }
 
     /// Whether some values come from a Secret, and so must not be quoted anywhere.

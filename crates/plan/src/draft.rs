@@ -11,9 +11,9 @@ use olm_api::object_set::{ClusterObjectSetSpec, CollisionProtection, LifecycleSt
 use olm_api::revision::Provenance;
 use olm_api::{ClusterExtension, ClusterObjectSet, Revision, keys};
 use olm_bundle::fields::items;
-use olm_bundle::{Bundle, Object, Options, PlainManifests, Rendered};
+use olm_bundle::{Bundle, Customizer, Object, Options, PlainManifests, Rendered};
 use olm_cluster::storage::{self, Content};
-use olm_cluster::{Apis, Target, compute, kinds};
+use olm_cluster::{Target, compute, kinds};
 use olm_resolve::Release;
 
 use crate::{
@@ -53,7 +53,8 @@ impl Draft {
             && let Ok(content) = Content::load(retained, &seen.settings.namespace, reads).await
             && let Ok(objects) = reads.parse(|| Ok(content.objects()?), |it| footprint(it)).await
         {
-            let provenance = Provenance { verified_with, kept_crds: false, ..retained.provenance() };
+            let sourced = inputs.configuration.sourced.clone();
+            let provenance = Provenance { verified_with, sourced, kept_crds: false, ..retained.provenance() };
             return Ok(Self::new(release.clone().into(), objects, provenance));
         }
         Self::render(inputs, seen, reads).await
@@ -61,36 +62,11 @@ impl Draft {
 
     /// Pulls the bundle, and renders it.
     pub async fn render(inputs: &Inputs<'_>, seen: &Snapshot, reads: &impl Reads) -> Result<Self, Stop> {
-        let Inputs { release, spec, configuration, certificates } = *inputs;
+        let Inputs { release, spec, configuration, .. } = *inputs;
         let Fetched { packed, terms, .. } = source::fetch(release, spec, seen, reads).await?;
-        let options = Options {
-            namespace: spec.namespace.clone(),
-            config: configuration.values.clone(),
-            certificates,
-            operator_condition: operator_conditions(&seen.apis).is_some(),
-        };
-        let limits = seen.settings.document_limits;
-        let render = || {
-            let files = packed.unpack(seen.settings.bundle_limits)?;
-            if release.is_plain() {
-                return Ok((render_plain(files, limits, &options, &seen.apis)?, None));
-            }
-            let bundle = Bundle::load_within(files, limits)?;
-            refuse_oversized(&bundle, &options, limits)?;
-            let rendered =
-                olm_bundle::render(&bundle, &options).map_err(|error| configuration.refusal(error))?;
-            Ok((rendered, bundle.properties().map(str::to_owned)))
-        };
-        let (Rendered { mut objects, left_out }, properties) =
+        let render = || render_files(packed.unpack(seen.settings.bundle_limits)?, inputs, seen);
+        let (Rendered { objects, left_out }, properties) =
             reads.parse(render, |(rendered, _)| footprint(&rendered.objects)).await?;
-        if let Some((access, extension)) = spec.access.as_ref().zip(seen.family.extension.as_ref()) {
-            let shipped = objects.iter().map(|object| &**object);
-            objects.extend(olm_bundle::permissions::tenant_roles(&extension.name_any(), shipped, access));
-        }
-        // Readers see a hash of each stored object, by which they could test a guess at a Secret's values.
-        for deployment in objects.iter_mut().filter(|object| object.kind() == "Deployment") {
-            inputs.object_salt().inspect(|salt| deployment.annotate(keys::SALT, salt));
-        }
         let left_out = left_out.iter().take(LEFT_OUT_LIMIT);
         let provenance = Provenance {
             inputs: Some(inputs.digest()),
@@ -99,6 +75,7 @@ impl Draft {
                 .map(|finding| olm_api::conditions::shorten(&finding.to_string(), 512))
                 .collect(),
             confidential: configuration.is_confidential(),
+            sourced: configuration.sourced.clone(),
             properties,
             ..Provenance::default()
         };
@@ -204,18 +181,41 @@ fn store(
     Ok((sizes.into_iter().map(phase).collect(), secrets))
 }
 
-fn render_plain(
+/// The objects, with the admin's changes, and the bundle's `olm.properties`. Blocks.
+fn render_files(
     files: olm_image::Files,
-    limits: olm_fbc::Limits,
-    options: &Options,
-    apis: &Apis,
-) -> Result<Rendered, Stop> {
-    if !options.config.is_empty() {
-        return Err(Stop::InvalidConfiguration(
-            "plain manifests take no configuration: remove spec.config".into(),
-        ));
-    }
+    inputs: &Inputs,
+    seen: &Snapshot,
+) -> Result<(Rendered, Option<String>), Stop> {
+    let Inputs { release, spec, configuration, settings } = *inputs;
+    let (limits, refusal) = (settings.document_limits, |error| configuration.refusal(error));
+    let options = Options {
+        namespace: spec.namespace.clone(),
+        config: configuration.values.clone(),
+        salt: inputs.object_salt(),
+        certificates: settings.certificates,
+        operator_condition: operator_conditions(&seen.apis).is_some(),
+    };
     // If a kind that is not served yet turns out to be cluster-scoped, the namespace is ignored.
-    let is_namespaced = |it: &Object| apis.find(it.group(), it.kind()).is_none_or(|kind| kind.namespaced);
-    Ok(PlainManifests::load_within(files, limits)?.render(&options.namespace, is_namespaced))
+    let is_namespaced =
+        &|it: &Object| seen.apis.find(it.group(), it.kind()).is_none_or(|kind| kind.namespaced);
+    let (size, rendered, properties) = if release.is_plain() {
+        let manifests = PlainManifests::load_within(files, limits)?;
+        (manifests.parsed_size(), manifests.render(&options, is_namespaced), None)
+    } else {
+        let bundle = Bundle::load_within(files, limits)?;
+        refuse_oversized(&bundle, &options, limits)?;
+        (bundle.parsed_size(), olm_bundle::render(&bundle, &options), bundle.properties().map(str::to_owned))
+    };
+    let mut rendered = rendered.map_err(refusal)?;
+    if let Some((access, extension)) = spec.access.as_ref().zip(seen.family.extension.as_ref()) {
+        let shipped = rendered.objects.iter().map(|object| &**object);
+        let roles = olm_bundle::permissions::tenant_roles(&extension.name_any(), shipped, access);
+        rendered.objects.extend(roles);
+    }
+    let (defaults, own, room) =
+        (&settings.defaults, &spec.customization, limits.parsed_bytes.saturating_sub(size));
+    let customizer = Customizer { defaults, own, namespace: &spec.namespace, is_namespaced, room };
+    customizer.apply(&mut rendered.objects).map_err(refusal)?;
+    Ok((rendered, properties))
 }

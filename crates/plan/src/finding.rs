@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use olm_api::extension::CrdEnforcement;
+use olm_api::extension::{CrdEnforcement, PendingSettings};
 use olm_bundle::summarize;
 
 use crate::Stop;
@@ -41,6 +41,8 @@ pub enum Finding {
         /// What it lacks, as short lines.
         missing: Vec<String>,
     },
+    /// A change to `config.from` reaches beyond the install namespace.
+    Unapproved(PendingSettings),
     /// Objects go into this namespace, which doesn't exist.
     MissingNamespace(String),
     /// An object's fate is to be refused.
@@ -95,6 +97,12 @@ impl fmt::Display for Finding {
                 "ServiceAccount {account} lacks permissions, all listed in status.missingPermissions: {}",
                 summarize(missing, 4096)
             ),
+            Self::Unapproved(PendingSettings { digest, additions }) => write!(
+                f,
+                "a change to spec.config.from waits for approval: run `kubectl operator approve`, or set \
+                 spec.upgrade.approvedSettings to {digest:?}, to allow: {}",
+                summarize(additions, 2048)
+            ),
             Self::MissingNamespace(name) => {
                 write!(f, "namespace {name:?} doesn't exist or is being deleted: create it")
             }
@@ -146,6 +154,13 @@ impl Findings {
     /// Whether every check was made, and passed.
     pub fn are_clear(&self) -> bool {
         self.all.iter().all(|finding| matches!(finding, Finding::Crd(CrdFinding { blocks: false, .. })))
+    }
+
+    /// The change of settings that waits for approval.
+    pub fn pending_settings(&self) -> Option<&PendingSettings> {
+        self.all
+            .iter()
+            .find_map(|it| if let Finding::Unapproved(pending) = it { Some(pending) } else { None })
     }
 
     /// What the account in `actAs` lacks.

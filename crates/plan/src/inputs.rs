@@ -7,7 +7,7 @@ use olm_resolve::Release;
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use crate::{Configuration, Snapshot};
+use crate::{Configuration, Settings, Snapshot};
 
 const SALTED: &str = "salted-";
 
@@ -21,8 +21,8 @@ pub struct Inputs<'a> {
     pub spec: &'a ClusterExtensionSpec,
     /// Its merged configuration.
     pub configuration: &'a Configuration,
-    /// Who issues serving certificates.
-    pub certificates: Certificates,
+    /// The controller's settings, of which the certificate provider and the defaults count.
+    pub settings: &'a Settings,
 }
 
 impl<'a> Inputs<'a> {
@@ -31,9 +31,9 @@ impl<'a> Inputs<'a> {
         release: &'a Release,
         spec: &'a ClusterExtensionSpec,
         configuration: &'a Configuration,
-        seen: &Snapshot,
+        seen: &'a Snapshot,
     ) -> Self {
-        Self { release, spec, configuration, certificates: seen.settings.certificates }
+        Self { release, spec, configuration, settings: &seen.settings }
     }
 
     /// What a revision records. While it stays the same, no bundle needs to be read.
@@ -41,8 +41,8 @@ impl<'a> Inputs<'a> {
     /// It is a stored format: a change here gives every installed extension a new revision. A new input must
     /// be left out while it is unset.
     pub fn digest(&self) -> String {
-        let Self { release, spec, configuration, certificates } = self;
-        let certificates = match certificates {
+        let Self { release, spec, configuration, settings } = self;
+        let certificates = match settings.certificates {
             Certificates::BuiltIn => "BuiltIn",
             Certificates::CertManager => "CertManager",
             Certificates::ServiceCa => "ServiceCa",
@@ -55,6 +55,8 @@ impl<'a> Inputs<'a> {
             "adopt": spec.adopts(),
             "actAs": spec.act_as,
             "access": spec.access,
+            "customization": Some(&spec.customization).filter(|it| !it.is_empty()),
+            "defaults": Some(&settings.defaults).filter(|it| !it.is_empty()),
         });
         inputs.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
         let digest = hash(&inputs.to_string());
@@ -90,7 +92,7 @@ fn salted(salt: &str, digest: &str) -> String {
     format!("{SALTED}{}", hash(&format!("{salt}{digest}")))
 }
 
-fn hash(text: &str) -> String {
+pub(crate) fn hash(text: &str) -> String {
     hex::encode(&Sha256::digest(text)[..16])
 }
 
@@ -106,8 +108,10 @@ mod tests {
         (spec["namespace"], spec["source"]) = (json!("tools"), json!({"sourceType": "Catalog"}));
         let (release, spec) =
             (serde_json::from_value(release).unwrap(), serde_json::from_value(spec).unwrap());
-        let configuration = Configuration { values: serde_json::from_value(config).unwrap(), salt: None };
-        Inputs { release: &release, spec: &spec, configuration: &configuration, certificates }.digest()
+        let configuration =
+            Configuration { values: serde_json::from_value(config).unwrap(), ..Default::default() };
+        let settings = &Settings { certificates, ..Settings::from_config_map("", &Value::Null) };
+        Inputs { release: &release, spec: &spec, configuration: &configuration, settings }.digest()
     }
 
     #[test]

@@ -7,11 +7,11 @@ use itertools::Itertools;
 use kube::ResourceExt;
 use olm_api::ClusterExtension;
 use olm_api::extension::{Approval, AvailableUpgrade, ClusterExtensionSpec, Upgrade};
-use olm_bundle::{Bundle, InstallModes, Object};
+use olm_bundle::{Bundle, InstallModes};
 use olm_resolve::{Hold, Member, NewExtension, Offer, Release};
 
 use crate::draft::objects_of;
-use crate::{Configuration, Draft, Inputs, Reads, Snapshot, Stop, source};
+use crate::{Configuration, Draft, Inputs, Reads, Snapshot, Stop, selection, source};
 
 /// Longer paths than this are cut short. It guards against a catalog whose edges form a circle.
 const LONGEST_PATH: usize = 256;
@@ -114,26 +114,34 @@ pub(crate) async fn added_permissions(
     seen: &Snapshot,
     reads: &impl Reads,
 ) -> Result<Vec<String>, Stop> {
-    let beyond = |old: &[Object], new: &[Object]| {
-        olm_bundle::permissions::added(old.iter().map(|it| &**it), new.iter().map(|it| &**it))
-    };
     let mut installed = match seen.family.history.installed() {
         Some(revision) => objects_of(revision, seen, reads).await?,
         None => Vec::new(),
     };
     installed.retain(|object| !crate::draft::is_crd(object));
-    let mut added = drafted.map(|draft| beyond(&installed, &draft.objects)).unwrap_or_default();
+    let mut added =
+        selection::added_permissions(&installed, drafted.map_or(&[], |draft| &draft.objects), reads).await?;
     for release in
         way.releases.iter().rev().filter(|it| drafted.is_none_or(|draft| !draft.release.same_bundle(it)))
     {
         let draft = Draft::render(&Inputs::new(release, spec, configuration, seen), seen, reads).await;
-        added.extend(beyond(&installed, &draft.map_err(|stop| stop.about(release))?.objects));
+        added.extend(
+            selection::added_permissions(
+                &installed,
+                &draft.map_err(|stop| stop.about(release))?.objects,
+                reads,
+            )
+            .await?,
+        );
     }
     for new in placed(way.dependencies.clone(), spec, seen, reads).await? {
         let draft = render(&new.release, &new.extension.spec, seen, reads).await?;
         let package = &new.release.package;
         added.extend(
-            beyond(&[], &draft.objects).into_iter().map(|line| format!("dependency {package}: {line}")),
+            selection::added_permissions(&[], &draft.objects, reads)
+                .await?
+                .into_iter()
+                .map(|line| format!("dependency {package}: {line}")),
         );
     }
     Ok(added.into_iter().unique().collect())

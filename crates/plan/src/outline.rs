@@ -4,10 +4,12 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use kube::ResourceExt;
+use olm_api::labels::Selector;
 use olm_api::object_set::{CollisionProtection, ObservedPhase};
 use olm_api::{Revision, keys};
 use olm_bundle::fields::{name, text};
 use olm_bundle::hooks::{Timing, timing};
+use olm_bundle::selection;
 use olm_cluster::storage::{Content, Unreadable};
 use olm_cluster::{Apis, Id, Kind, Target, is_built_in, kinds};
 use olm_resolve::Release;
@@ -39,6 +41,8 @@ pub struct Outline {
     pub workloads: Vec<Workload>,
     /// The API groups that those may write to.
     pub reach: Reach,
+    /// The namespaces that it follows.
+    pub selector: Option<Selector>,
     /// The kind, namespace and name of what its autoscalers scale.
     autoscaled: HashSet<[String; 3]>,
     /// The groups of its CRDs.
@@ -65,6 +69,8 @@ pub struct Entry {
     pub is_idle: bool,
     /// Whether it is a Job, or a Pod that is a hook.
     pub runs_once: bool,
+    /// Whether it follows the revision's selector.
+    pub follows: bool,
     /// The memory that it takes once parsed.
     pub footprint: usize,
 }
@@ -136,6 +142,11 @@ impl Entry {
         self.target(apis).or_else(any)
     }
 
+    /// Whether it is a workload that is told the names of the selected namespaces.
+    pub fn lists_namespaces(&self) -> bool {
+        self.follows && !selection::is_copied(&self.kind)
+    }
+
     /// What status says while it is [omitted](Placement::Omitted).
     pub fn omission(&self) -> String {
         let Self { kind, name, api_version, .. } = self;
@@ -180,6 +191,11 @@ impl Outline {
     /// The objects, in the order in which they are applied.
     pub fn entries(&self) -> impl DoubleEndedIterator<Item = &Entry> {
         self.phases.iter().flatten()
+    }
+
+    /// The objects that are copied into each selected namespace.
+    pub fn originals(&self) -> impl Iterator<Item = &Entry> {
+        self.entries().filter(|entry| entry.follows && selection::is_copied(&entry.kind))
     }
 
     /// An extension can do without another operator's API, such as a monitor's. It can't do without Kubernetes'
@@ -243,6 +259,9 @@ impl Outline {
         let api_version = text(&object["apiVersion"]).to_owned();
         self.reach.add(object);
         let is_idle = revision.is_generated() && timing(object, revision.occasion()) == Timing::Never;
+        let selector = selection::selector(object).filter(|_| self.is_bundle);
+        let follows =
+            selector.is_some_and(|selector| *self.selector.get_or_insert(selector.clone()) == selector);
         let (runs_once, footprint) = (runs_once(object, revision), olm_fbc::footprint(object));
         Ok(Entry {
             api_version,
@@ -254,6 +273,7 @@ impl Outline {
             trusts,
             is_idle,
             runs_once,
+            follows,
             footprint,
         })
     }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use kube::ResourceExt;
+use olm_api::extension::Customization;
 use olm_api::object_set::Account;
 use olm_api::{ClusterCatalog, ClusterExtension};
 use olm_bundle::Certificates;
@@ -24,6 +25,8 @@ pub struct Settings {
     pub namespace: String,
     /// Who issues serving certificates.
     pub certificates: Certificates,
+    /// The cluster's images and patches, which come before each extension's own.
+    pub defaults: Customization,
     /// For a bundle's files.
     pub bundle_limits: olm_image::Limits,
     /// For the documents in them.
@@ -40,6 +43,7 @@ impl Settings {
     pub fn data(&self) -> BTreeMap<&'static str, String> {
         BTreeMap::from([
             ("certificateProvider", self.certificates.name().to_owned()),
+            ("defaults", serde_json::json!(self.defaults).to_string()),
             ("maxBundleSize", self.bundle_limits.max_bytes.to_string()),
             ("maxBlobSize", self.document_limits.blob_bytes.to_string()),
             ("maxParsedSize", self.document_limits.parsed_bytes.to_string()),
@@ -60,6 +64,7 @@ impl Settings {
                 .into_iter()
                 .find(|it| data["certificateProvider"] == it.name())
                 .unwrap_or_default(),
+            defaults: serde_json::from_str(data["defaults"].as_str().unwrap_or("{}")).unwrap_or_default(),
             bundle_limits: olm_image::Limits { max_bytes: number(&data["maxBundleSize"], 256 << 20) },
             document_limits: olm_fbc::Limits {
                 blob_bytes: number(&data["maxBlobSize"], limits.blob_bytes),

@@ -41,7 +41,12 @@ impl NewExtension {
             selector: inherited.source.catalog.as_ref().and_then(|filter| filter.selector.clone()),
             ..CatalogFilter::default()
         };
-        let unapproved = |upgrade| Upgrade { approved_version: None, approved_catalog: None, ..upgrade };
+        let unapproved = |upgrade| Upgrade {
+            approved_version: None,
+            approved_catalog: None,
+            approved_settings: None,
+            ..upgrade
+        };
         let spec = ClusterExtensionSpec {
             source: Source { source_type: SourceType::Catalog, catalog: Some(filter), ..Source::default() },
             upgrade: inherited.upgrade.clone().map(unapproved),
@@ -127,6 +132,11 @@ pub(crate) fn watched(spec: &ClusterExtensionSpec) -> Vec<&str> {
 /// install modes allow. If the dependent watches all namespaces, that is the one that the dependent runs in.
 fn watch(modes: &[InstallMode], own: &str, dependent: &ClusterExtensionSpec) -> Map<String, Value> {
     let has = |mode| modes.contains(&mode);
+    let selector =
+        dependent.config.as_ref().and_then(|it| it.inline.as_ref()?.get_key_value("watchNamespaceSelector"));
+    if let Some((key, selector)) = selector.filter(|_| has(InstallMode::MultiNamespace)) {
+        return Map::from_iter([(key.clone(), selector.clone())]);
+    }
     let mut wanted = watched(dependent);
     if wanted.is_empty() {
         wanted.push(&dependent.namespace);

@@ -54,6 +54,8 @@ pub struct Decision {
     pub handovers: Vec<Handover>,
     /// The newest few versions that were not chosen.
     pub passed_over: Vec<VersionNote>,
+    /// For `status.newest`.
+    pub newest: Option<olm_api::extension::Newest>,
     /// For `status.warnings`.
     pub warnings: Vec<String>,
     /// What the catalog says, unless none could be read.

@@ -156,6 +156,10 @@ impl Listing {
         channels.is_empty() || self.entries_in(channels).next().is_some()
     }
 
+    pub fn channels(&self) -> impl Iterator<Item = &str> {
+        self.entries.iter().map(|entry| &*entry.channel)
+    }
+
     pub fn shares_a_channel_with(&self, other: &Self) -> bool {
         self.entries.iter().any(|mine| other.entries.iter().any(|theirs| mine.channel == theirs.channel))
     }

@@ -19,6 +19,7 @@ mod permissions;
 mod readiness;
 mod restore;
 mod scenarios;
+mod settings;
 mod takeover;
 mod uninstall;
 mod upgrade_control;

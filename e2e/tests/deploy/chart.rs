@@ -181,3 +181,14 @@ fn on_openshift_both_servers_can_mount_the_clusters_mirrors_and_cas() {
     let both = render("openshift.nodeSettings=true,pull.policyJson=x");
     assert!(String::from_utf8_lossy(&both.stderr).contains("unset pull.registriesConf and pull.policyJson"));
 }
+
+#[test]
+fn default_patches_reach_the_controller_unexpanded() {
+    let patches = r#"defaults.patches=[{"target": {"kind": "Job"}, "patch": "a: $(HOME)"}]"#;
+    let rendered = helm_command()
+        .args(["template", "olm", "charts/olm", "--kube-version=1.34.0", "--set-json", patches])
+        .output()
+        .unwrap();
+    let rendered = String::from_utf8(rendered.stdout).unwrap();
+    assert!(rendered.contains("--defaults=") && rendered.contains("$$(HOME)"), "{rendered}");
+}

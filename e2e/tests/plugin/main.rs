@@ -7,6 +7,7 @@ mod fixtures;
 mod installing;
 mod manifests;
 mod migration;
+mod operating;
 mod planning;
 mod routes;
 mod system;

@@ -36,6 +36,13 @@ pub fn kubectl(line: &str) -> String {
     try_kubectl(line).unwrap_or_else(|error| panic!("kubectl {line}: {error}"))
 }
 
+/// The plugin's output on both streams, whatever its exit code.
+pub fn plugin(line: &str) -> String {
+    let output = Command::new(olm_e2e::tools::binary("kubectl-operator")).args(line.split(' ')).output();
+    let output = output.expect("the plugin starts");
+    String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned()
+}
+
 /// Null if it cannot be had.
 pub fn get(what: &str) -> Value {
     let text = try_kubectl(&format!("get {what} -o json"));

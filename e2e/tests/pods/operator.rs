@@ -28,6 +28,13 @@ pub fn broken(package: &str, version: &str) -> Bundle {
     running(Bundle::new(package, version), &format!("{repository}:missing"))
 }
 
+/// A bundle whose image is named at a registry that doesn't exist, and the override that finds it.
+pub fn mirrored(package: &str, version: &str) -> (Bundle, Value) {
+    let (mirror, path) = IMAGE.split_once("/olm-e2e/").expect("it was pushed there");
+    let bundle = running(Bundle::new(package, version), &format!("origin.invalid/olm-e2e/{path}"));
+    (bundle, json!({"name": "origin.invalid", "newName": mirror}))
+}
+
 /// A bundle whose operator finds no certificate, says so in its log, and ends. Its pod's status quotes that log.
 pub fn crashing(package: &str, version: &str) -> Bundle {
     let mut pod = pod_spec(&IMAGE);

@@ -1,6 +1,9 @@
 //! What only a running operator, and Kubernetes' other controllers, can show.
 
-use olm_e2e::{Value, condition, json, until};
+use std::{fs::File, io::Read};
+
+use flate2::read::GzDecoder;
+use olm_e2e::{Value, condition, json, scratch_dir, until};
 
 use crate::{cluster::*, operator::*};
 
@@ -131,6 +134,19 @@ fn a_crash_loop_is_reported_with_its_exit_code_and_image_and_without_its_log() {
     for shown in [extension, revision, events] {
         assert!(shown.is_object() && !shown.to_string().contains("tls.crt"), "{shown}");
     }
+
+    // Whoever may read the log is shown it.
+    for command in ["logs", "why", "resume --timeout 2s"] {
+        until(command, || plugin(&format!("{command} {name}")).contains("tls.crt"));
+    }
+    let directory = scratch_dir("support");
+    let file = directory.path().join("bundle.tar.gz");
+    until("a support bundle with the log", || {
+        let mut all = Vec::new();
+        plugin(&format!("support-bundle {name} -o {}", file.display()));
+        GzDecoder::new(File::open(&file).unwrap()).read_to_end(&mut all).unwrap();
+        ["manager.log", "tls.crt", "system/logs"].iter().all(|it| String::from_utf8_lossy(&all).contains(it))
+    });
 }
 
 #[test]
@@ -177,4 +193,57 @@ fn a_stateful_sets_claim_outlives_recreation_and_goes_only_on_request() {
     assert_eq!(uid(&claim), first_claim);
     drop(operator.extension);
     wait_until(&claim, "deletion", Value::is_null);
+}
+
+#[test]
+#[ignore = "needs pods: run `cargo xtask e2e`"]
+fn one_manifest_gives_an_operator_all_that_a_platform_team_needs_and_an_upgrade_keeps_it() {
+    let name = unique("tuned");
+    let ((old, mirror), (new, _)) = (mirrored(&name, "1.0.0"), mirrored(&name, "1.0.1"));
+    let new =
+        new.replaces("1.0.0").deployment_spec(json!({"template": {"metadata": {"labels": {"new": "yes"}}}}));
+    let _catalog = catalog(&[old, new]);
+    let _namespace = Created(format!("namespace/{name}"));
+    let pod = json!({"priorityClassName": name, "containers": [{"name": "manager", "args": ["--verbose"]}]});
+    let patch = |kind, patch: Value| json!({"target": {"kind": kind}, "patch": patch.to_string()});
+    let object = |api_version: &str, kind| json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}});
+    let (mut class, mut widget) = (
+        object("scheduling.k8s.io/v1", "PriorityClass"),
+        object(&format!("{name}.example.com/v1"), "Widget"),
+    );
+    (class["value"], widget["spec"]) = (json!(1000), json!({"size": 3}));
+    let settings = json!({
+        "images": [mirror],
+        "objects": [object("v1", "Namespace"), class, widget],
+        "patches": [
+            patch("Deployment", json!({"spec": {"replicas": 2, "template": {"spec": pod}}})),
+            patch("ServiceAccount", json!({"metadata": {"annotations": {"iam.example.com/role": "operator"}}})),
+        ],
+    });
+    let mut resource = None;
+    for version in ["1.0.0", "1.0.1"] {
+        let mut manifest = extension(&name, version, "Delete");
+        json_patch::merge(&mut manifest["spec"], &settings);
+        try_apply(&manifest).unwrap();
+        wait_until(
+            &resource.get_or_insert_with(|| Created(format!("clusterextension/{name}"))).0,
+            version,
+            |it| {
+                condition(it, "Ready")["status"] == "True"
+                    && it["status"]["install"]["bundle"]["version"] == version
+            },
+        );
+        let newest = if version == "1.0.0" { "!new" } else { "new" };
+        let pods =
+            get(&format!("-n {name} pods -l {newest} --field-selector status.phase=Running"))["items"].take();
+        assert_eq!(pods.as_array().unwrap().len(), 2);
+        let (pod, container) = (&pods[0]["spec"], &pods[0]["spec"]["containers"][0]);
+        assert!(container["image"].as_str().unwrap().starts_with(mirror["newName"].as_str().unwrap()));
+        assert_eq!((&pod["priority"], &container["args"]), (&json!(1000), &json!(["--verbose"])));
+        assert_eq!(
+            get(&format!("-n {name} serviceaccount/{name}"))["metadata"]["annotations"]["iam.example.com/role"],
+            "operator"
+        );
+        assert_eq!(get(&format!("-n {name} widgets.{name}.example.com {name}"))["spec"]["size"], 3);
+    }
 }

@@ -2,6 +2,8 @@
 
 use anyhow::Result;
 use itertools::Itertools;
+use olm_bundle::fields::{entries, text, texts};
+use serde_json::Value;
 
 use super::browse::Catalogs;
 use super::completion;
@@ -101,6 +103,22 @@ fn print(package: &Description) {
     });
     section("APIs", table(apis).lines());
     section("Requires", &shown.requires);
+    section("Values", table(value_rows("", &package.values)).lines());
     section("Links", table(about.links.iter().map(|link| vec![link.name.clone(), link.url.clone()])).lines());
     section("Description", Some(about.description.trim()).filter(|text| !text.is_empty()));
+}
+
+/// Each value's key for `--set`, its type, its default and its description.
+fn value_rows(prefix: &str, schema: &Value) -> Vec<Vec<String>> {
+    let rows = entries(&schema["properties"]).flat_map(|(name, property)| {
+        let key = format!("{prefix}{}", name.replace('.', "\\."));
+        if property["properties"].is_object() {
+            return value_rows(&format!("{key}."), property);
+        }
+        let is_required = texts(&schema["required"]).contains(name.as_str());
+        let default = property.get("default").map(|default| format!("default {default}"));
+        let default = default.unwrap_or_else(|| if is_required { "required" } else { "optional" }.into());
+        vec![vec![key, text(&property["type"]).into(), default, brief(text(&property["description"]), 70)]]
+    });
+    rows.collect()
 }

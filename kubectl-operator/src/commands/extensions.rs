@@ -8,7 +8,8 @@ use olm_api::conditions::Condition;
 use serde_json::Value;
 
 use super::completion;
-use crate::connection::{Connection, title};
+use super::contexts::Contexts;
+use crate::connection::{Connection, Flags, title};
 use crate::extensions;
 use crate::extensions::{Event, HistoryEntry, Operand, State};
 use crate::terminal::{
@@ -27,7 +28,7 @@ impl Row for State {
             or_none(self.channels.join(",")),
             or_none(self.catalog.clone()),
             if self.ready { "True" } else { "False" }.into(),
-            or_none(self.upgrade.clone()),
+            or_none(self.upgrade.clone().or(self.newest.as_ref().map(|it| it.version.clone()))),
             age(self.resource.metadata.creation_timestamp.as_ref()),
             [self.status.clone()].into_iter().chain(problem).join(": "),
             self.package.clone(),
@@ -51,22 +52,25 @@ pub struct List {
     #[arg(short = 'l', long, value_name = "SELECTOR")]
     pub selector: Option<String>,
     /// Go on to print each change
-    #[arg(short, long)]
+    #[arg(short, long, conflicts_with_all = ["contexts", "all_contexts"])]
     pub watch: bool,
+    #[command(flatten)]
+    pub contexts: Contexts,
     #[command(flatten)]
     pub list: ListFlags,
 }
 
 impl List {
-    pub async fn run(self, cluster: &Connection) -> Result<()> {
+    pub async fn run(self, flags: &Flags) -> Result<()> {
         let selector = self.selector.unwrap_or_default();
-        let fetch = async || {
+        let fetch = async |cluster: &Connection| {
             Ok(extensions::list(cluster, &selector).await?.into_iter().map(State::from).collect_vec())
         };
-        match self.watch {
-            true => self.list.watch(cluster.changes::<ClusterExtension>(), fetch).await,
-            false => self.list.print(&fetch().await?, "No extensions found."),
+        if !self.watch {
+            return self.contexts.print(flags, &self.list, fetch, "No extensions found.").await.map(drop);
         }
+        let cluster = Connection::connect(flags).await?;
+        self.list.watch(cluster.changes::<ClusterExtension>(), async || fetch(&cluster).await).await
     }
 }
 
@@ -139,10 +143,12 @@ fn print_state(state: &State) {
         ("Approval", spec.upgrade.iter().map(|it| format!("{:?}", it.approval)).join("")),
         ("Status", [&state.status].into_iter().chain(&state.problem).join(": ")),
         ("Upgrade", offer.iter().map(|it| format!("{}: {}", it.version, it.message)).join("")),
+        ("Newest", state.newest.iter().map(|it| format!("{} ({})", it.version, it.message)).join("")),
         ("Upgrade path", status.upgrade_path.join(" → ")),
         ("Failed upgrade", status.failed_upgrade.iter().map(|it| &it.message).join("")),
     ]);
     section("The upgrade adds permissions", offer.iter().flat_map(|it| &it.added_permissions));
+    section("The change to config.from adds", status.pending_settings.iter().flat_map(|it| &it.additions));
     section(
         "Dependencies",
         status.dependencies.iter().map(|it| format!("{} ({} {})", it.name, it.package, it.version)),

@@ -6,14 +6,15 @@ use anyhow::Result;
 use kube::ResourceExt;
 use olm_api::extension::Approval;
 
-use super::preview::Preview;
+use super::configure::Additions;
+use super::preview::{self, LEFTOVERS, Preview};
 use super::wait::Wait;
 use super::{completion, values};
 use crate::connection::Connection;
 use crate::extensions;
 use crate::extensions::InstallRequest;
-use crate::planning::Planner;
-use crate::terminal::note;
+use crate::planning::{Planner, Report};
+use crate::terminal::{note, section};
 
 /// What to install, and how it is set up.
 #[derive(Debug, clap::Args)]
@@ -33,7 +34,7 @@ pub struct Target {
     /// The extension's name [default: the package's]
     #[arg(long)]
     name: Option<String>,
-    /// The namespace to run in, which is created if it is missing [default: the extension's name]
+    /// The namespace to run in, which is created if it is missing [default: the one that the package suggests, or else the extension's name]
     #[arg(short, long, value_name = "NAME")]
     namespace: Option<String>,
     /// A namespace for the operator to watch; may be repeated [default: all if it can, or else its own]
@@ -42,12 +43,14 @@ pub struct Target {
     /// A YAML or JSON file of settings, such as deploymentConfig; - is standard input
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
+    #[command(flatten)]
+    settings: Additions,
 }
 
 impl Target {
     pub fn request(self) -> Result<InstallRequest> {
         let config = values::settings(self.config.as_deref())?;
-        let Self { package, version, channels, catalog, name, namespace, watch, .. } = self;
+        let Self { package, version, channels, catalog, name, namespace, watch, settings, .. } = self;
         Ok(InstallRequest {
             package,
             name,
@@ -57,6 +60,7 @@ impl Target {
             catalog,
             watch,
             config,
+            edits: settings.edits()?,
             ..InstallRequest::default()
         })
     }
@@ -71,8 +75,6 @@ enum Approving {
 
 #[derive(Debug, clap::Args)]
 pub struct Install {
-    #[command(flatten)]
-    target: Target,
     /// Which upgrades wait for `approve`
     #[arg(long, value_name = "MODE", default_value = "automatic", ignore_case = true)]
     approval: Approving,
@@ -89,6 +91,8 @@ pub struct Install {
     preview: Preview,
     #[command(flatten)]
     wait: Wait,
+    #[command(flatten)]
+    target: Target,
 }
 
 impl Install {
@@ -105,11 +109,18 @@ impl Install {
         if self.preview.dry_run {
             extensions::is_dependency(cluster, &extension.name_any()).await?;
         }
+        planner.assume_namespace(&extension);
         if self.preview.is_wanted() {
-            planner.assume_namespace(&extension);
             return self.preview.show(&planner, &extension, planner.report(&extension, None)).await;
         }
         let decision = planner.destination(&extension).await?;
+        let is_planned = adopt || !request.edits.is_empty();
+        let report =
+            if is_planned { planner.report(&extension, None).await? } else { Report::of(&extension) };
+        if report.refused && !request.edits.is_empty() {
+            preview::print_text(&report, false);
+            return preview::verdict(&[report]);
+        }
         extensions::install(cluster, &extension).await?;
         note!("Installing {} into namespace {}", decision.release, extension.spec.namespace);
         for new in &decision.create {
@@ -119,6 +130,9 @@ impl Install {
             .deprecations
             .and_then(|it| it.summary())
             .inspect(|message| note!("warning: deprecated: {message}"));
-        self.wait.until_ready(cluster, &extension.name_any(), None).await
+        let outcome = self.wait.until_ready(cluster, &extension.name_any(), None).await;
+        section(LEFTOVERS, &report.leftovers);
+        section("Not checked", report.not_checked.iter().filter(|_| adopt));
+        outcome
     }
 }

@@ -247,7 +247,7 @@ impl Get {
                 catalog::List { selector, watch: false, list }.run(cluster).await
             }
             Self::Extension(Named { selector, list, .. }) => {
-                extensions::List { selector, watch: false, list }.run(cluster).await
+                extensions::List { selector, list, ..Default::default() }.run(&cluster.flags).await
             }
         }
     }

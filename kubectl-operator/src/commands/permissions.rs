@@ -2,7 +2,6 @@
 
 use anyhow::{Context, Result, ensure};
 use kube::ResourceExt;
-use olm_api::extension::{ActAs, ClusterExtensionSpec};
 use olm_api::object_set::Account;
 use olm_bundle::permissions::Needs;
 use olm_plan::permissions;
@@ -38,14 +37,13 @@ impl Permissions {
         // The account in `actAs` always lives in the install namespace.
         request.namespace =
             request.namespace.or(checked.and_then(|(namespace, _)| namespace).map(str::to_owned));
-        let extension = request.prepare(cluster, &planner).await?;
+        request.act_as = Some(String::new());
+        let mut extension = request.prepare(cluster, &planner).await?;
+        let acting = extension.spec.clone();
+        extension.spec.act_as = None;
         let (decision, namespace) = (planner.destination(&extension).await?, &extension.spec.namespace);
         let mut objects = planner.render(&extension, &decision.release).await?;
         // With `actAs`, a dependency is installed beside its dependent, by the same account.
-        let acting = ClusterExtensionSpec {
-            act_as: Some(ActAs { service_account: String::new() }),
-            ..extension.spec.clone()
-        };
         for new in olm_plan::placed(decision.create.clone(), &acting, &planner.seen, &planner).await? {
             objects.extend(planner.render(&new.extension, &new.release).await?);
         }

@@ -10,6 +10,7 @@ use crate::terminal::{Exit, Syntax, markdown, note, out, print_diff_line, sectio
 
 /// Longer diffs are mostly CRD descriptions.
 const DIFF_LINES: usize = 60;
+pub const LEFTOVERS: &str = "Left by the former installer";
 
 #[derive(Clone, Copy, Debug, clap::Args)]
 pub struct Preview {
@@ -125,7 +126,7 @@ fn dependencies(report: &Report) -> Vec<String> {
 }
 
 /// Headings, each with its lines.
-fn findings(report: &Report) -> [(&'static str, Vec<String>); 6] {
+fn findings(report: &Report) -> [(&'static str, Vec<String>); 7] {
     let held = report.held.iter().flat_map(|it| {
         let added = it.added_permissions.iter().map(|line| format!("it adds: {line}"));
         [format!("{}: {}", it.version, it.message)].into_iter().chain(added)
@@ -137,6 +138,7 @@ fn findings(report: &Report) -> [(&'static str, Vec<String>); 6] {
         ("Added permissions", report.added_permissions.clone()),
         ("CRD findings", crds.collect()),
         ("Held back", held.collect()),
+        (LEFTOVERS, report.leftovers.clone()),
         ("Notes", report.notes.clone()),
         ("Not checked", report.not_checked.clone()),
         ("Refused", report.refusals.clone()),

@@ -3,6 +3,7 @@
 use anyhow::{Result, ensure};
 use kube::ResourceExt;
 use olm_api::ClusterExtension;
+use olm_api::extension::PendingSettings;
 
 use super::preview::Preview;
 use super::wait::Wait;
@@ -46,6 +47,23 @@ impl Change {
         }
         self.wait.until_ready(cluster, &name, Some(version)).await
     }
+
+    async fn approve_settings(
+        &self,
+        cluster: &Connection,
+        current: &ClusterExtension,
+        pending: &PendingSettings,
+    ) -> Result<()> {
+        let mut desired = current.clone();
+        desired.spec.upgrade.get_or_insert_default().approved_settings = Some(pending.digest.clone());
+        if self.preview.is_wanted() {
+            let planner = Planner::new(cluster).await?;
+            return self.preview.show(&planner, &desired, planner.report(&desired, None)).await;
+        }
+        pending.additions.iter().for_each(|line| note!("The change to config.from adds: {line}"));
+        extensions::replace_spec(cluster, current, &desired).await?;
+        self.wait.until_ready(cluster, &self.name, None).await
+    }
 }
 
 #[derive(Debug, clap::Args)]
@@ -81,6 +99,10 @@ pub struct Approve {
 impl Approve {
     pub async fn run(self, cluster: &Connection) -> Result<()> {
         let current = extensions::get(cluster, &self.change.name).await?;
+        let pending = current.status.as_ref().and_then(|status| status.pending_settings.as_ref());
+        if let Some(pending) = pending.filter(|_| self.version.is_none()) {
+            return self.change.approve_settings(cluster, &current, pending).await;
+        }
         let step = extensions::approval(&current, self.version.as_deref())?;
         if !self.change.preview.is_wanted() {
             let offers = current.status.iter().flat_map(|status| &status.available_upgrade);
@@ -107,12 +129,7 @@ impl Rollback {
     pub async fn run(self, cluster: &Connection) -> Result<()> {
         let current = extensions::get(cluster, &self.change.name).await?;
         let seen = Planner::new(cluster).await?.snapshot(&self.change.name);
-        let step = extensions::rollback(
-            &current,
-            &seen.family.history,
-            self.to_revision,
-            seen.settings.certificates,
-        )?;
+        let step = extensions::rollback(&current, &seen.family.history, self.to_revision, &seen.settings)?;
         self.change.make(cluster, &current, &step).await
     }
 }

@@ -5,14 +5,16 @@ use std::time::Duration;
 use anyhow::{Error, Result, bail};
 use tokio::time::{Instant, sleep};
 
-use super::values;
+use super::{logs, values};
 use crate::connection::{Connection, explain};
 use crate::extensions::{Outcome, Progress, Tracker};
-use crate::terminal::{Exit, Status, out};
+use crate::terminal::{Exit, Status, out, printable, write_err};
 
 const POLL: Duration = Duration::from_millis(250);
 /// An API server that restarts is back within this time.
 const OUTAGE: Duration = Duration::from_secs(30);
+/// For the last lines of failing pods, which take a kubelet that answers.
+const LOG_TIME: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, Debug, clap::Args)]
 pub struct Wait {
@@ -27,7 +29,13 @@ pub struct Wait {
 impl Wait {
     /// Waits until the extension is Ready, at `version` if one is given, and says so.
     pub async fn until_ready(self, cluster: &Connection, name: &str, version: Option<&str>) -> Result<()> {
-        match self.follow(cluster, name, version).await? {
+        let followed = self.follow(cluster, name, version).await;
+        if followed.is_err()
+            && let Ok(words) = tokio::time::timeout(LOG_TIME, logs::last_words(cluster, name)).await
+        {
+            write_err(&printable(&words));
+        }
+        match followed? {
             None => out!("{name} is on its way: `kubectl operator get {name}` shows how far"),
             Some(Progress { outcome: Outcome::Gone, .. }) => bail!("{name} was deleted meanwhile"),
             Some(progress) => out!("{name} {} is ready", progress.version.unwrap_or_default()),

@@ -54,7 +54,7 @@ impl Fields {
         Name::try_from(bare.name_any())?;
         Name::try_from(bare.spec.namespace.clone())?;
         if self.mode == "own" {
-            request.watch = vec![bare.spec.namespace];
+            request.watches_own = true;
         } else if self.mode == "chosen" {
             request.watch = self.watch.split([',', ' ']).filter_map(given).collect();
             ensure!(!request.watch.is_empty(), "name at least one namespace to watch");

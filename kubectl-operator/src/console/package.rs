@@ -5,7 +5,7 @@ use askama::Template;
 use axum::extract::{Query, State};
 use itertools::Itertools;
 use olm_api::ClusterExtension;
-use olm_bundle::{Options, permissions};
+use olm_bundle::permissions;
 use serde::Deserialize;
 use serde_json::Value;
 use tokio::task::block_in_place;
@@ -189,13 +189,6 @@ pub async fn permissions(State(console): Shared, Query(wanted): Query<Wanted>) -
         .bundle(&package.shown.image)
         .await
         .context("cannot pull the bundle")?;
-    let namespace = "its-namespace";
-    let options = Options {
-        namespace: namespace.into(),
-        config: extensions::settings::any(&bundle, namespace),
-        certificates: Default::default(),
-        operator_condition: false,
-    };
-    let objects = olm_bundle::render(&bundle, &options)?.objects;
+    let objects = extensions::settings::example(&bundle, "its-namespace")?;
     show(&Permissions { lines: permissions::added([], objects.iter().map(|it| &**it)) })
 }

@@ -55,7 +55,7 @@ impl Fields {
             Kind::Rollback => {
                 let revision = given(&self.revision).map(|it| it.parse()).transpose().context("revision")?;
                 let seen = planner.snapshot(&self.name);
-                extensions::rollback(current, &seen.family.history, revision, seen.settings.certificates)
+                extensions::rollback(current, &seen.family.history, revision, &seen.settings)
             }
             Kind::Upgrade if self.changes_only_settings(current) => {
                 Ok(Move::new(self.configured(current)?, self.version.trim().to_owned()))

@@ -34,7 +34,7 @@ pub async fn is_dependency(cluster: &Connection, name: &str) -> Result<bool> {
     let Some(existing) = cluster.api::<ClusterExtension>().get_opt(name).await? else { return Ok(false) };
     ensure!(
         existing.labels().contains_key(keys::AUTOMATIC),
-        "extension {name:?} exists already: change it with `kubectl operator upgrade`, or choose another --name"
+        "extension {name:?} exists already: change it with `kubectl operator upgrade` or `configure`, or choose another --name"
     );
     Ok(true)
 }
@@ -58,6 +58,31 @@ pub async fn apply(
 ) -> Result<()> {
     let spec = difference(&json!(current.spec), json!(extension.spec));
     change(cluster, &current.name_any(), json!({"metadata": {"uid": current.uid()}, "spec": spec})).await
+}
+
+/// Gives the extension the spec of `desired`, unless someone has changed it since it was `read`. A merge patch
+/// replaces whole lists, and would erase their change.
+pub async fn replace_spec(
+    cluster: &Connection,
+    read: &ClusterExtension,
+    desired: &ClusterExtension,
+) -> Result<()> {
+    let (name, spec) = (read.name_any(), difference(&json!(read.spec), json!(desired.spec)));
+    loop {
+        let now = super::get(cluster, &name).await?;
+        ensure!(now.uid() == read.uid() && now.spec == read.spec, "{name} was changed meanwhile: try again");
+        match change(
+            cluster,
+            &name,
+            json!({"metadata": {"resourceVersion": now.resource_version()}, "spec": spec}),
+        )
+        .await
+        {
+            Err(error) if matches!(error.downcast_ref(), Some(kube::Error::Api(status)) if status.code == 409) =>
+                {}
+            written => return written,
+        }
+    }
 }
 
 pub async fn set_paused(cluster: &Connection, name: &str, paused: bool) -> Result<()> {

@@ -8,14 +8,15 @@ use kube::ResourceExt;
 use olm_api::extension::{ActAs, Approval, CatalogFilter, ClusterExtensionSpec, Config, Install, Upgrade};
 use olm_api::{ClusterExtension, keys};
 use olm_bundle::InstallModes;
+use olm_cluster::{Objects, kinds};
 use olm_fbc::Package;
 use olm_resolve::SpecRange;
 use serde_json::{Map, Value, json};
 
-use super::settings;
+use super::{Edit, settings};
 use crate::connection::Connection;
 use crate::packages;
-use crate::packages::{Scope, suggestion};
+use crate::packages::{Scope, Suggestion, suggestion};
 use crate::planning::Planner;
 
 /// What to install. All but the package may be left at its default.
@@ -24,7 +25,7 @@ pub struct InstallRequest {
     pub package: String,
     /// By default, the package's.
     pub name: Option<String>,
-    /// By default, named after the extension.
+    /// By default, the one that the package suggests, or else named after the extension.
     pub namespace: Option<String>,
     pub version: Option<String>,
     /// By default, the package's default channel, if that has the version.
@@ -32,8 +33,11 @@ pub struct InstallRequest {
     pub catalog: Option<String>,
     /// By default, all namespaces, or the operator's own if it can't watch all.
     pub watch: Vec<String>,
+    /// Its own namespace alone, whichever that turns out to be.
+    pub watches_own: bool,
     pub approval: Approval,
     pub config: Map<String, Value>,
+    pub edits: Vec<Edit>,
     pub act_as: Option<String>,
     pub adopt: bool,
     pub labels: BTreeMap<String, String>,
@@ -72,21 +76,21 @@ impl InstallRequest {
         Ok(extension)
     }
 
-    /// The complete resource for a self. It fails if the controller could choose no version for it.
+    /// The complete resource for a cluster. It fails if the controller could choose no version for it.
     pub async fn prepare(&self, cluster: &Connection, planner: &Planner) -> Result<ClusterExtension> {
         let range = self.version.as_deref().map(str::parse::<SpecRange>).transpose()?;
         let scope = Scope { catalog: self.catalog.clone(), ..Scope::default() };
         let found = packages::find(cluster, &self.package, &scope).await?;
         let channels = self.channels_in(&found[0].1, range.as_ref())?;
         let mut extension = InstallRequest { channels, ..self.clone() }.resource()?;
-        if let Some(existing) =
-            planner.seen.members.get(&extension.name_any()).filter(|_| self.namespace.is_none())
-        {
-            extension.spec.namespace.clone_from(&existing.extension.spec.namespace);
-        }
         let release = planner.destination(&extension).await?.release;
 
         let source = found.iter().find(|(catalog, _)| catalog.metadata.name == release.catalog);
+        let about = match source {
+            Some((catalog, _)) => packages::about(cluster, catalog, &self.package, &release.name).await?,
+            None => Default::default(),
+        };
+        self.place(&mut extension, &about.annotations, planner).await;
         let listed = source.and_then(|(_, package)| package.bundle(&release.name)?.prerequisites().ok());
         let modes = match listed.map(|it| it.install_modes).filter(|modes| !modes.is_empty()) {
             Some(modes) => {
@@ -101,10 +105,34 @@ impl InstallRequest {
                 .ok()
                 .map(|bundle| bundle.install_modes()),
         };
-        let InstallRequest { config, watch, package, .. } = self;
+        let InstallRequest { config, package, .. } = self;
+        let watch =
+            &if self.watches_own { vec![extension.spec.namespace.clone()] } else { self.watch.clone() };
         extension.spec.config =
             inline(settings::watching(config.clone(), watch, package, modes, &extension.spec.namespace)?);
+        self.edits.iter().try_for_each(|edit| edit.apply(&mut extension.spec))?;
         Ok(extension)
+    }
+
+    /// Follows the bundle's suggestion. Its template can loosen pod security, so only a new namespace gets that.
+    async fn place(
+        &self,
+        extension: &mut ClusterExtension,
+        annotations: &BTreeMap<String, String>,
+        planner: &Planner,
+    ) {
+        let suggestion = Suggestion::of(annotations, &planner.seen.settings.namespace);
+        let existing =
+            planner.seen.members.get(&extension.name_any()).map(|it| it.extension.spec.namespace.clone());
+        // The account in `actAs` lives in a namespace that the user has prepared.
+        let suggested = suggestion.namespace.clone().filter(|_| self.name.is_none() && self.act_as.is_none());
+        let spec = &mut extension.spec;
+        spec.namespace = self.namespace.clone().or(existing).or(suggested).unwrap_or(spec.namespace.clone());
+        if let Some(template) = suggestion.template(&spec.namespace).filter(|_| self.act_as.is_none())
+            && let Ok(None) = planner.object(&kinds::NAMESPACE.object("", &spec.namespace)).await
+        {
+            spec.customization.objects.push(template);
+        }
     }
 
     /// The channels to follow: those asked for or, to keep clear of previews, the default one.

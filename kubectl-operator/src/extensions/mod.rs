@@ -2,7 +2,9 @@
 
 mod actions;
 mod compatibility;
+mod edits;
 mod install;
+mod pods;
 mod progress;
 mod removal;
 mod rollback;
@@ -14,9 +16,13 @@ use anyhow::{Context, Result};
 use kube::ResourceExt;
 use olm_api::{ClusterExtension, keys};
 
-pub use self::actions::{apply, change, ensure_namespace, install, is_dependency, set_paused, uninstall};
+pub use self::actions::{
+    apply, change, ensure_namespace, install, is_dependency, replace_spec, set_paused, uninstall,
+};
 pub use self::compatibility::{Incompatibility, incompatibilities};
+pub use self::edits::Edit;
 pub use self::install::InstallRequest;
+pub use self::pods::{Run, last_lines, pods, workloads};
 pub use self::progress::{Outcome, Progress, Tracker};
 pub use self::removal::Removal;
 pub use self::rollback::rollback;

@@ -1,14 +1,14 @@
 //! How far an install, upgrade or uninstall has come, and whether waiting can still help.
 
-use std::sync::Arc;
+use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
 use olm_api::conditions::{self, AVAILABLE, PROGRESSING, STALLED};
 use olm_api::extension::ClusterExtensionStatus;
-use olm_api::{ClusterExtension, ClusterObjectSet, Revision, keys};
-use olm_cluster::{Kind, List, Target};
+use olm_api::{ClusterExtension, ClusterObjectSet, Revision};
+use olm_cluster::Target;
 use olm_plan::fate::Ownership;
 use olm_plan::readiness;
 use serde::Serialize;
@@ -24,13 +24,6 @@ const START_GRACE: Duration = Duration::from_secs(45);
 /// A start that takes no longer than this is not worth a word.
 const USUAL_START: Duration = Duration::from_secs(5);
 const MAX_DEPENDENCY_DEPTH: usize = 16;
-/// Each kind's group, name and plural.
-const WORKLOADS: [(&str, &str, &str); 4] = [
-    ("apps", "Deployment", "deployments"),
-    ("apps", "StatefulSet", "statefulsets"),
-    ("apps", "DaemonSet", "daemonsets"),
-    ("batch", "Job", "jobs"),
-];
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Progress {
@@ -60,8 +53,23 @@ pub enum Outcome {
 pub struct Tracker {
     name: String,
     version: Option<String>,
-    /// Since when something with this grace period has been wrong.
-    troubled_since: Option<(Duration, Instant)>,
+    spells: Spells,
+}
+
+/// For each grace period: when something with it was first wrong, and when last.
+#[derive(Default)]
+struct Spells(HashMap<Duration, (Instant, Instant)>);
+
+impl Spells {
+    /// How long a trouble that is seen `now` has lasted. A crashing container runs for a moment between its
+    /// crashes, so a lull of up to half the grace period doesn't end a spell.
+    fn extend(&mut self, grace: Duration, now: Instant) -> Duration {
+        let (first, last) = self.0.entry(grace).or_insert((now, now));
+        if now - std::mem::replace(last, now) > grace / 2 {
+            *first = now;
+        }
+        now - *first
+    }
 }
 
 /// Something that is wrong, and how long it may take to pass.
@@ -70,7 +78,7 @@ struct Trouble(String, Duration);
 impl Tracker {
     /// With `version`, being Ready at another is not enough.
     pub fn new(name: &str, version: Option<&str>) -> Self {
-        Self { name: name.to_owned(), version: version.map(str::to_owned), troubled_since: None }
+        Self { name: name.to_owned(), version: version.map(str::to_owned), spells: Spells::default() }
     }
 
     pub async fn poll(&mut self, cluster: &Connection) -> Result<Progress> {
@@ -94,12 +102,8 @@ impl Tracker {
             Some(trouble) => Some(trouble),
             None => diagnose(cluster, extension, unready).await?,
         };
-        let Some(Trouble(message, grace)) = trouble else {
-            self.troubled_since = None;
-            return Ok(progress);
-        };
-        self.troubled_since.take_if(|(earlier, _)| *earlier != grace);
-        let lasted = self.troubled_since.get_or_insert((grace, Instant::now())).1.elapsed();
+        let Some(Trouble(message, grace)) = trouble else { return Ok(progress) };
+        let lasted = self.spells.extend(grace, Instant::now());
         if grace == START_GRACE && lasted < USUAL_START {
             return Ok(progress);
         }
@@ -137,34 +141,21 @@ async fn newest(
     };
     let Some(set) = cluster.api::<ClusterObjectSet>().get_opt(&listed.name).await? else { return Ok(None) };
     let revision = Revision::from(set);
-    let unready = unready(cluster, &revision, &extension.spec.namespace).await;
+    let unready = unready(cluster, &revision, extension).await;
     Ok(Some((revision, unready)))
 }
 
 /// The workloads that keep a revision from being available, as far as the user may see them.
-async fn unready(cluster: &Connection, revision: &Revision, home: &str) -> Vec<Target> {
+async fn unready(cluster: &Connection, revision: &Revision, extension: &ClusterExtension) -> Vec<Target> {
     if revision.condition(AVAILABLE).is_none_or(|available| available.status != "False") {
         return Vec::new();
     }
-    let of_kind = async |(group, name, plural): (&str, &str, &str)| {
-        let (group, name, plural) = (group.into(), name.into(), plural.into());
-        let kind = Arc::new(Kind { group, name, plural, version: "v1".into(), namespaced: true });
-        let if_unready = |object: Value| {
-            let is_its = Ownership::of(&object).revision == Some(revision.number());
-            readiness::failure(revision, &kind, &object).filter(|_| is_its).map(|_| kind.locate(&object))
-        };
-        let list =
-            List::of(&kind).labelled(format!("{}={}", keys::OWNER_NAME, Revision::family_of(revision)));
-        match list.clone().filter_map(&cluster.reader, if_unready).await {
-            Ok(found) => found,
-            Err(_) => list.within(home).filter_map(&cluster.reader, if_unready).await.unwrap_or_default(),
-        }
+    let is_unready = |(target, object): &(Target, Value)| {
+        Ownership::of(object).revision == Some(revision.number())
+            && readiness::failure(revision, &target.kind, object).is_some()
     };
-    let mut all = Vec::new();
-    for kind in WORKLOADS {
-        all.extend(of_kind(kind).await);
-    }
-    all
+    let workloads = super::workloads(cluster, extension).await.unwrap_or_default();
+    workloads.into_iter().filter(is_unready).map(|(target, _)| target).collect()
 }
 
 fn locate(revision: &Revision, unready: &[Target], progress: &mut Progress) {
@@ -233,4 +224,20 @@ async fn own_trouble(
         }
     }
     None
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_crash_loop_counts_from_its_first_crash_through_lulls_and_other_troubles() {
+        let (mut spells, start) = (Spells::default(), Instant::now());
+        let mut at = |grace, second| spells.extend(grace, start + Duration::from_secs(second)).as_secs();
+        assert_eq!(
+            [at(START_GRACE, 0), at(RETRY_GRACE, 5), at(START_GRACE, 20), at(START_GRACE, 40)],
+            [0, 0, 20, 40]
+        );
+        assert_eq!([at(RETRY_GRACE, 41), at(START_GRACE, 45), at(START_GRACE, 100)], [0, 45, 0]);
+    }
 }

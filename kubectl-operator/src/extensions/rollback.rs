@@ -1,14 +1,14 @@
 //! Works out the spec that returns an extension to one of its revisions.
 
 use anyhow::{Context, Result, ensure};
+use itertools::Itertools;
 use kube::ResourceExt;
 use olm_api::extension::{
-    Approval, Archive, CatalogFilter, ClusterExtensionSpec, Config, DirectImage, DirectSource, Source,
-    SourceType,
+    Approval, Archive, CatalogFilter, ClusterExtensionSpec, Config, Customization, DirectImage, DirectSource,
+    Source, SourceType,
 };
 use olm_api::{ClusterExtension, History, Revision};
-use olm_bundle::Certificates;
-use olm_plan::{Configuration, Inputs};
+use olm_plan::{Configuration, Inputs, Settings};
 use olm_resolve::Release;
 
 use super::Move;
@@ -21,7 +21,7 @@ pub fn rollback(
     current: &ClusterExtension,
     history: &History,
     number: Option<i64>,
-    certificates: Certificates,
+    settings: &Settings,
 ) -> Result<Move> {
     let (revision, release) = target(&current.name_any(), history, number)?;
     let (request, version) = (revision.provenance().request, release.version.to_string());
@@ -34,12 +34,12 @@ pub fn rollback(
 
     let installed = history.installed().and_then(|it| Release::from_annotations(it.annotations()));
     if let Some(number) = number {
-        let inferred = || infer_config(&current.spec, history, revision, &release, certificates);
-        match request.map(|it| it.config).or_else(inferred) {
-            Some(config) => {
+        let inferred = || infer_config(&current.spec, history, revision, &release, settings);
+        match request.map(|it| (it.config, it.customization)).or_else(inferred) {
+            Some((config, customization)) => {
                 let sources = config.iter().flat_map(|it| &it.from);
                 caveats.extend(sources.map(|it| format!("{:?} {} is used as it is now", it.kind, it.name)));
-                extension.spec.config = config;
+                (extension.spec.config, extension.spec.customization) = (config, customization);
             }
             None => {
                 let unknown = format!("revision {number} has no record of its settings");
@@ -146,14 +146,19 @@ fn infer_config(
     history: &History,
     revision: &Revision,
     release: &Release,
-    certificates: Certificates,
-) -> Option<Option<Config>> {
+    settings: &Settings,
+) -> Option<(Option<Config>, Customization)> {
     let recorded = history.iter().filter_map(|it| it.provenance().request).map(|it| it.config);
-    [None, spec.config.clone()].into_iter().chain(recorded).find(|config| {
-        let Config { inline, from, .. } = config.clone().unwrap_or_default();
-        let configuration = &Configuration { values: inline.unwrap_or_default(), salt: None };
-        from.is_empty() && Inputs { release, spec, configuration, certificates }.made(Some(revision))
-    })
+    let configs = [None, spec.config.clone()].into_iter().chain(recorded);
+    configs.cartesian_product([Customization::default(), spec.customization.clone()]).find(
+        |(config, customization)| {
+            let Config { inline, from, .. } = config.clone().unwrap_or_default();
+            let configuration =
+                &Configuration { values: inline.unwrap_or_default(), ..Configuration::default() };
+            let spec = &ClusterExtensionSpec { customization: customization.clone(), ..spec.clone() };
+            from.is_empty() && Inputs { release, spec, configuration, settings }.made(Some(revision))
+        },
+    )
 }
 
 #[cfg(test)]
@@ -168,6 +173,10 @@ mod tests {
         let config = level.map(|level| json!({"configType": "Inline", "inline": {"level": level}}));
         let spec = json!({"namespace": "kite", "source": source, "config": config});
         ClusterExtension::new("kite", serde_json::from_value(spec).unwrap())
+    }
+
+    fn defaults() -> Settings {
+        Settings::from_config_map("", &Value::Null)
     }
 
     fn catalog() -> Value {
@@ -192,9 +201,8 @@ mod tests {
                 .unwrap()
             });
             let values = spec.config.clone().and_then(|it| it.inline).unwrap_or_default();
-            let (configuration, certificates) =
-                (&Configuration { values, salt: None }, Certificates::default());
-            let inputs = Some(Inputs { release, spec, configuration, certificates }.digest());
+            let (configuration, settings) = (&Configuration { values, ..Default::default() }, &defaults());
+            let inputs = Some(Inputs { release, spec, configuration, settings }.digest());
             let provenance = Provenance {
                 inputs,
                 request: records_requests.then(|| Request::of(spec)),
@@ -216,8 +224,7 @@ mod tests {
         history: &History,
         number: Option<i64>,
     ) -> Result<(Value, Vec<String>)> {
-        rollback(current, history, number, Certificates::default())
-            .map(|it| (json!(it.extension.spec), it.caveats))
+        rollback(current, history, number, &defaults()).map(|it| (json!(it.extension.spec), it.caveats))
     }
 
     #[test]

@@ -1,7 +1,7 @@
 //! An extension's configuration: as people write it, and with the namespaces to watch.
 
 use anyhow::{Context, Result, bail, ensure};
-use olm_bundle::{Bundle, InstallModes};
+use olm_bundle::{Bundle, ConfigError, InstallModes, Object, Options, Values};
 use serde_json::{Map, Value, json};
 
 pub type Settings = Map<String, Value>;
@@ -50,6 +50,14 @@ pub fn watching(
         }
     }
     Ok(settings)
+}
+
+/// The objects of a bundle with [`any`] settings. Values that have no default are left out.
+pub fn example(bundle: &Bundle, namespace: &str) -> Result<Vec<Object>, ConfigError> {
+    let options =
+        Options { namespace: namespace.into(), config: any(bundle, namespace), ..Options::default() };
+    let bare = bundle.values().is_some_and(Values::are_required).then(|| bundle.without_values());
+    Ok(olm_bundle::render(bare.as_ref().unwrap_or(bundle), &options)?.objects)
 }
 
 /// Some settings that the bundle accepts, for when nobody will run the result.

@@ -33,6 +33,8 @@ pub struct State {
     pub automatic: bool,
     /// The version that is held back.
     pub upgrade: Option<String>,
+    /// What is newer, whatever the spec allows.
+    pub newest: Option<olm_api::extension::Newest>,
     /// One word: `Running`, `Paused`, `Uninstalling`, or the reason of the condition that is amiss.
     pub status: String,
     /// What it is waiting for or failing at.
@@ -70,6 +72,7 @@ impl From<ClusterExtension> for State {
             ready: current && conditions::is_true(&status.conditions, READY),
             automatic: resource.labels().contains_key(keys::AUTOMATIC),
             upgrade: status.available_upgrade.as_ref().map(|offer| offer.version.clone()),
+            newest: status.newest.clone(),
             status: word.to_owned(),
             problem,
             resource,

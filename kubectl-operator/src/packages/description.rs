@@ -31,6 +31,8 @@ pub struct Description {
     pub shown: Listed,
     /// What that version says about itself.
     pub about: DisplayMetadata,
+    /// The schema of the values that its publisher declares, or null.
+    pub values: serde_json::Value,
 }
 
 /// One version of a package.
@@ -123,13 +125,19 @@ pub async fn describe(
     let shown = shown.with_context(|| {
         format!("package {name:?} has no version {}", wanted.unwrap_or("that can be read"))
     })?;
+    let about = about(cluster, &catalog, name, &shown.bundle).await?;
     Ok(Description {
         name: name.to_owned(),
         catalog: catalog.name_any(),
         also_in: found.iter().map(|(other, _)| other.name_any()).collect(),
         default_channel: package.default_channel.clone(),
         deprecation: package.deprecation(schema::PACKAGE, name).map(str::to_owned),
-        about: about(cluster, &catalog, name, &shown.bundle).await?,
+        values: about
+            .annotations
+            .get(olm_api::keys::VALUES_SCHEMA)
+            .and_then(|it| it.parse().ok())
+            .unwrap_or_default(),
+        about,
         shown: shown.clone(),
         channels,
         versions,
@@ -137,7 +145,7 @@ pub async fn describe(
 }
 
 /// The bundle's own words or, if it has none, its package's.
-async fn about(
+pub async fn about(
     cluster: &Connection,
     catalog: &ClusterCatalog,
     package: &str,

@@ -2,6 +2,7 @@
 
 mod description;
 mod graph;
+mod placement;
 
 use std::cmp::Reverse;
 
@@ -14,10 +15,11 @@ use olm_catalog_client::Error;
 use olm_fbc::Summary;
 use serde::Serialize;
 
-pub use self::description::{Description, describe};
+pub use self::description::{Description, about, describe};
 #[cfg(test)]
 pub use self::graph::Edge;
 pub use self::graph::{Channel, EdgeKind};
+pub use self::placement::Suggestion;
 use crate::catalogs;
 use crate::catalogs::is_serving;
 use crate::connection::Connection;

@@ -116,7 +116,8 @@ impl Planner {
     /// The objects that an extension would have at a release.
     pub async fn render(&self, extension: &ClusterExtension, release: &Release) -> Result<Vec<Object>> {
         let seen = self.snapshot(&extension.name_any()).proposing(&extension.clone().into());
-        Ok(olm_plan::render(release, &extension.spec, &seen, self).await?.objects)
+        let draft = olm_plan::render(release, &extension.spec, &seen, self).await?;
+        Ok(olm_plan::selection::expanded(&draft.objects, self).await?)
     }
 
     /// The objects of an extension's installed revision, or none if it has none.

@@ -33,6 +33,8 @@ pub struct Report {
     pub held: Option<AvailableUpgrade>,
     pub dependencies: Vec<Dependency>,
     pub objects: Vec<ObjectChange>,
+    /// What the installer of the adopted ones leaves behind.
+    pub leftovers: Vec<String>,
     /// What it and its new dependencies would be allowed to do, on any step of the way, that it isn't now.
     pub added_permissions: Vec<String>,
     pub crd_findings: Vec<CrdFinding>,
@@ -98,7 +100,7 @@ impl Report {
         (self.version, self.catalog) =
             (Some(decision.release.version.to_string()), decision.release.catalog.clone());
         (self.then, self.held, self.dependencies) = (then, held, dependencies);
-        (self.added_permissions, self.notes) = (added_permissions, notes);
+        (self.added_permissions, self.notes, self.leftovers) = (added_permissions, notes, preview.leftovers);
         self.objects = preview.objects.into_iter().map(|fate| ObjectChange::of(fate, confidential)).collect();
         preview.findings.all.into_iter().for_each(|finding| self.add(finding));
     }

@@ -19,8 +19,10 @@ pub trait Row {
     const COLUMNS: &[&str];
     /// Those that `-o wide` adds.
     const WIDE: &[&str] = &[];
+    /// Those that a wrapper puts before another row's.
+    const LEADING: &[&str] = &[];
 
-    /// For both sets of columns. With `wide`, long text is left whole.
+    /// For all of the columns. With `wide`, long text is left whole.
     fn cells(&self, wide: bool) -> Vec<String>;
     /// For `-o name`.
     fn name(&self) -> String;
@@ -114,15 +116,19 @@ impl ListFlags {
             return rows.iter().for_each(|row| out!("{}", brief(&row.name(), usize::MAX)));
         }
         let wide = self.output == Format::Wide;
-        let header =
-            R::COLUMNS.iter().chain(R::WIDE.iter().filter(|_| wide)).map(ToString::to_string).collect_vec();
+        let header = R::LEADING
+            .iter()
+            .chain(R::COLUMNS)
+            .chain(R::WIDE.iter().filter(|_| wide))
+            .map(ToString::to_string)
+            .collect_vec();
         let cells = rows.iter().map(|row| row.cells(wide).into_iter().take(header.len()).collect());
         out!("{}", aligned(with_header.then(|| header.clone()).into_iter().chain(cells), widths));
     }
 
     fn sorted<'a, R: Row>(&self, rows: &'a [R]) -> Result<Vec<&'a R>> {
         let Some(key) = &self.sort_by else { return Ok(rows.iter().collect()) };
-        let columns = || R::COLUMNS.iter().chain(R::WIDE);
+        let columns = || R::LEADING.iter().chain(R::COLUMNS).chain(R::WIDE);
         let column = columns().position(|column| column.eq_ignore_ascii_case(key));
         let pointer =
             format!("/{}", key.trim_matches(['{', '}', '.']).replace(['.', '['], "/").replace(']', ""));

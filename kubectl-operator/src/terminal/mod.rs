@@ -52,7 +52,7 @@ impl std::error::Error for Exit {}
 static READER_LEFT: AtomicBool = AtomicBool::new(false);
 
 /// Whether the reader of the output has had enough, as `head` does.
-fn reader_has_left() -> bool {
+pub fn reader_has_left() -> bool {
     READER_LEFT.load(Relaxed)
 }
 

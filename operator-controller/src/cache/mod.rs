@@ -2,9 +2,11 @@
 
 mod apis;
 mod managed;
+mod namespaces;
 mod store;
 mod summary;
 
+pub use self::namespaces::Namespaces;
 pub use apis::ApiCache;
 pub use managed::ManagedObjects;
 pub use store::Cache;

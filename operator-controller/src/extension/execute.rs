@@ -9,7 +9,6 @@ use olm_api::revision::Amendment;
 use olm_api::{ClusterExtension, History, Revision};
 use olm_cluster::{Definition, Error, Propagation, kinds};
 use olm_plan::{Draft, Family, Plan, Reads, Step, Stop, lacks_content};
-use olm_resolve::Release;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
@@ -35,7 +34,7 @@ pub async fn run(
     dependencies::create_missing(decision, extension, context, reads).await?;
     match step {
         Step::Current { handovers } => {
-            refresh(&decision.release, extension, context).await?;
+            refresh(plan, extension, context).await?;
             dependencies::ask_for(&handovers, extension, context).await?;
         }
         Step::Postponed => {}
@@ -67,12 +66,9 @@ async fn revise(
 }
 
 /// Brings up to date what can change on the newest revision without changing its objects.
-async fn refresh(
-    release: &Release,
-    extension: &Arc<ClusterExtension>,
-    context: &Context,
-) -> Result<(), Error> {
+async fn refresh(plan: &Plan, extension: &Arc<ClusterExtension>, context: &Context) -> Result<(), Error> {
     let Some(revision) = context.family_of(extension).history.newest().cloned() else { return Ok(()) };
+    let release = &plan.decision.release;
     let (deadline, annotations) = (extension.spec.progress_deadline_minutes, release.annotations());
     let outdated = annotations.iter().any(|(key, value)| revision.annotations().get(key) != Some(value));
     if outdated || revision.spec.progress_deadline_minutes != deadline {
@@ -83,10 +79,15 @@ async fn refresh(
     // A return to the revision restores these. A catalog's range is no part of that, and changes often.
     let request = olm_plan::request(release, &extension.spec, &context.family_of(extension));
     let is_recorded = revision.provenance().request.is_some_and(|recorded| {
-        recorded.config == request.config && recorded.source.direct() == request.source.direct()
+        (&recorded.config, &recorded.customization) == (&request.config, &request.customization)
+            && recorded.source.direct() == request.source.direct()
     });
     if !is_recorded && request.fits() {
         context.amend(&revision, Amendment::Request(&request)).await?;
+    }
+    let sourced = plan.configuration.iter().find_map(|it| it.sourced.as_ref());
+    if let Some(digest) = sourced.filter(|digest| revision.provenance().sourced.as_ref() != Some(digest)) {
+        context.amend(&revision, Amendment::Sourced(digest)).await?;
     }
     Ok(())
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use kube::ResourceExt;
 use kube::runtime::events::EventType;
-use olm_api::conditions::{self, AVAILABLE, PROGRESSING};
+use olm_api::conditions::{self, AVAILABLE, PROGRESSING, SOAKING};
 use olm_api::revision::Amendment;
 use olm_api::{ClusterExtension, Revision};
 use olm_cluster::{Error, kinds};
@@ -62,11 +62,17 @@ impl Upkeep {
     /// The upgrade under way, and how long it has left, if it is to be rolled back.
     fn pending_rollback(&self, family: &Family) -> Option<(Revision, Duration)> {
         let spec = &family.extension.as_ref()?.spec;
-        let timeout = spec.upgrade.as_ref().filter(|_| !spec.paused)?.rollback_after()?;
+        let upgrade = spec.upgrade.as_ref().filter(|_| !spec.paused)?;
+        let timeout = upgrade.rollback_after()?;
         let (installed, rolling) = (family.history.installed()?, family.history.rolling()?);
         // A creation time is rounded down to the second.
         let left = (timeout + Duration::from_secs(1)).saturating_sub(rolling.age());
         let left = left.max(GRACE.min(timeout).saturating_sub(self.following_since?.elapsed()));
+        let left = match rolling.condition(SOAKING).filter(|_| upgrade.soak.is_some()) {
+            Some(soak) if soak.status == "True" => return None,
+            Some(_) => Duration::ZERO,
+            None => left,
+        };
         (installed.bundle_name() != rolling.bundle_name() && rolling.outcome().is_none())
             .then(|| (rolling.clone(), left))
     }
@@ -109,9 +115,14 @@ async fn pardon_failures(extension: &Arc<ClusterExtension>, context: &Context) -
 /// Giving up only records the failure. Resolution then passes that version over, and the installed one returns as
 /// a new revision, like any other change.
 async fn give_up(revision: &Revision, extension: &ClusterExtension, context: &Context) -> Result<(), Error> {
-    let last_word = [AVAILABLE, PROGRESSING].into_iter().find_map(|type_| revision.condition(type_));
+    let how = if revision.condition(SOAKING).is_some() {
+        "stay ready through its soak"
+    } else {
+        "roll out in time"
+    };
+    let last_word = [SOAKING, AVAILABLE, PROGRESSING].into_iter().find_map(|type_| revision.condition(type_));
     let message = &format!(
-        "version {} did not roll out in time, and was rolled back: {}",
+        "version {} did not {how}, and was rolled back: {}",
         revision.version().unwrap_or_default(),
         last_word
             .map_or("its objects did not become ready".into(), |it| conditions::shorten(&it.message, 1024)),
@@ -157,13 +168,13 @@ async fn salt_digests(
     context: &Context,
     reads: &impl Reads,
 ) -> Result<(), Stop> {
-    let (spec, certificates) = (&extension.spec, context.settings.certificates);
+    let (spec, settings) = (&extension.spec, &*context.settings);
     for revision in
         context.family_of(extension).history.iter().filter(|it| Inputs::lacks_salt(it)).collect::<Vec<_>>()
     {
         let Some(release) = &Release::from_annotations(revision.annotations()) else { continue };
         let configuration = &Configuration::read(spec, reads).await?;
-        if let Some(digest) = (Inputs { release, spec, configuration, certificates }).with_salt(revision) {
+        if let Some(digest) = (Inputs { release, spec, configuration, settings }).with_salt(revision) {
             context.amend(revision, Amendment::Inputs(&digest)).await?;
         }
     }

@@ -129,7 +129,7 @@ fn refuse_to_guess(extension: &ClusterExtension, context: &Context) -> Result<()
 }
 
 /// Upstream's objects count as rendered from the spec as it is, so nothing restarts, unless its status shows
-/// that it had yet to apply a configuration.
+/// that it had yet to apply a configuration, or there are patches or images, which it doesn't know.
 async fn presumed_inputs(
     release: &Release,
     extension: &ClusterExtension,
@@ -142,10 +142,9 @@ async fn presumed_inputs(
         progress.reason == "InvalidConfiguration"
             || progress.observed_generation.is_some_and(|seen| Some(seen) < extension.metadata.generation)
     });
-    let (spec, certificates) = (&extension.spec, context.settings.certificates);
-    if behind && spec.config.is_some() {
+    let (spec, settings) = (&extension.spec, &*context.settings);
+    if behind && spec.config.is_some() || !spec.customization.is_empty() || !settings.defaults.is_empty() {
         return Ok("unknown".into());
     }
-    Ok(Inputs { release, spec, configuration: &Configuration::read(spec, reads).await?, certificates }
-        .digest())
+    Ok(Inputs { release, spec, configuration: &Configuration::read(spec, reads).await?, settings }.digest())
 }

@@ -11,8 +11,10 @@ mod diagnosis;
 mod jobs;
 mod pass;
 mod rollout;
+mod selection;
 mod setback;
 mod settle;
+mod soak;
 mod status;
 mod teardown;
 mod wanted;
@@ -32,6 +34,7 @@ use serde_json::json;
 use self::pass::{Pass, RevisionState};
 use self::rollout::Progress;
 use self::setback::Setback;
+use self::soak::Soak;
 use crate::context::Context;
 use crate::queue::{Next, Reconciler};
 
@@ -55,6 +58,7 @@ impl Reconciler for Revisions {
             let family = self.0.family(name);
             states.retain(|uid, _| family.history.iter().any(|it| it.metadata.uid.as_ref() == Some(uid)));
             if family.history.is_empty() {
+                self.0.namespaces.forget(name);
                 Ok(Next::Forget)
             } else {
                 converge(&self.0, &family, states).await
@@ -125,10 +129,13 @@ async fn drive(pass: &mut Pass<'_>, taken: &mut HashSet<Id>) -> Result<Next, Err
     }
     pass.state.release_content();
 
-    if complete && revision.recorded_outcome().is_none() && !revision.spec.phases.is_empty() {
+    let soak = Soak::of(&revision, family).filter(|soak| !complete || !soak.left().is_zero());
+    if complete && soak.is_none() && revision.recorded_outcome().is_none() && !revision.spec.phases.is_empty()
+    {
         revision = context.amend(&revision, Amendment::Succeeded).await?;
     }
     let mut status = status::active(&revision, &outcome, &pass.state.diagnosis);
+    soak.iter().for_each(|soak| soak.record(&mut status, &revision));
     if let Some(outline) = pass.state.outline.as_ref().filter(|_| status.observed_phases.is_empty()) {
         status.observed_phases.clone_from(&outline.digests);
     }
@@ -140,7 +147,8 @@ async fn drive(pass: &mut Pass<'_>, taken: &mut HashSet<Id>) -> Result<Next, Err
     }
     let deadline = status::time_to_deadline(&revision).filter(|left| !left.is_zero());
     let grants = if outcome.is_ok_and(|it| it.awaits_namespace) { NAMESPACE_POLL } else { Next::OnChange };
-    Ok(deadline.map_or(Next::OnChange, Next::After).or(grants).or(next_look).or(retry))
+    let soaked = soak.filter(|_| complete).map_or(Next::OnChange, |soak| Next::After(soak.left()));
+    Ok(deadline.map_or(Next::OnChange, Next::After).or(soaked).or(grants).or(next_look).or(retry))
 }
 
 /// All that a paused revision does: it renews certificates, and tells whether its objects are still ready.

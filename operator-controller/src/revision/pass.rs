@@ -40,6 +40,8 @@ pub struct RevisionState {
     pub certificates: HashMap<usize, Issued>,
     /// Whether the objects hold the CAs of those certificates.
     pub published: bool,
+    /// The selected namespaces that have its roles, which its workloads are told to watch.
+    pub watched: Vec<String>,
     pub diagnosis: Diagnosis,
     /// When this process first saw the revision.
     pub first_seen: Option<Instant>,

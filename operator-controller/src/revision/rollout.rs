@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use olm_api::extension::DataPolicy;
+use olm_bundle::RESOURCES_PHASE;
 use olm_cluster::{Definition, Id, Propagation, Target, is_built_in, kinds};
 use olm_plan::fate::{Fate, disposal};
 use olm_plan::{Entry, Outline, Placement, access, readiness};
@@ -46,7 +47,9 @@ impl Pass<'_> {
         let outline = self.outline().await?;
         let result = self.apply_phases(&outline, taken).await;
         taken.extend(self.state.displaced.iter().cloned());
-        if let Err(Setback::NoNamespace(_)) = result {
+        if let Err(Setback::NoNamespace(name)) = &result {
+            // No watch tells when the install namespace goes, and the revision may be the one to make it.
+            self.state.verdicts.remove(&kinds::NAMESPACE.object("", name).id());
             self.withdraw_interceptors(&outline).await?;
         }
         if result
@@ -96,6 +99,15 @@ impl Pass<'_> {
         let mut deferred = None;
         let phases = &self.revision.spec.phases;
         for (index, (phase, entries)) in phases.iter().zip(&outline.phases).enumerate() {
+            if phase.name == RESOURCES_PHASE
+                && self.revision.is_generated()
+                && progress.waiting_for.iter().any(|unready| unready.target.kind.is_workload())
+            {
+                continue;
+            }
+            if entries.iter().any(Entry::lists_namespaces) {
+                self.follow_selector(outline, taken, &mut progress).await?;
+            }
             if !entries.iter().any(|entry| entry.kind == kinds::NAMESPACE.name) {
                 self.issue_certificates(outline).await?;
             }
@@ -251,7 +263,7 @@ impl Pass<'_> {
     }
 
     /// Settles one object, and adds to `progress` what there is to say about it.
-    async fn apply(
+    pub async fn apply(
         &mut self,
         entry: &Entry,
         mut target: Target,

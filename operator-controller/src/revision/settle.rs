@@ -9,7 +9,9 @@ use olm_api::object_set::CollisionProtection;
 use olm_bundle::fields::text;
 use olm_cluster::{Definition, Error, Precondition, Target, kinds};
 use olm_plan::autoscalers::would_be_overruled;
-use olm_plan::fate::{Claim, Fate, Ownership, Reason, Recreation, Refusal, Situation, Update, fate};
+use olm_plan::fate::{
+    Claim, Fate, Ownership, Reason, Recreation, Refusal, Situation, Update, fate, is_install_namespace,
+};
 use olm_plan::{access, crd};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -81,7 +83,7 @@ impl Pass<'_> {
     pub async fn settle(&mut self, mut wanted: Wanted) -> Result<(Settled, Option<Arc<Summary>>), Setback> {
         // Creating what no cache has, and reading it only if that fails, spares a request for each new object.
         let mut presumed_absent = self.context.managed.get(&wanted.target).is_none()
-            && !olm_plan::fate::is_install_namespace(&wanted.target, self.revision, self.family);
+            && !is_install_namespace(&wanted.target, self.revision, self.family);
         let mut attempts = 1..ATTEMPTS;
         let done = loop {
             let is_presumed = std::mem::take(&mut presumed_absent);
@@ -178,6 +180,10 @@ impl Pass<'_> {
     ) -> Result<Done, Setback> {
         let leave = |settled, found: Option<Found>| Ok(Done::new(settled, found.map(|it| it.summary)));
         match (fate, found) {
+            (Fate::Create(object), _) if is_install_namespace(target, self.revision, self.family) => {
+                self.writer.create::<IgnoredAny>(target, &object).await?;
+                Ok(Done::new(Settled::Done, None))
+            }
             (Fate::Create(object), _) => self.create(target, object).await,
             (Fate::Update(update), Some(found)) => self.update(target, update, found).await,
             (Fate::Recreate(recreation), Some(found)) => self.recreate(target, recreation, found).await,

@@ -5,7 +5,7 @@ use std::time::Duration;
 use itertools::Itertools;
 use olm_api::Revision;
 use olm_api::conditions::{
-    self, AVAILABLE, AWAITING_DELETION, CONTENT_MISSING, Editor, PROGRESSING, SUCCEEDED,
+    self, AVAILABLE, AWAITING_DELETION, CONTENT_MISSING, Editor, PROGRESSING, SOAKING, SUCCEEDED,
 };
 use olm_api::object_set::ClusterObjectSetStatus;
 use olm_plan::readiness;
@@ -69,6 +69,7 @@ pub fn active(
         }
     }
     if set.has_succeeded() {
+        conditions.remove(SOAKING);
         conditions.set(SUCCEEDED, true, "Succeeded", "Revision succeeded rolling out.");
     }
     if let Ok(progress) = outcome {

@@ -90,6 +90,7 @@ impl Pass<'_> {
         };
         let mut phases =
             vec![outline.certificates.iter().map(|request| request.secret.clone()).collect_vec()];
+        phases.push(self.copies(&outline).await);
         for entries in &outline.phases {
             let mut targets = entries.iter().filter_map(|entry| entry.whereabouts(&self.apis)).collect_vec();
             targets.retain(|target| !is_install_namespace(target, self.revision, self.family));

@@ -2,6 +2,7 @@
 
 use olm_api::object_set::CollisionProtection;
 use olm_bundle::fields::set;
+use olm_bundle::selection;
 use olm_cluster::storage::Stored;
 use olm_cluster::{Target, kinds};
 use olm_plan::fate::Facts;
@@ -46,6 +47,11 @@ impl Pass<'_> {
         if !target.kind.is(&kinds::CRD) || entry.trusts.is_some() {
             let mut object = manifest.decode()?;
             set(&mut object, &["metadata"], "name", target.name.as_str());
+            if entry.lists_namespaces() {
+                selection::set_targets(&mut object, &self.state.watched);
+            } else if entry.follows {
+                set(&mut object, &["metadata"], "namespace", target.namespace.as_str());
+            }
             if let Some(issued) = entry.trusts.and_then(|index| self.state.certificates.get(&index)) {
                 certificates::inject(&mut object, &issued.bundle);
             }
@@ -67,8 +73,10 @@ impl Pass<'_> {
     ) -> Result<(), Setback> {
         let Self { context, family, revision, .. } = self;
         // Real bundles misspell fields of other operators' kinds. A create drops those, but an apply fails.
+        // An admin is told instead.
         let definition = kinds::CRD.object("", &target.kind.resource_name());
         if context.managed.get(&definition).is_some()
+            && !olm_bundle::is_added(object)
             && let Some(crd) = context.reader.get(&definition).await?
         {
             olm_bundle::crd::prune(&crd, object);

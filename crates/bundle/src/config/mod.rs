@@ -1,4 +1,4 @@
-//! An extension's configuration: which namespaces it watches, and changes to its Deployments.
+//! An extension's configuration: which namespaces it watches, its values, and changes to its Deployments.
 
 mod deployment;
 mod sources;
@@ -6,13 +6,15 @@ mod watch;
 
 use std::fmt;
 
+use olm_api::keys;
 use serde_json::{Map, Value};
 
-pub(crate) use self::deployment::DeploymentConfig;
+use self::deployment::DeploymentConfig;
 pub use self::sources::{ConfigSource, merge_config};
 pub use self::watch::InstallModes;
 pub(crate) use self::watch::Watch;
-use crate::{Bundle, summarize};
+use crate::fields::is_empty;
+use crate::{Bundle, Object, Values, summarize};
 
 /// Configuration that is invalid, and stays so until someone changes it.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -20,7 +22,7 @@ pub struct ConfigError(Vec<Problem>);
 
 /// One fault, in two wordings.
 #[derive(Clone, Debug, PartialEq, Eq)]
-struct Problem {
+pub struct Problem {
     plain: String,
     with_value: Option<String>,
 }
@@ -28,6 +30,25 @@ struct Problem {
 impl From<String> for Problem {
     fn from(plain: String) -> Self {
         Self { plain, with_value: None }
+    }
+}
+
+impl Problem {
+    /// With a detail that may quote values.
+    pub(crate) fn with_detail(plain: String, detail: &str) -> Self {
+        Self { with_value: Some(format!("{plain}: {detail}")), plain }
+    }
+}
+
+impl<P: Into<Problem>> From<P> for ConfigError {
+    fn from(problem: P) -> Self {
+        Self(vec![problem.into()])
+    }
+}
+
+impl FromIterator<Problem> for ConfigError {
+    fn from_iter<I: IntoIterator<Item = Problem>>(problems: I) -> Self {
+        Self(problems.into_iter().collect())
     }
 }
 
@@ -53,7 +74,8 @@ impl fmt::Display for ConfigError {
 /// Configuration that suits its bundle.
 pub(crate) struct Config {
     pub watch: Watch,
-    pub deployment: DeploymentConfig,
+    deployment: DeploymentConfig,
+    values: Value,
 }
 
 impl Config {
@@ -64,11 +86,34 @@ impl Config {
     ) -> Result<Self, ConfigError> {
         let mut problems = Vec::new();
         let watch = modes.watch(config, namespace, &mut problems);
-        for key in config.keys().filter(|key| *key != "deploymentConfig" && !modes.takes(key)) {
+        for key in config
+            .keys()
+            .filter(|key| !["deploymentConfig", "values"].contains(&key.as_str()) && !modes.takes(key))
+        {
             problems.push(unknown_field(key));
         }
         let deployment = DeploymentConfig::parse(config.get("deploymentConfig"), &mut problems);
-        if problems.is_empty() { Ok(Self { watch, deployment }) } else { Err(ConfigError(problems)) }
+        let values = config.get("values").cloned().unwrap_or_default();
+        if problems.is_empty() { Ok(Self { watch, deployment, values }) } else { Err(ConfigError(problems)) }
+    }
+
+    /// Applies the values that the package declares, and then `deploymentConfig`.
+    pub fn apply(
+        &self,
+        declared: Option<&Values>,
+        salt: Option<&str>,
+        objects: &mut [Object],
+    ) -> Result<(), ConfigError> {
+        match declared {
+            Some(declared) => declared.apply(&self.values, salt, objects)?,
+            None if is_empty(&self.values) => {}
+            None => return Err("field \"values\" is set, but the package declares none".to_owned().into()),
+        }
+        for deployment in objects.iter_mut().filter(|it| (it.group(), it.kind()) == ("apps", "Deployment")) {
+            self.deployment.apply(deployment.value_mut());
+            salt.inspect(|salt| deployment.annotate(keys::SALT, salt));
+        }
+        Ok(())
     }
 }
 

@@ -2,15 +2,18 @@
 
 use std::collections::BTreeSet;
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use olm_api::labels::Selector;
 use serde_json::{Map, Value};
 
-use super::{Problem, missing_field};
-use crate::conform::Mismatch;
+use super::{Problem, missing_field, unknown_field};
+use crate::conform::{Fit, Mismatch};
 use crate::fields::type_name;
 use crate::names::is_label;
 
 const ONE: &str = "watchNamespace";
 const MANY: &str = "watchNamespaces";
+const SELECTOR: &str = "watchNamespaceSelector";
 
 /// The sets of namespaces that an operator can watch.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -30,13 +33,15 @@ pub(crate) enum Watch {
     All,
     One(String),
     Many(BTreeSet<String>),
+    /// The namespaces with some labels, as configured and as parsed.
+    Selected(Value, Selector),
 }
 
 impl Watch {
-    /// Empty for all.
+    /// Empty for all, and for a selector.
     pub fn namespaces(&self) -> Vec<&str> {
         match self {
-            Self::All => Vec::new(),
+            Self::All | Self::Selected(..) => Vec::new(),
             Self::One(namespace) => vec![namespace],
             Self::Many(namespaces) => namespaces.iter().map(String::as_str).collect(),
         }
@@ -80,11 +85,23 @@ impl InstallModes {
     }
 
     pub(super) fn takes(self, key: &str) -> bool {
-        (key == ONE && (self.own || self.single)) || (key == MANY && self.multi)
+        (key == ONE && (self.own || self.single))
+            || key == SELECTOR && self.multi
+            || key == MANY && self.multi
     }
 
     pub(super) fn watch(self, config: &Map<String, Value>, own: &str, problems: &mut Vec<Problem>) -> Watch {
         let given = |key| config.get(key).filter(|value| self.takes(key) && !value.is_null());
+        if let Some(labels) = given(SELECTOR) {
+            match selector(labels) {
+                _ if given(ONE).or(given(MANY)).is_some() => {
+                    problems.push(format!("set {SELECTOR:?} without {ONE:?} and {MANY:?}").into());
+                }
+                Ok(selector) => return Watch::Selected(labels.clone(), selector),
+                Err(problem) => problems.push(problem),
+            }
+            return Watch::All;
+        }
         match (given(ONE), given(MANY)) {
             (Some(one), None) => match self.one(one, own) {
                 Ok(namespace) => return Watch::One(namespace),
@@ -132,6 +149,21 @@ impl InstallModes {
         }
         watched
     }
+}
+
+/// A misspelt field must not leave a selector that selects everything.
+fn selector(labels: &Value) -> Result<Selector, Problem> {
+    let mut fit = Fit::default();
+    let parsed: LabelSelector = fit.conform(SELECTOR, &mut labels.clone());
+    let unknown = fit.unknown.iter().chain(&fit.miscased).map(|field| unknown_field(field));
+    let mistyped = fit.mismatches.iter().chain(&fit.unquoted).map(|it| it.to_string().into());
+    unknown.chain(mistyped).next().map_or(Ok(()), Err)?;
+    let selector = Selector::try_from(parsed)
+        .map_err(|fault| Problem::with_detail(format!("field {SELECTOR:?} is not valid"), &fault))?;
+    if selector == Selector::default() {
+        return Err(format!("field {SELECTOR:?} must name a label").into());
+    }
+    Ok(selector)
 }
 
 fn namespace<'a>(field: &str, value: &'a Value) -> Result<&'a str, Problem> {

@@ -16,6 +16,8 @@ use serde_json::Value;
 
 pub(crate) use self::legacy::from_v1beta1;
 pub(crate) use self::normalize::conform;
+pub(crate) use self::rules::Expressions;
+pub(crate) use self::stored::complete;
 pub use self::stored::{StoredData, Violation, prune, validate};
 pub use self::strict::{Change, compare};
 use crate::fields::{items, text};

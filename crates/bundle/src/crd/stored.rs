@@ -166,9 +166,14 @@ pub fn validate(crd: &Value, object: &Value) -> Vec<Violation> {
     let Some(schema) = schema_of(crd, object) else {
         return vec![Violation { field: "apiVersion".into(), message: "is not a version of the CRD".into() }];
     };
-    let (lost, invalid) = examine(&Validator::default(), schema, object);
-    lost.into_iter()
-        .map(|field| Violation { field, message: "is not in the schema".into() })
-        .chain(invalid)
-        .collect()
+    complete(schema, object.clone()).err().unwrap_or_default()
+}
+
+/// The object with its defaults, or else its faults, undeclared fields included.
+pub fn complete(schema: &Value, mut object: Value) -> Result<Value, Vec<Violation>> {
+    let lost = structure::prune(schema, &mut object);
+    structure::default(schema, &mut object);
+    let unknown = lost.into_iter().map(|field| Violation { field, message: "is not in the schema".into() });
+    let faults: Vec<_> = unknown.chain(Validator::default().validate(schema, &object)).collect();
+    if faults.is_empty() { Ok(object) } else { Err(faults) }
 }

@@ -2,19 +2,16 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
-use std::thread;
 
 use serde_json::{Map, Value};
 
 use super::pattern::Patterns;
-use super::rules::{Budget, Rules};
+use super::rules::{Budget, Rules, with_deep_stack};
 use super::structure::member;
 use super::{EMBEDDED, INT_OR_STRING, RULES, Violation, field, formats};
 use crate::fields::{integer, is_empty, items, same, text, texts, type_name};
 use crate::summarize;
 
-/// Address space only: pages are not backed until they are touched.
-const STACK_BYTES: usize = 256 << 20;
 pub const UNFINISHED: &str = "cannot be checked, because validation did not finish";
 
 /// Keeps compiled patterns and rules from one object to the next.
@@ -25,17 +22,14 @@ pub struct Validator {
 }
 
 impl Validator {
-    /// The cel crate recurses with large frames, so the walk gets a stack that fits the deepest rule allowed.
     pub fn validate(&self, schema: &Value, resource: &Value) -> Vec<Violation> {
         let walk = || {
             let mut walk = Walk::new(self, Budget::default());
             walk.value("", schema, resource);
             walk.found
         };
-        let found = thread::scope(|scope| {
-            thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, walk).ok()?.join().ok()
-        });
-        found.unwrap_or_else(|| vec![Violation { field: String::new(), message: UNFINISHED.to_owned() }])
+        with_deep_stack(walk)
+            .unwrap_or_else(|| vec![Violation { field: String::new(), message: UNFINISHED.to_owned() }])
     }
 }
 

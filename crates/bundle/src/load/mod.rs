@@ -21,7 +21,7 @@ use crate::conform::{Fit, Mismatch};
 use crate::csv::Csv;
 use crate::fields::{go_json, items, items_mut, take, text};
 use crate::object::merge_duplicates;
-use crate::{Finding, Findings, InvalidBundle, Object, Origin};
+use crate::{Finding, Findings, InvalidBundle, Object, Origin, Values};
 
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
 const PACKAGE: &str = "operators.operatorframework.io.bundle.package.v1";
@@ -35,6 +35,7 @@ pub struct Bundle {
     pub(crate) objects: Vec<Object>,
     pub(crate) dependencies: Vec<Value>,
     document: Object,
+    values: Option<Values>,
     annotations: Value,
     findings: Findings,
     parsed_size: usize,
@@ -60,12 +61,13 @@ impl Bundle {
         Self::read(files, Limits::default())
     }
 
-    fn read(files: BTreeMap<String, Vec<u8>>, limits: Limits) -> Result<Self, InvalidBundle> {
+    fn read(mut files: BTreeMap<String, Vec<u8>>, limits: Limits) -> Result<Self, InvalidBundle> {
         let mut findings = Findings::default();
         let mut reader = Reader::new(limits);
         let annotations = annotations(&files, &mut reader)
             .map_err(|finding| findings.errors.push(finding))
             .unwrap_or_default();
+        let values = Values::take(&mut files, &mut reader, &mut findings);
         let properties = metadata(&files, "properties", &mut reader);
         let dependencies = dependencies(&files, &mut reader, &mut findings);
         let mut manifests = Manifests::default();
@@ -86,7 +88,7 @@ impl Bundle {
             findings.errors.extend(file.and_then(|file| append_properties(&mut csv, &origin, file)).err());
         }
         findings.errors.extend(validate::faults(&csv, &objects, &origin));
-        Ok(Self { csv, objects, dependencies, document, annotations, findings, parsed_size })
+        Ok(Self { csv, objects, dependencies, document, values, annotations, findings, parsed_size })
     }
 
     /// The bytes of memory that its documents took once parsed, as counted against [`Limits::parsed_bytes`].
@@ -132,6 +134,17 @@ impl Bundle {
     /// The CRDs and other objects that the bundle ships, without namespaces.
     pub fn objects(&self) -> &[Object] {
         &self.objects
+    }
+
+    /// The settings that its publisher declares.
+    pub fn values(&self) -> Option<&Values> {
+        self.values.as_ref()
+    }
+
+    /// The bundle as it is before any values are applied.
+    #[must_use]
+    pub fn without_values(&self) -> Self {
+        Self { values: None, ..self.clone() }
     }
 
     /// What was left out or mended. There are no errors, unless [`Bundle::inspect`] read the bundle.

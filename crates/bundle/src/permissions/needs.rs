@@ -103,6 +103,11 @@ impl Needs {
         self.writes.entry(None).or_default().push(rule);
     }
 
+    /// Adds what it takes to know which namespaces a selector selects.
+    pub fn add_selecting(&mut self) {
+        self.writes.entry(None).or_default().push(Rule::new(&["list"], "", &["namespaces"]));
+    }
+
     /// Adds a verb on all of a CRD's objects.
     pub fn add_instances(&mut self, crd: &Value, verb: &str) {
         let rule = Rule::new(&[verb], text(&crd["spec"]["group"]), &[text(&crd["spec"]["names"]["plural"])]);

@@ -2,8 +2,9 @@
 
 use serde_json::json;
 
-use super::{Install, certificates, object, operator_condition};
+use super::{Install, certificates, object};
 use crate::Object;
+use crate::config::Watch;
 use crate::csv::Deployment;
 use crate::fields::{map_at, set};
 
@@ -20,7 +21,11 @@ fn deployment(install: &Install, wanted: &Deployment) -> Object {
     for (key, value) in &install.csv.metadata.annotations {
         annotations.entry(key).or_insert_with(|| value.as_str().into());
     }
-    annotations.insert("olm.targetNamespaces".into(), install.config.watch.namespaces().join(",").into());
+    let targets = match install.config.watch {
+        Watch::Selected(..) => install.namespace.to_owned(),
+        _ => install.config.watch.namespaces().join(","),
+    };
+    annotations.insert("olm.targetNamespaces".into(), targets.into());
     annotations.insert("olm.operatorNamespace".into(), install.namespace.into());
 
     if let Some(server) = install.servers.get(&wanted.name)
@@ -33,9 +38,6 @@ fn deployment(install: &Install, wanted: &Deployment) -> Object {
     for (key, value) in &wanted.label {
         deployment.label(key, value);
     }
-    install.config.deployment.apply(deployment.value_mut());
-    if install.options.operator_condition {
-        operator_condition::announce(install, deployment.value_mut());
-    }
+    install.follow_selector(&mut deployment);
     deployment
 }

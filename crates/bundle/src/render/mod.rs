@@ -13,7 +13,7 @@ use serde_json::{Map, Value, json};
 pub use self::certificates::Certificates;
 pub(crate) use self::rbac::{binding, role};
 use self::servers::Servers;
-use crate::config::Config;
+use crate::config::{Config, Watch};
 use crate::csv::Csv;
 use crate::fields::{entries, is_empty, items, items_mut, set};
 use crate::load::{Kind, number_port};
@@ -25,8 +25,11 @@ use crate::{Bundle, ConfigError, Finding, Object};
 pub struct Options {
     /// The namespace that the operator runs in.
     pub namespace: String,
-    /// `watchNamespace`, `watchNamespaces` and `deploymentConfig`.
+    /// `values`, `deploymentConfig`, and what the operator watches.
     pub config: Map<String, Value>,
+    /// If some of that is secret: a secret text for the objects that hold it. Readers see a hash of each stored
+    /// object, by which they could otherwise test a guess.
+    pub salt: Option<String>,
     /// Who issues the certificates of webhooks and API services.
     pub certificates: Certificates,
     /// Whether the cluster serves OLM v0's OperatorCondition API.
@@ -49,6 +52,14 @@ struct Install<'a> {
     config: Config,
     servers: Servers<'a>,
     options: &'a Options,
+}
+
+impl Install<'_> {
+    fn follow_selector(&self, object: &mut Object) {
+        if let Watch::Selected(_, selector) = &self.config.watch {
+            object.annotate(olm_api::keys::NAMESPACE_SELECTOR, &selector.to_string());
+        }
+    }
 }
 
 /// Renders a bundle. The same bundle and options always give the same objects.
@@ -83,7 +94,13 @@ pub fn render(bundle: &Bundle, options: &Options) -> Result<Rendered, ConfigErro
     if options.operator_condition {
         objects.extend(operator_condition::generate(&install));
     }
-    Ok(Rendered { objects: merge_duplicates(objects, &mut Vec::new()), left_out })
+    let mut objects = merge_duplicates(objects, &mut Vec::new());
+    install.config.apply(bundle.values(), options.salt.as_deref(), &mut objects)?;
+    for deployment in objects.iter_mut().filter(|it| options.operator_condition && it.kind() == "Deployment")
+    {
+        operator_condition::announce(&install, deployment.value_mut());
+    }
+    Ok(Rendered { objects, left_out })
 }
 
 /// Fits a shipped object to this install.

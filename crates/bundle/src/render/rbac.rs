@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::{Install, object};
@@ -29,12 +30,13 @@ pub(super) fn generate(install: &Install) -> Vec<Object> {
         .collect();
 
     let mut namespaces = BTreeSet::from_iter(install.config.watch.namespaces());
-    if let Watch::Many(_) = install.config.watch {
+    if let Watch::Many(_) | Watch::Selected(..) = install.config.watch {
         // As in OLM v0: the operator keeps its leases and its settings where it runs.
         namespaces.insert(install.namespace);
     }
     for namespace in namespaces {
-        objects.extend(strategy.permissions.iter().flat_map(|it| grant(install, it, Some(namespace))));
+        let grants = strategy.permissions.iter().flat_map(|it| grant(install, it, Some(namespace)));
+        objects.extend(grants.update(|grant| install.follow_selector(grant)));
     }
     objects.extend(strategy.cluster_permissions.iter().flat_map(|it| grant(install, it, None)));
     if let Watch::All = install.config.watch {

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::servers::{Endpoint, Server};
 use super::{Install, object, without_nulls};
 use crate::Object;
+use crate::config::Watch;
 use crate::csv::{CONVERSION, MUTATING, VALIDATING, Webhook};
 use crate::fields::set;
 
@@ -26,15 +27,21 @@ pub(super) fn configurations(install: &Install) -> Vec<Object> {
 }
 
 fn admission(install: &Install, webhook: &Webhook, server: &Server) -> Value {
-    let watched = install.config.watch.namespaces();
-    let only_watched = json!({"key": "kubernetes.io/metadata.name", "operator": "In", "values": watched});
+    let namespaces = match &install.config.watch {
+        Watch::All => Value::Null,
+        Watch::Selected(labels, _) => labels.clone(),
+        listed => {
+            let term = json!({"key": "kubernetes.io/metadata.name", "operator": "In", "values": listed.namespaces()});
+            json!({"matchExpressions": [term]})
+        }
+    };
     without_nulls(json!({
         "name": webhook.name(),
         "clientConfig": client_config(install, webhook, server, webhook.webhook_path.as_deref()),
         "rules": webhook.rules,
         "failurePolicy": webhook.failure_policy,
         "matchPolicy": webhook.match_policy,
-        "namespaceSelector": (!watched.is_empty()).then(|| json!({"matchExpressions": [only_watched]})),
+        "namespaceSelector": namespaces,
         "objectSelector": webhook.object_selector,
         "sideEffects": webhook.side_effects,
         "timeoutSeconds": webhook.timeout_seconds,

@@ -2,6 +2,7 @@
 
 mod blobs;
 mod config;
+mod customizing;
 mod fixture;
 mod loading;
 mod mangled;
@@ -9,3 +10,4 @@ mod permissions;
 mod rendering;
 mod stored_data;
 mod strict;
+mod values;

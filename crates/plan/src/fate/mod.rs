@@ -6,7 +6,7 @@
 //! ```text
 //! wanted, absent    → Create, unless it has run already or belongs to another event     runs
 //! wanted, present   → someone else's: Share if equal, or else Refuse                    claim, sharing
-//!                   → ours: less the fields that others own                             theirs
+//!                   → ours: less the fields that others own or are left                 theirs, ignored
 //!                           plus the removal of what a fresh install wouldn't have      stale
 //!                           → Leave, Update, or Recreate if that loses nothing          update
 //! unwanted, present → Share: hand it on; Keep: it holds data; or else Delete            sharing, data
@@ -15,6 +15,7 @@
 mod claim;
 mod data;
 mod fields;
+mod ignored;
 mod runs;
 mod sharing;
 mod stale;
@@ -164,7 +165,7 @@ pub fn fate(wanted: Option<Value>, live: Option<&Value>, situation: &Situation) 
 fn when_wanted(wanted: Value, live: Option<&Value>, situation: &Situation) -> Fate {
     let Situation { target, revision, family, .. } = situation;
     if is_install_namespace(target, revision, family) {
-        return sharing::label_namespace(&wanted, live, situation);
+        return sharing::install_namespace(wanted, live, situation);
     }
     if let Some(reason) = runs::reason_to_skip(&wanted, live, situation) {
         return Fate::Leave(reason);

@@ -21,9 +21,13 @@ pub fn is_install_namespace(target: &Target, revision: &Revision, family: &Famil
         && family.extension.as_ref().is_some_and(|extension| extension.spec.namespace == target.name)
 }
 
-/// The install namespace is the admin's. It gets the shipped labels and annotations, and loses those that an
-/// earlier revision shipped and nobody has changed.
-pub fn label_namespace(wanted: &Value, live: Option<&Value>, situation: &Situation) -> Fate {
+/// The install namespace is the admin's, even if `spec.objects` has it made. It gets the shipped labels and
+/// annotations, and loses those that an earlier revision shipped and nobody has changed.
+pub fn install_namespace(mut wanted: Value, live: Option<&Value>, situation: &Situation) -> Fate {
+    let annotations = wanted.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut);
+    if annotations.and_then(|all| all.remove(keys::ADDED)).is_some() && live.is_none() {
+        return Fate::Create(wanted);
+    }
     let (mut metadata, live) = (json!({}), live.unwrap_or(&Value::Null));
     for map in ["labels", "annotations"] {
         let (wanted, live) = (&wanted["metadata"][map], &live["metadata"][map]);

@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 
 use super::claim::points_at;
 use super::fields::{self, Field, Manager, covers};
+use super::ignored::{self, Keep};
 use super::{Fate, Ownership, Reason, Refusal, Situation, data, runs, stale, theirs};
 
 /// Fields that the API server won't change in place, by kind. Its own answer has the last word.
@@ -88,11 +89,13 @@ pub fn existing(wanted: Value, live: &Value, owner: &Ownership, adopts: bool, si
     };
     let root = Field::root(live, &previous);
     let was_applied = root.is_ours();
-    let stale = stale::find(kind, &object, &root);
+    let mut stale = stale::find(kind, &object, &root);
     if !is_upgrade && !adopts {
         spare_repeated_keys(&mut object, live);
     }
     olm_bundle::distinct_lists(&mut object);
+    let ignored = ignored::leave(&mut object, &root, if was_applied { Keep::Held } else { Keep::All });
+    stale.retain(|field| !ignored.iter().any(|place| field.starts_with(place)));
     theirs::respect(&mut object, &root, adopted, situation);
     stamp(&mut object, adopted, situation);
     if items(&live["metadata"]["finalizers"]).contains(&json!(keys::RECORD_RUN)) {
@@ -273,6 +276,7 @@ fn in_place_or_anew(update: Update, root: &Field, owner: &Ownership, situation: 
         return Fate::Refuse(Refusal::Immutable(field));
     }
     let mut object = wanted.clone();
+    ignored::leave(&mut object, root, Keep::All);
     let is_scaled = situation.facts.autoscaled || root.at(&["spec", "replicas"]).others().next().is_some();
     if is_scaled && wanted["spec"]["replicas"].is_null() && !live["spec"]["replicas"].is_null() {
         set(&mut object, &["spec"], "replicas", live["spec"]["replicas"].clone());

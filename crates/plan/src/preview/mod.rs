@@ -1,6 +1,7 @@
 //! What the controller would do if an extension had some spec: its [`plan`], followed to the end of what needs
 //! no one's help, with the fate of each object.
 
+mod leftovers;
 mod objects;
 
 use std::collections::HashSet;
@@ -41,6 +42,8 @@ pub struct Preview {
     pub dependencies: Vec<Dependency>,
     /// The objects that change, in the order in which they do.
     pub objects: Vec<ObjectFate>,
+    /// What the installer of the adopted ones leaves behind.
+    pub leftovers: Vec<String>,
     /// Whether they hold values from a Secret, and so must not be shown.
     pub confidential: bool,
     /// What it and its new dependencies would be allowed to do, on any step of the way, that it isn't now.
@@ -153,6 +156,9 @@ pub async fn preview(
         Some(draft) => objects::fates(draft, &extension, &seen, &mut findings, &mut notes, reads).await?,
         None => Vec::new(),
     };
+    let leftovers = leftovers::leftovers(&objects, &seen.apis, reads).await;
+    let leftovers =
+        findings.unless_inaccessible("what the former installer leaves", leftovers)?.unwrap_or_default();
     if !decision.satisfies_spec {
         findings.all.extend(lasting_hold(&decision));
     }
@@ -165,6 +171,7 @@ pub async fn preview(
         added_permissions: added,
         decision,
         objects,
+        leftovers,
         confidential,
         findings,
         notes,

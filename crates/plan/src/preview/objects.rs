@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use super::accept;
 use crate::fate::{Change, Facts, Fate, Ownership, Reason, Refusal, Situation, Update, fate};
-use crate::{Draft, Entry, Family, Finding, Findings, Outline, Placement, Reads, Snapshot, Stop};
+use crate::{Draft, Entry, Family, Finding, Findings, Outline, Placement, Reads, Snapshot, Stop, selection};
 
 const EXISTING: &str = "what becomes of existing objects";
 
@@ -116,13 +116,14 @@ struct Trial<'a, R> {
 
 impl<'a, R: Reads> Trial<'a, R> {
     async fn of(
-        draft: Draft,
+        mut draft: Draft,
         extension: &ClusterExtension,
         seen: &'a Snapshot,
         reads: &'a R,
     ) -> Result<Self, Stop> {
         let (home, inherited) = (&seen.settings.namespace, draft.handovers.clone());
         let defined = draft.crds().map(|crd| Definition::new(crd)).map(|it| it.kind(it.storage())).collect();
+        draft.objects = selection::expanded(&draft.objects, reads).await?;
         let (set, secrets) = draft.pack(extension, seen.family.next_number(), home)?;
         let revision = Revision::from(set);
         let content = Content::assemble(&revision, home, &secrets)?;
@@ -285,10 +286,11 @@ async fn shipped(seen: &Snapshot, reads: &impl Reads) -> Result<BTreeMap<Id, (Ta
         let mut add = |target: Target, manifest: Value| {
             all.entry(target.id()).or_insert((target, Vec::new())).1.push((revision.clone(), manifest));
         };
-        for entry in outline.entries() {
-            let Some(target) = entry.whereabouts(&seen.apis) else { continue };
+        for object in selection::expanded(&content.objects()?, reads).await? {
+            let served = || Some(seen.apis.find(object.group(), object.kind())?.locate(&object));
+            let Some(target) = seen.apis.locate(&object).or_else(served) else { continue };
             for target in outline.alias(&target, &seen.family.name).into_iter().chain([target]) {
-                add(target, decode(&content, entry)?);
+                add(target, Value::clone(&object));
             }
         }
         outline.certificates.iter().for_each(|it| add(it.secret.clone(), Value::Null));

@@ -11,7 +11,7 @@ use olm_api::Revision;
 use olm_api::object_set::Probe;
 use olm_bundle::fields::text;
 use olm_cluster::{Error, Kind, Objects, Target, kinds};
-pub use pods::{Trouble, trouble};
+pub use pods::{Trouble, pods_of, trouble};
 pub use probes::standard as standard_probes;
 use serde_json::Value;
 pub use workloads::result_of_run;

@@ -31,19 +31,7 @@ pub struct Trouble {
 /// The worst trouble among the pods of a workload that is not ready.
 pub async fn trouble(workload: &Target, objects: &impl Objects) -> Result<Option<Trouble>, Error> {
     let Some(object) = objects.object(workload).await? else { return Ok(None) };
-    let selector = LabelSelector::deserialize(&object["spec"]["selector"])
-        .ok()
-        .and_then(|it| Selector::try_from(it).ok());
-    let mut pods = match selector {
-        Some(selector) => {
-            List::of(&kinds::POD)
-                .within(&workload.namespace)
-                .labelled(selector.to_string())
-                .first(PODS, objects)
-                .await?
-        }
-        None => Vec::from_iter(workload.kind.is(&kinds::POD).then(|| object.clone())),
-    };
+    let mut pods = pods_of(&object, objects).await?;
     pods.retain(|pod| pod["metadata"]["deletionTimestamp"].is_null());
     // The newest first: during a rollout, those are the ones that hold it up.
     pods.sort_by(|a, b| {
@@ -64,6 +52,24 @@ pub async fn trouble(workload: &Target, objects: &impl Objects) -> Result<Option
             pending.map_or("its pods are refused".into(), |pod| format!("pod {} can't start", name(pod)));
         Trouble { message: format!("{subject}: {}", quote(&event["message"])), is_failure: false }
     }))
+}
+
+/// Some pods of a workload. Scaffolded operators have the same labels, so those of other owners are left out.
+pub async fn pods_of(workload: &Value, objects: &impl Objects) -> Result<Vec<Value>, Error> {
+    let selector = LabelSelector::deserialize(&workload["spec"]["selector"]).ok();
+    let Some(selector) = selector.and_then(|it| Selector::try_from(it).ok()) else {
+        return Ok(Vec::from_iter((workload["kind"] == "Pod").then(|| workload.clone())));
+    };
+    let list = List::of(&kinds::POD).within(text(&workload["metadata"]["namespace"]));
+    let mut pods = list.labelled(selector.to_string()).first(PODS, objects).await?;
+    pods.retain(|pod| {
+        let replica_set =
+            format!("{}-{}", name(workload), text(&pod["metadata"]["labels"]["pod-template-hash"]));
+        let mut controllers =
+            items(&pod["metadata"]["ownerReferences"]).iter().filter(|it| it["controller"] == true);
+        controllers.all(|owner| owner["uid"] == workload["metadata"]["uid"] || owner["name"] == replica_set)
+    });
+    Ok(pods)
 }
 
 fn of_pod(pod: &Value) -> Option<Trouble> {

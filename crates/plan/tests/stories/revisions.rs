@@ -113,7 +113,8 @@ fn a_digest_from_before_salting_is_migrated_and_still_tells_a_change() {
         confide(&mut story, "uid-a", &level(now));
         let (plan, spec) = (story.plan(), story.extension().spec);
         let configuration = plan.configuration.unwrap();
-        let inputs = Inputs::new(&plan.decision.release, &spec, &configuration, &story.snapshot());
+        let seen = story.snapshot();
+        let inputs = Inputs::new(&plan.decision.release, &spec, &configuration, &seen);
         let digest = inputs.with_salt(&unsalted).unwrap();
         stored.metadata.annotations.get_or_insert_default().extend(Amendment::Inputs(&digest).entries());
         assert!(!Inputs::lacks_salt(&stored.clone().into()));

@@ -7,6 +7,7 @@ use itertools::Itertools;
 use olm_api::extension::UpgradeConstraintPolicy as Policy;
 
 use super::catalogs::{Found, Outage, Source};
+use super::newest::Heads;
 use super::wanted::{Refusal, Wanted, upgrading_from};
 use crate::package::Listing;
 use crate::upgrade_graph::Path;
@@ -76,6 +77,7 @@ pub(super) struct Menu<'a> {
     /// What another catalog offers, which would be chosen if the extension didn't stay with its own.
     pub elsewhere: Option<Choice<'a>>,
     pub deprecations: Option<Deprecations>,
+    pub heads: Option<Heads<'a>>,
     /// Some of the package's blobs that can't be read, and may have held an upgrade.
     pub unreadable: &'a [String],
 }
@@ -123,6 +125,7 @@ impl<'a> Menu<'a> {
         let listed = found.hits.iter().find(|(source, _)| home.is_none_or(|home| source.name == home));
         let consulted = winner.as_ref().map(|bid| bid.package).ok().or(listed.map(|hit| hit.1));
         menu.deprecations = consulted.map(|it| it.deprecations(wanted.channels, member.installed.as_deref()));
+        menu.heads = consulted.and_then(|package| Heads::of(wanted, package));
         menu.unreadable = consulted.map_or(&[], |it| &it.unreadable[..it.unreadable.len().min(3)]);
         let winner = winner.map_err(|failure| menu.problem = Some(failure)).ok();
 

@@ -17,6 +17,7 @@ mod explain;
 mod gate;
 mod home;
 mod menu;
+mod newest;
 mod report;
 mod sequence;
 mod universe;

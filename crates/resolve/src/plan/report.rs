@@ -58,7 +58,7 @@ impl<'v, 'a> Report<'v, 'a> {
             version: it.release.version.to_string(),
             message: it.message.clone(),
         };
-        Ok(Decision {
+        let decision = Decision {
             release: with_selector(choice.first_stop(), self.member, verdict.universe.world.catalogs),
             satisfies_spec: choice.on_spec && choice.path.is_empty(),
             problem,
@@ -75,7 +75,11 @@ impl<'v, 'a> Report<'v, 'a> {
             passed_over: passed_over.iter().map(note).collect(),
             warnings: self.warnings(chosen),
             deprecations: self.slot().menu.deprecations.clone(),
-        })
+            newest: None,
+        };
+        let range = self.member.filter().and_then(|filter| filter.version.as_deref());
+        let newest = self.slot().menu.heads.as_ref().and_then(|heads| heads.describe(&decision, range));
+        Ok(Decision { newest, ..decision })
     }
 
     fn slot(&self) -> &'v Slot<'a> {

@@ -6,6 +6,7 @@ mod convergence;
 mod dependencies;
 mod gates;
 mod home;
+mod newest;
 mod ranges;
 mod records;
 mod removal;

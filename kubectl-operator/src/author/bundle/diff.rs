@@ -85,12 +85,10 @@ impl Diff {
     }
 
     fn render(&self, bundle: &Bundle) -> Result<Vec<Object>> {
-        let namespace = self.namespace.clone();
-        let config = if self.settings.is_empty() {
-            extensions::settings::any(bundle, &namespace)
-        } else {
-            self.settings.config(bundle, &namespace)?
-        };
+        if self.settings.is_empty() {
+            return Ok(extensions::settings::example(bundle, &self.namespace)?);
+        }
+        let (namespace, config) = (self.namespace.clone(), self.settings.config(bundle, &self.namespace)?);
         Ok(olm_bundle::render(bundle, &Options { namespace, config, ..Options::default() })?.objects)
     }
 }

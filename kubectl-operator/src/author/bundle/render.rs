@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::{Args, ValueEnum};
+use olm_api::extension::ClusterExtensionSpec;
 use olm_bundle::{Bundle, Certificates, Object, Options, Rendered};
 use serde_json::{Map, Value, json};
 
@@ -11,7 +12,7 @@ use super::input::Input;
 use super::names;
 use crate::commands::values;
 use crate::connection::Flags;
-use crate::extensions::settings;
+use crate::extensions::{Edit, settings};
 use crate::terminal::{note, out, print_json, print_yaml};
 
 /// Print the objects that a bundle installs, in the order in which they are applied
@@ -59,6 +60,12 @@ pub struct Settings {
     /// A YAML or JSON file of settings, such as deploymentConfig
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
+    /// A YAML or JSON file of the publisher's values
+    #[arg(long, value_name = "FILE")]
+    values: Option<PathBuf>,
+    /// One of the publisher's values; may be repeated
+    #[arg(long, value_name = "KEY=VALUE", value_parser = Edit::set)]
+    set: Vec<Edit>,
 }
 
 impl Render {
@@ -73,6 +80,7 @@ impl Render {
                 Issuer::ServiceCa => Certificates::ServiceCa,
             },
             operator_condition: self.operator_condition,
+            salt: None,
         };
         let Rendered { objects, left_out } = olm_bundle::render(&bundle, &options)?;
         for finding in left_out {
@@ -96,7 +104,10 @@ impl Render {
 
 impl Settings {
     pub fn is_empty(&self) -> bool {
-        self.watch_namespace.is_empty() && self.config.is_none()
+        self.watch_namespace.is_empty()
+            && self.config.is_none()
+            && self.values.is_none()
+            && self.set.is_empty()
     }
 
     /// Configuration that suits the bundle, for an install into `namespace`.
@@ -104,6 +115,12 @@ impl Settings {
         let (file, modes) = (values::settings(self.config.as_deref())?, bundle.install_modes());
         let config = settings::watching(file, &self.watch_namespace, bundle.name(), Some(modes), namespace)?;
         modes.check(&config, namespace)?;
-        Ok(config)
+        let mut spec = ClusterExtensionSpec::default();
+        spec.config.get_or_insert_default().inline = Some(config);
+        if let Some(file) = &self.values {
+            Edit::Value(Vec::new(), Some(values::settings(Some(file))?.into())).apply(&mut spec)?;
+        }
+        self.set.iter().try_for_each(|edit| edit.apply(&mut spec))?;
+        Ok(spec.config.and_then(|config| config.inline).unwrap_or_default())
     }
 }

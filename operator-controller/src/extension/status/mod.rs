@@ -7,7 +7,7 @@ use olm_api::conditions::{
     self, AVAILABLE, AWAITING_DELETION, Condition, Editor, INSTALLED, PROGRESSING, Readiness,
 };
 use olm_api::extension::{
-    BundleMetadata, ClusterExtensionStatus, InstallStatus, RevisionStatus, VersionNote,
+    BundleMetadata, ClusterExtensionStatus, InstallStatus, PendingSettings, RevisionStatus, VersionNote,
 };
 use olm_api::{ClusterExtension, History, Revision};
 use olm_plan::{Family, Plan, Stop};
@@ -69,6 +69,10 @@ pub fn summarise(
             .available_upgrade
             .iter_mut()
             .for_each(|it| it.added_permissions = abridged(it.added_permissions.clone()));
+        // While its catalog is down, the last word stands.
+        if decision.deprecations.is_some() || decision.problem.is_none() {
+            status.newest.clone_from(&decision.newest);
+        }
         status.upgrade_path.clone_from(&decision.path);
         status.passed_over.clone_from(&decision.passed_over);
         status.dependencies.clone_from(&decision.dependencies);
@@ -89,7 +93,9 @@ pub fn summarise(
             status.install = extension.status.as_ref().and_then(|it| it.install.clone());
         }
         Err(Stop::Refused(findings)) => {
-            status.missing_permissions = abridged(findings.missing_permissions().to_vec())
+            status.missing_permissions = abridged(findings.missing_permissions().to_vec());
+            status.pending_settings = (findings.pending_settings().cloned())
+                .map(|it| PendingSettings { additions: abridged(it.additions), ..it });
         }
         _ => {}
     }
@@ -140,7 +146,7 @@ pub fn uninstalling(extension: &ClusterExtension, family: &Family, stop: &Stop) 
 fn observe(extension: &ClusterExtension, family: &Family) -> ClusterExtensionStatus {
     let (mut status, history) = (extension.status.clone().unwrap_or_default(), &family.history);
     status.observed_generation = extension.metadata.generation.unwrap_or_default();
-    status.missing_permissions.clear();
+    (status.missing_permissions, status.pending_settings) = Default::default();
     status.install = family.installed_release().map(|release| InstallStatus {
         catalog: release.catalog.clone(),
         bundle: BundleMetadata {

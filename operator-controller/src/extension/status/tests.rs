@@ -55,6 +55,7 @@ fn plan_for(number: u8) -> Plan {
     let release =
         Release::from_annotations(&revision(number, false, None).metadata.annotations.unwrap()).unwrap();
     let decision = Decision {
+        newest: None,
         release: release.into(),
         satisfies_spec: true,
         problem: None,

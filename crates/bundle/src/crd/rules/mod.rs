@@ -1,4 +1,4 @@
-//! Evaluates a schema's CEL rules, within a budget.
+//! Evaluates a schema's CEL rules and a publisher's expressions, within a budget.
 
 mod libraries;
 mod meter;
@@ -6,6 +6,7 @@ mod values;
 
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::thread;
 
 use cel::{Context, Env, ExecutionError, IdedExpr};
 use serde_json::Value;
@@ -15,6 +16,8 @@ use super::pattern::Patterns;
 
 const MAX_RULE_BYTES: usize = 8192;
 const MAX_NESTING: u16 = 32;
+/// Address space only: pages are not backed until they are touched.
+const STACK_BYTES: usize = 256 << 20;
 
 /// CEL's standard library and its string functions. A rule that gets as far as calling what neither these nor
 /// [`libraries`] have is left without a verdict.
@@ -56,18 +59,7 @@ impl Rules {
         let this = values::convert(schema, value, resource)?;
         budget.spend(meter::weight(&this))?;
 
-        let mut context = Context::with_env(ENV.clone());
-        context.add_variable_from_value("self", this);
-        meter::declare(&mut context, budget, rule.len())?;
-        libraries::declare(&mut context).ok()?;
-        let (patterns, cost) = (patterns.clone(), budget.clone());
-        let matches = move |text: Arc<String>, pattern: Arc<String>| {
-            let matched =
-                cost.spend(text.len() * pattern.len() / 16).and_then(|()| patterns.matches(&pattern, &text));
-            matched.ok_or_else(|| ExecutionError::function_error("matches", "unusable pattern"))
-        };
-        context.add_function(meter::MATCHES, matches).ok()?;
-        match context.resolve(expression) {
+        match context("self", this, rule.len(), patterns, budget)?.resolve(expression) {
             Ok(cel::Value::Bool(holds)) => Some(holds),
             // Reading a field that is not set fails the rule in the API server too.
             Err(ExecutionError::NoSuchKey(_)) => Some(false),
@@ -79,6 +71,67 @@ impl Rules {
         let mut cache = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         cache.entry(rule.to_owned()).or_insert_with(|| Arc::new(compile(rule))).clone()
     }
+}
+
+/// Evaluates expressions over one variable, all within one budget.
+pub struct Expressions {
+    name: &'static str,
+    value: Value,
+    patterns: Arc<Patterns>,
+    budget: Budget,
+}
+
+impl Expressions {
+    pub fn new(name: &'static str, value: Value) -> Self {
+        Self { name, value, patterns: Arc::default(), budget: Budget::default() }
+    }
+
+    /// Whether the expression parses.
+    pub fn check(expression: &str) -> Result<(), String> {
+        let parses = with_deep_stack(|| matches!(compile(expression), Compiled::Rule(_)));
+        if parses == Some(true) { Ok(()) } else { Err(format!("`{expression}` is not valid CEL")) }
+    }
+
+    /// The variable is plain JSON, so that its parts can be passed on as they were written.
+    pub fn evaluate(&self, expression: &str) -> Result<Value, String> {
+        let evaluate = || {
+            let Compiled::Rule(compiled) = compile(expression) else { return None };
+            let variable = values::convert(&Value::Null, &self.value, false)?;
+            self.budget.spend(expression.len() + meter::weight(&variable))?;
+            let context = context(self.name, variable, expression.len(), &self.patterns, &self.budget)?;
+            let result = context.resolve(&compiled).map_err(|error| error.to_string());
+            Some(result.and_then(|result| result.json().map_err(|error| error.to_string())))
+        };
+        with_deep_stack(evaluate).flatten().unwrap_or_else(|| Err("it is too costly".into()))
+    }
+}
+
+/// The cel crate recurses with large frames, so its work gets a stack that fits the deepest rule allowed.
+pub fn with_deep_stack<T: Send>(work: impl FnOnce() -> T + Send) -> Option<T> {
+    thread::scope(|scope| {
+        thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work).ok()?.join().ok()
+    })
+}
+
+fn context(
+    name: &str,
+    variable: cel::Value,
+    rule_length: usize,
+    patterns: &Arc<Patterns>,
+    budget: &Budget,
+) -> Option<Context<'static, 'static>> {
+    let mut context = Context::with_env(ENV.clone());
+    context.add_variable_from_value(name, variable);
+    meter::declare(&mut context, budget, rule_length)?;
+    libraries::declare(&mut context).ok()?;
+    let (patterns, cost) = (patterns.clone(), budget.clone());
+    let matches = move |text: Arc<String>, pattern: Arc<String>| {
+        let matched =
+            cost.spend(text.len() * pattern.len() / 16).and_then(|()| patterns.matches(&pattern, &text));
+        matched.ok_or_else(|| ExecutionError::function_error("matches", "unusable pattern"))
+    };
+    context.add_function(meter::MATCHES, matches).ok()?;
+    Some(context)
 }
 
 fn compile(rule: &str) -> Compiled {

@@ -2,6 +2,7 @@
 
 mod claims;
 mod data;
+mod ignored;
 mod others;
 mod recreation;
 mod runs;

@@ -124,5 +124,6 @@ fn check(bundle: &Bundle, report: &mut Report) {
     }
     if report.errors() == 0 {
         objects::check_count(bundle, &mut report.about(bundle.csv()));
+        objects::check_values(bundle, &mut report.about(bundle.csv()));
     }
 }

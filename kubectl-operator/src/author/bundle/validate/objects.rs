@@ -1,11 +1,12 @@
 //! Checks names, labels and Services by the rules of the API server.
 
-use olm_bundle::{Bundle, Object, Options};
+use olm_bundle::{Bundle, Object};
 use serde_json::Value;
 
 use super::report::Found;
 use crate::author::bundle::fields::{entries, items, text};
 use crate::author::bundle::names::{is_key, is_label, is_label_value, is_subdomain};
+use crate::extensions::settings::example;
 
 const LABEL_RULE: &str = "use up to 63 letters, digits, hyphens, underscores and dots";
 
@@ -61,12 +62,25 @@ fn service(service: &Object, found: &mut Found) {
 
 /// Whether the objects fit in one revision.
 pub fn check_count(bundle: &Bundle, found: &mut Found) {
-    let namespace = "operators";
-    let config = crate::extensions::settings::any(bundle, namespace);
-    let options = Options { namespace: namespace.to_owned(), config, ..Options::default() };
-    if let Ok(rendered) = olm_bundle::render(bundle, &options)
-        && let Err(error) = olm_bundle::phases(rendered.objects)
+    if let Ok(objects) = example(&bundle.without_values(), "operators")
+        && let Err(error) = olm_bundle::phases(objects)
     {
         found.error("", error.to_string(), "split the operator into packages that depend on each other");
+    }
+}
+
+/// Whether the patches for the publisher's values find their targets, and work with the defaults.
+pub fn check_values(bundle: &Bundle, found: &mut Found) {
+    let Some((values, objects)) = bundle.values().zip(example(&bundle.without_values(), "operators").ok())
+    else {
+        return;
+    };
+    let mut faults = values.unmatched(&objects);
+    if faults.is_empty() {
+        faults.extend(example(bundle, "operators").err().map(|error| error.to_string()));
+    }
+    faults.extend(values.faulty_defaults());
+    for fault in faults {
+        found.error("", format!("metadata/extension.yaml: {fault}"), "correct the declaration of values");
     }
 }
