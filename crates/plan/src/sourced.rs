@@ -6,6 +6,7 @@ use std::collections::HashMap;
 use olm_api::Revision;
 use olm_api::extension::{ClusterExtensionSpec, Config, PendingSettings};
 use olm_bundle::Object;
+use olm_cluster::storage::Unreadable;
 
 use crate::draft::objects_of;
 use crate::{Draft, Reads, Snapshot, Stop, selection};
@@ -27,10 +28,13 @@ pub async fn unapproved(
     if is_approved || is_in_force || names_other_sources(spec, running) {
         return Ok(None);
     }
-    let before = objects_of(running, seen, reads).await?;
+    let before = match objects_of(running, seen, reads).await {
+        // With nothing to compare, everything is new.
+        Err(Stop::Content(Unreadable::NoSecret(_))) => Vec::new(),
+        before => before?,
+    };
     let mut additions = selection::added_permissions(&before, &draft.objects, reads).await?;
-    // With a new version, nothing tells the publisher's changes from those of the settings. So all count, but only
-    // when both come at once.
+    // If a new version comes at the same moment, its own changes count too, since nothing tells the two apart.
     additions.extend(changed_outside(&before, &draft.objects, &spec.namespace));
     Ok((!additions.is_empty()).then(|| PendingSettings { digest: digest.clone(), additions }))
 }

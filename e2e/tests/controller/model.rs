@@ -67,7 +67,7 @@ fn steps(seed: u64) -> Vec<(Step, bool)> {
     let all: Vec<_> = admin.into_iter().chain(writer.map(Step::Write)).collect();
     let steps = collection::vec((sample::select(all), proptest::bool::weighted(0.4)), STEPS);
     let mut runner = TestRunner::new(Config { rng_seed: RngSeed::Fixed(seed), ..Config::default() });
-    steps.new_tree(&mut runner).unwrap().current()
+    steps.new_tree(&mut runner).expect("it is valid").current()
 }
 
 /// Each version changes every object that the second writer touches. Only plain manifests can ship a custom resource.

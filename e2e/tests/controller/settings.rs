@@ -114,6 +114,10 @@ fn an_upgrade_that_would_shed_a_patch_is_refused_and_an_ignored_edit_outlasts_th
     world.pin(&extension, "2.0.0");
     let refused = world.wait_says(&extension, "Progressing", "spec.patches[0]: no object has name \"notes\"");
     assert_eq!(condition(&refused, "Progressing")["reason"], "InvalidConfiguration");
+    assert!(
+        text(&refused["status"]["newest"]["message"]).contains("spec.patches[0]"),
+        "it is outdated, for that"
+    );
     assert_eq!(world.get(&core("darned", "configmaps", "notes"))["data"]["a"], "mine");
 
     world.patch(&extension, json!({"spec": {"patches": null}}));

@@ -354,8 +354,7 @@ fn an_approval_is_previewed_for_sources_without_a_catalog() {
         json!({"sourceType": "Bundle", "bundle": {"packageName": "parcel", "image": {"ref": image}}})
     };
     let plain = |version: &str| plain_source(world, "letter", version, &[config_map("notes", version)]);
-    let sources: [(_, &dyn Fn(&str) -> Value); 2] = [("parcel", &bundle), ("letter", &plain)];
-    for (name, source) in sources {
+    for (name, source) in [("parcel", &bundle as &dyn Fn(&str) -> Value), ("letter", &plain)] {
         world.namespace(name);
         let spec = json!({"source": source("1.0.0"), "upgrade": {"approval": "Manual"}});
         let path = world.create(EXTENSIONS, manifest(name, spec));

@@ -69,9 +69,7 @@ impl Contexts {
             (name, rows.await.context("it doesn't answer").flatten())
         };
         let (mut all, mut is_complete) = (Vec::new(), true);
-        for (name, rows) in
-            stream::iter(names).map(|name| ask(name)).buffered(AT_ONCE).collect::<Vec<_>>().await
-        {
+        for (name, rows) in stream::iter(names).map(&ask).buffered(AT_ONCE).collect::<Vec<_>>().await {
             match rows {
                 Ok(rows) => all.extend(rows.into_iter().map(|row| InContext(name.clone(), row))),
                 Err(error) => {

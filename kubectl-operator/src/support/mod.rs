@@ -118,6 +118,10 @@ impl Collector<'_> {
         let catalogs =
             self.or_note("the catalogs", crate::catalogs::list(cluster, "").await.map_err(|it| explain(&it)));
         self.documents.insert("catalogs.yaml".into(), catalogs.iter().map(|it| json!(it)).collect());
+        // The controller's log is about the extensions that weren't asked for too.
+        for other in extensions::list(cluster, "").await.unwrap_or_default() {
+            self.secrets.take_from_extension(&mut json!(other));
+        }
         let version = cluster.client.apiserver_version().await.map(|it| it.git_version);
         let version = self.or_note("the cluster's version", version);
         self.logs.insert(

@@ -76,8 +76,10 @@ impl Secrets {
         items_mut(extension, "/spec/objects").iter_mut().for_each(|object| self.take_from_object(object));
     }
 
-    /// The same for a ClusterObjectSet. One that a person wrote holds its objects.
+    /// The same for a ClusterObjectSet, which records earlier settings or, if a person wrote it, holds its objects.
     pub fn take_from_revision(&mut self, revision: &mut Value) {
+        let request = text(&revision["metadata"]["annotations"][keys::REQUEST]).parse::<Value>();
+        self.take_from_extension(&mut json!({"spec": request.unwrap_or_default()}));
         for phase in items_mut(revision, "/spec/phases") {
             let inline = items_mut(phase, "/objects").iter_mut().filter_map(|it| it.get_mut("object"));
             inline.for_each(|object| self.take_from_object(object));

@@ -298,7 +298,10 @@ impl Pass<'_> {
         let (failure, holds_up) = match settled {
             Settled::Done => return Ok(()),
             Settled::Refused(setback) => return Err(setback),
-            Settled::Omitted(line) => return Ok(progress.omitted.push(line)),
+            Settled::Omitted(line) => {
+                progress.omitted.push(line);
+                return Ok(());
+            }
             Settled::Unready(failure) => {
                 progress.must_poll = true;
                 (Some(failure), !target.kind.is_workload() || self.holds_up(&target, phase, outline))

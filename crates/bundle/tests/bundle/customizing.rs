@@ -7,11 +7,12 @@ use serde_json::{Value, json};
 use crate::fixture::*;
 
 fn customize(widgets: &Widgets, defaults: Value, own: Value) -> Result<Vec<Object>, String> {
-    let [defaults, own] = [defaults, own].map(|it| serde_json::from_value::<Customization>(it).unwrap());
+    let [defaults, own] =
+        [defaults, own].map(|it| serde_json::from_value::<Customization>(it).expect("a spec"));
     let (mut objects, is_namespaced) = (widgets.render(json!({})), &|it: &Object| it.kind() != "Namespace");
     let customizer =
         Customizer { defaults: &defaults, own: &own, namespace: "ops", is_namespaced, room: 1 << 20 };
-    let named = |error: String| error.rsplit("configuration: ").next().unwrap().to_owned();
+    let named = |error: String| error.rsplit("configuration: ").next().unwrap_or_default().to_owned();
     customizer.apply(&mut objects).map(|()| objects).map_err(|error| named(error.to_string()))
 }
 

@@ -28,7 +28,10 @@ values:
 ";
 
 fn refusal(widgets: &Widgets, values: Value) -> String {
-    render(&widgets.load(), &options(json!({"values": values}))).unwrap_err().redacted().to_string()
+    render(&widgets.load(), &options(json!({"values": values})))
+        .expect_err("a refusal")
+        .redacted()
+        .to_string()
 }
 
 #[test]

@@ -10,7 +10,7 @@ use crate::story::Story;
 fn delegate(story: &mut Story, groups: &[&str]) {
     let groups = [&["", "apiextensions.k8s.io", "rbac.authorization.k8s.io"], groups].concat();
     let rule = json!({"apiGroups": groups, "resources": ["*"], "verbs": ["*"]});
-    story.rules = vec![serde_json::from_value::<Rule>(rule).unwrap()];
+    story.rules = vec![serde_json::from_value::<Rule>(rule).expect("a rule")];
     story.spec["actAs"] = json!({"serviceAccount": "installer"});
 }
 

@@ -4,7 +4,7 @@ use olm_api::extension::Newest;
 
 use super::wanted::Wanted;
 use crate::package::Listing;
-use crate::{Decision, Package};
+use crate::{Decision, Member, Package};
 
 /// The newest bundles of an extension's package, in its own catalog.
 pub(super) struct Heads<'a> {
@@ -36,9 +36,10 @@ impl<'a> Heads<'a> {
         })
     }
 
-    /// `None` if the decision is for the newest version. `range` is the spec's.
-    pub fn describe(&self, decision: &Decision, range: Option<&str>) -> Option<Newest> {
-        let current = &decision.release.version;
+    /// `None` if the newest version is installed, or is about to be the first.
+    pub fn describe(&self, decision: &Decision, member: &Member) -> Option<Newest> {
+        let (next, range) = (&decision.release.version, member.filter().and_then(|it| it.version.as_deref()));
+        let current = member.installed.as_ref().map_or(next, |installed| &installed.version);
         let newest = Some(&self.newest.release.version).filter(|newest| *newest > current)?.to_string();
         let allowed =
             self.allowed.map(|it| &it.release.version).filter(|it| *it > current).map(ToString::to_string);
@@ -46,9 +47,9 @@ impl<'a> Heads<'a> {
         if let Some(allowed) = &allowed {
             let passed_over = decision.passed_over.iter().find(|it| it.version == *allowed);
             causes.push(match (&decision.offer, passed_over) {
+                _ if next > current => format!("it is on its way to {next}"),
                 (Some(offer), _) => format!("{}: {}", offer.release.version, offer.hold),
                 (_, Some(note)) => format!("{allowed}: {}", note.message),
-                _ if !decision.path.is_empty() => format!("it is on its way to {allowed}"),
                 _ => format!("no upgrade edge leads straight from {current} to {allowed}"),
             });
         }

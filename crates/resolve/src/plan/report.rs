@@ -77,8 +77,7 @@ impl<'v, 'a> Report<'v, 'a> {
             deprecations: self.slot().menu.deprecations.clone(),
             newest: None,
         };
-        let range = self.member.filter().and_then(|filter| filter.version.as_deref());
-        let newest = self.slot().menu.heads.as_ref().and_then(|heads| heads.describe(&decision, range));
+        let newest = self.slot().menu.heads.as_ref().and_then(|heads| heads.describe(&decision, self.member));
         Ok(Decision { newest, ..decision })
     }
 

@@ -73,6 +73,9 @@ pub fn summarise(
         if decision.deprecations.is_some() || decision.problem.is_none() {
             status.newest.clone_from(&decision.newest);
         }
+        if let (Some(newest), Err(stop @ Stop::ForBundle { .. })) = (&mut status.newest, outcome) {
+            newest.message = conditions::shorten(&stop.to_string(), 512);
+        }
         status.upgrade_path.clone_from(&decision.path);
         status.passed_over.clone_from(&decision.passed_over);
         status.dependencies.clone_from(&decision.dependencies);

@@ -30,7 +30,7 @@ impl Server {
         for (path, value) in &leaves {
             self.write(path, value);
         }
-        self.managers.insert(writer, leaves.into_keys().filter(|path| is_managed(path)).collect());
+        self.managers.insert(writer, leaves.into_keys().filter(is_managed).collect());
         for path in before {
             // What nobody holds any more goes, with the defaults in it.
             let is_held = |part: &&[String]| self.managers.values().flatten().any(|it| it.starts_with(part));
