@@ -32,7 +32,7 @@ pub struct Budgets {
 impl Default for Budgets {
     fn default() -> Self {
         let [downloads, drafts, contents, objects] =
-            [4, 4, 6, 12].map(|mebibytes| Budget::new(mebibytes << 20));
+            [4, 4, 2, 8].map(|mebibytes| Budget::new(mebibytes << 20));
         Self { downloads, drafts, contents, objects }
     }
 }

@@ -1,6 +1,6 @@
 //! Requests that change the cluster.
 
-use http::header::CONTENT_TYPE;
+use http::header::{ACCEPT, CONTENT_TYPE};
 use http::{Method, Request};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::de::{DeserializeOwned, IgnoredAny};
@@ -12,12 +12,14 @@ use crate::request::{JSON, absent_is_none, send};
 use crate::{Error, Kind, MANAGER, Target};
 
 const MERGE_PATCH: &str = "application/merge-patch+json";
+const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 
 /// Writes to the API server, with one identity.
 #[derive(Clone)]
 pub struct Writer {
     client: kube::Client,
     dry_run: bool,
+    accept: &'static str,
 }
 
 /// What must be so for an apply to go through. This keeps writes off objects that aren't ours.
@@ -43,13 +45,19 @@ pub enum Propagation {
 impl Writer {
     /// With the identity of `client`.
     pub fn new(client: kube::Client) -> Self {
-        Self { client, dry_run: false }
+        Self { client, dry_run: false, accept: JSON }
     }
 
     /// The same identity, whose applies and creates are only checked.
     #[must_use]
     pub fn dry_run(&self) -> Self {
-        Self { client: self.client.clone(), dry_run: true }
+        Self { dry_run: true, ..self.clone() }
+    }
+
+    /// The same identity, whose writes are answered with the object's metadata alone.
+    #[must_use]
+    pub fn terse(&self) -> Self {
+        Self { accept: METADATA_ONLY, ..self.clone() }
     }
 
     /// Creates an object.
@@ -155,7 +163,11 @@ impl Writer {
         // By default the API server parses each body a second time, for warnings that nobody here reads.
         path += &format!("{separator}fieldManager={MANAGER}&fieldValidation=Ignore{dry_run}");
         let body = serde_json::to_vec(body).map_err(|error| Error::other(&doing, error))?;
-        let request = Request::builder().method(method).uri(path).header(CONTENT_TYPE, content_type);
+        let request = Request::builder()
+            .method(method)
+            .uri(path)
+            .header(CONTENT_TYPE, content_type)
+            .header(ACCEPT, self.accept);
         send(&self.client, doing, request, body).await
     }
 }

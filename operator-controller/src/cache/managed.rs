@@ -62,7 +62,7 @@ impl ManagedObjects {
         // These two define the cluster's APIs, so those of other owners matter too.
         let defines_apis = kind.is(&kinds::CRD) || kind.is(&kinds::API_SERVICE);
         let config = match defines_apis {
-            true => watcher::Config::default().page_size(if kind.is(&kinds::CRD) { 16 } else { 500 }),
+            true => watcher::Config::default().page_size(if kind.is(&kinds::CRD) { 8 } else { 500 }),
             // The Secrets that hold revisions have the owner label too, and are large.
             false => watcher::Config::default().page_size(100).labels(&format!(
                 "{},!{}",

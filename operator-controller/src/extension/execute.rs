@@ -166,7 +166,12 @@ pub async fn create_revision(
 async fn store(secrets: Vec<Secret>, context: &Context) -> Result<Vec<Secret>, Error> {
     let mut written = Vec::new();
     for secret in secrets {
-        match context.writer.create::<IgnoredAny>(&kinds::SECRET.object_of(&secret.metadata), &secret).await {
+        match context
+            .writer
+            .terse()
+            .create::<IgnoredAny>(&kinds::SECRET.object_of(&secret.metadata), &secret)
+            .await
+        {
             Ok(_) => written.push(secret),
             Err(error) if error.is_conflict() => {}
             Err(error) => return Err(error),

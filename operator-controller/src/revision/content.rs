@@ -72,7 +72,7 @@ async fn read(context: &Context, revision: &Revision, target: Target) -> Result<
         secret.owner_references().iter().any(|owner| Some(&owner.uid) == revision.metadata.uid.as_ref());
     if made_for_it && !owned && revision.metadata.deletion_timestamp.is_none() {
         let patch = json!({"metadata": {"ownerReferences": [revision.as_owner()]}});
-        context.writer.patch::<IgnoredAny>(&target, &patch).await?;
+        context.writer.terse().patch::<IgnoredAny>(&target, &patch).await?;
     }
     Ok(secret)
 }

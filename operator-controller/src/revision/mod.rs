@@ -43,6 +43,9 @@ const NAMESPACE_POLL: Next = Next::After(Duration::from_secs(20));
 /// Most waits of a new revision, as for a CRD to be established, end sooner and aren't worth a status write.
 const QUIET_TIME: Duration = Duration::from_secs(3);
 
+/// How often a rollout's status is written while all that changes is that it waits for fewer objects.
+const PROGRESS_INTERVAL: Duration = Duration::from_secs(10);
+
 /// By the revision's UID.
 type States = HashMap<String, RevisionState>;
 
@@ -138,6 +141,15 @@ async fn drive(pass: &mut Pass<'_>, taken: &mut HashSet<Id>) -> Result<Next, Err
     soak.iter().for_each(|soak| soak.record(&mut status, &revision));
     if let Some(outline) = pass.state.outline.as_ref().filter(|_| status.observed_phases.is_empty()) {
         status.observed_phases.clone_from(&outline.digests);
+    }
+    // Reporting each of a hundred CRDs as it is established would slow down the API server that does it.
+    let lull =
+        pass.state.reported.map_or(Duration::ZERO, |at| PROGRESS_INTERVAL.saturating_sub(at.elapsed()));
+    if !lull.is_zero() && status::only_waits_for_less(&revision, &status) {
+        return Ok(Next::After(lull).or(next_look).or(retry));
+    }
+    if revision.status.as_ref() != Some(&status) {
+        pass.state.reported = Some(Instant::now());
     }
     report(context, &revision, status).await?;
     let replaced =

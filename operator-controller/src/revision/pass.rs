@@ -45,6 +45,8 @@ pub struct RevisionState {
     pub diagnosis: Diagnosis,
     /// When this process first saw the revision.
     pub first_seen: Option<Instant>,
+    /// When it last wrote the revision's status.
+    pub reported: Option<Instant>,
 }
 
 /// What came of settling an object. It holds for as long as the object stays the same.

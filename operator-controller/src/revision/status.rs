@@ -1,5 +1,6 @@
 //! Turns the outcome of a pass over a revision into its conditions.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use itertools::Itertools;
@@ -79,6 +80,19 @@ pub fn active(
     status
 }
 
+/// Whether a rollout's new status differs only in that some of the objects that it waited for are ready.
+pub fn only_waits_for_less(set: &Revision, new: &ClusterObjectSetStatus) -> bool {
+    let Some(old) = set.status.as_ref().filter(|_| !set.has_succeeded()) else { return false };
+    let split = |status: &ClusterObjectSetStatus| {
+        let mut rest = status.clone();
+        let unready = rest.conditions.iter_mut().find(|it| it.type_ == AVAILABLE && it.status == "False");
+        (unready.map(|it| std::mem::take(&mut it.message)).unwrap_or_default(), rest)
+    };
+    let ((before, old), (now, new)) = (split(old), split(new));
+    let known: HashSet<_> = before.lines().collect();
+    old == new && before != now && now.lines().all(|line| known.contains(line))
+}
+
 /// The status of a set that is archived or being deleted.
 pub fn leaving(set: &Revision, teardown: &Result<(), Setback>) -> ClusterObjectSetStatus {
     let mut status = set.status.clone().unwrap_or_default();
@@ -106,4 +120,26 @@ pub fn leaving(set: &Revision, teardown: &Result<(), Setback>) -> ClusterObjectS
 pub fn time_to_deadline(set: &Revision) -> Option<Duration> {
     let minutes = u64::try_from(set.spec.progress_deadline_minutes.filter(|_| !set.has_succeeded())?).ok()?;
     Some(Duration::from_secs(minutes * 60).saturating_sub(set.age()))
+}
+
+#[cfg(test)]
+mod tests {
+    use olm_api::ClusterObjectSet;
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_shorter_wait_is_no_news_and_another_cause_or_readiness_is() {
+        let status = |is_available: bool, message: &str| {
+            let condition = json!({"type": AVAILABLE, "status": if is_available { "True" } else { "False" },
+                "reason": "A", "message": message, "lastTransitionTime": "2030-01-01T00:00:00Z"});
+            serde_json::from_value::<ClusterObjectSetStatus>(json!({"conditions": [condition]})).unwrap()
+        };
+        let spec = json!({"lifecycleState": "Active", "revision": 1, "collisionProtection": "Prevent"});
+        let set = json!({"metadata": {}, "spec": spec, "status": status(false, "a\nb")});
+        let set = Revision::from(serde_json::from_value::<ClusterObjectSet>(set).unwrap());
+        let news = [status(false, "b"), status(false, "b: it crashes"), status(true, "b")];
+        assert_eq!(news.map(|new| only_waits_for_less(&set, &new)), [true, false, false]);
+    }
 }
