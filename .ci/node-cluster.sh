@@ -35,6 +35,7 @@ build_images() {
   done
   buildah commit --quiet --rm "$base" gcr.io/distroless/cc-debian12:nonroot
   mkdir -p "$context"
+  cp "$(command -v helm)" "$context"
   for pair in catalogd:catalogd controller:operator-controller; do
     strip -o "$context/${pair#*:}" "$binaries/${pair#*:}"
     buildah build --quiet --pull-never --file "Dockerfile.${pair%:*}" --target prebuilt \

@@ -50,10 +50,17 @@ jobs:
       - name: Each server stays under 30 MB
         if: matrix.servers
         run: test -z "$(find target/release/catalogd target/release/operator-controller -size +29999999c)"
+      - uses: azure/setup-helm@v4
+        if: matrix.servers
+      - name: Helm, for the controller's image
+        if: matrix.servers
+        run: cp "$(command -v helm)" "helm-$ARCH"
       - uses: actions/upload-artifact@v4
         with:
           name: ${{ matrix.os }}-${{ matrix.arch }}
-          path: olm-rs-*.tar.gz
+          path: |
+            olm-rs-*.tar.gz
+            helm-*
 
   publish:
     needs: [check, binaries]
@@ -84,6 +91,7 @@ jobs:
           for arch in amd64 arm64; do
             mkdir -p "dist/$arch"
             tar -xzf "assets/olm-rs-linux-$arch.tar.gz" -C "dist/$arch"
+            mv "assets/helm-$arch" "dist/$arch/helm"
           done
           for pair in catalogd:catalogd controller:operator-controller; do
             image=$REGISTRY/${pair#*:}

@@ -301,10 +301,19 @@ spec:
                     required:
                     - crdUpgradeSafety
                     type: object
+                  releaseName:
+                    description: >-
+                      The name of a chart's release, which most of its objects are named after. The
+                      default is the extension's name.
+                    maxLength: 53
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    type: string
                 type: object
                 x-kubernetes-validations:
-                - message: at least one of [preflight, adopt] are required when install is specified
-                  rule: has(self.preflight) || has(self.adopt)
+                - message: >-
+                    at least one of [preflight, adopt, releaseName] are required when install is
+                    specified
+                  rule: has(self.preflight) || has(self.adopt) || has(self.releaseName)
               namespace:
                 description: >-
                   The namespace that the extension's namespaced objects go into. It must exist.

@@ -58,6 +58,10 @@ keys! {
     REVISION = "revision";
     /// Annotation on a managed object that existed before its extension did.
     ADOPTED = "adopted";
+    /// Annotation on a Secret or a ConfigMap that holds a value which its chart made up.
+    GENERATED = "generated";
+    /// Annotation on a revision: when a certificate that its chart generated is to be made anew.
+    RENEW_AT = "renew-at";
     /// Annotation on a managed object that comes from `spec.objects`.
     ADDED = "added";
     /// Annotation on a managed object: the JSON pointers of the fields that are left to others, as JSON.

@@ -86,6 +86,8 @@ pub struct Provenance {
     pub occasion: Occasion,
     /// What was asked for, unless that is too large to record.
     pub request: Option<Request>,
+    /// When its chart is to be rendered again, for a certificate's sake.
+    pub renew_at: Option<jiff::Timestamp>,
 }
 
 impl Provenance {
@@ -102,6 +104,7 @@ impl Provenance {
             (PROPERTIES, self.properties.clone()),
             (keys::OCCASION, json!(self.occasion).as_str().map(str::to_owned)),
             (keys::REQUEST, self.request.as_ref().and_then(Request::encode)),
+            (keys::RENEW_AT, self.renew_at.map(|at| at.to_string())),
         ];
         entries.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))).collect()
     }
@@ -291,7 +294,18 @@ impl Revision {
             properties: text(PROPERTIES),
             occasion: self.occasion(),
             request: self.parsed(keys::REQUEST),
+            renew_at: self.renew_at(),
         }
+    }
+
+    /// See [`Provenance::renew_at`].
+    pub fn renew_at(&self) -> Option<jiff::Timestamp> {
+        self.annotation(keys::RENEW_AT)?.parse().ok()
+    }
+
+    /// Whether that time has come.
+    pub fn is_due(&self) -> bool {
+        self.renew_at().is_some_and(|at| at <= jiff::Timestamp::now())
     }
 
     /// The Jobs that finished while it was rolling out.

@@ -36,6 +36,10 @@ controller:
     requests: {cpu: 10m, memory: 64Mi}
     # Fits the largest inputs that the default limits allow. Raise it with any of them.
     limits: {memory: 1Gi}
+  # Of the container in which Helm renders charts: two at a time, in at most 512 MiB each.
+  helmResources:
+    requests: {cpu: 10m, memory: 16Mi}
+    limits: {memory: 1280Mi}
   extraArgs: []
   extraEnv: []
   podAnnotations: {}

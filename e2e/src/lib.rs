@@ -26,6 +26,7 @@
 
 mod api;
 mod bundle;
+mod chart;
 mod cluster;
 mod console;
 mod deployments;
@@ -45,6 +46,7 @@ mod world;
 
 pub use api::{CATALOGS, CRDS, EXTENSIONS, OBJECT_SETS, condition, reader_rule};
 pub use bundle::{Bundle, catalog_blobs, json_lines};
+pub use chart::{Chart, ChartRepository, helm};
 pub use cluster::Cluster;
 pub use console::Console;
 pub use deployments::NEVER_READY;

@@ -7,7 +7,11 @@ use std::{
 
 use serde_json::{Value, json};
 
-use crate::{Cluster, SYSTEM_NAMESPACE, World, certificates, reader_rule, tools::binary, until};
+use crate::{
+    Cluster, SYSTEM_NAMESPACE, World, certificates, reader_rule,
+    tools::{binary, path_with_helm},
+    until,
+};
 
 /// Runs `kubectl-operator` against one cluster.
 #[derive(Clone, Debug)]
@@ -62,7 +66,10 @@ impl Plugin {
     /// The command, to adjust and to run.
     pub fn command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(binary("kubectl-operator"));
-        command.env("KUBECONFIG", &self.kubeconfig).env("KUBECACHEDIR", &self.cache);
+        command
+            .env("KUBECONFIG", &self.kubeconfig)
+            .env("KUBECACHEDIR", &self.cache)
+            .env("PATH", path_with_helm());
         command.env("OLM_REGISTRY_CA_DIR", &certificates().ca_dir).env("NO_PROXY", crate::server::no_proxy());
         command.env_remove("KUBERNETES_SERVICE_HOST").stdin(Stdio::null()).args(arguments);
         command

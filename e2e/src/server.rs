@@ -8,7 +8,10 @@ use std::{
 
 use tempfile::TempDir;
 
-use crate::{Process, Request, SYSTEM_NAMESPACE, certificates, free_port, scratch_dir, tools::binary};
+use crate::{
+    Process, Request, SYSTEM_NAMESPACE, certificates, free_port, scratch_dir,
+    tools::{binary, path_with_helm},
+};
 
 /// Flags for an election that a test can wait out, and that a loaded machine does not lose by accident.
 pub const FAST_ELECTION: [&str; 4] = [
@@ -42,7 +45,7 @@ impl Server {
         let (tls, cache, address) =
             (certificates(), directory.path().join("cache"), format!("localhost:{api}"));
         let mut command = Command::new(binary(program));
-        command.env("KUBECONFIG", kubeconfig).env("NO_PROXY", no_proxy());
+        command.env("KUBECONFIG", kubeconfig).env("NO_PROXY", no_proxy()).env("PATH", path_with_helm());
         command.arg(format!("--system-namespace={SYSTEM_NAMESPACE}"));
         command.arg(format!("--health-probe-bind-address=127.0.0.1:{probes}"));
         command.arg(format!("--metrics-bind-address=127.0.0.1:{metrics}"));

@@ -2,6 +2,7 @@
 
 use std::{
     env,
+    ffi::OsString,
     path::{Path, PathBuf},
     sync::OnceLock,
 };
@@ -39,6 +40,14 @@ pub fn browser() -> Option<[PathBuf; 2]> {
 
 pub(crate) fn tool(name: &str) -> PathBuf {
     find(name).unwrap_or_else(|| panic!("{name} is not installed: run `cargo xtask tools`"))
+}
+
+/// `PATH`, with the folder of Helm before the rest.
+pub(crate) fn path_with_helm() -> OsString {
+    let (helm, path) = (find("helm"), env::var_os("PATH").unwrap_or_default());
+    let folders =
+        helm.as_deref().and_then(Path::parent).map(Path::to_owned).into_iter().chain(env::split_paths(&path));
+    env::join_paths(folders).unwrap_or(path)
 }
 
 static BINARIES: OnceLock<PathBuf> = OnceLock::new();

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::{Bundle, CATALOGS, EXTENSIONS, Image, Request, World, catalog_blobs, condition};
+use crate::{Bundle, CATALOGS, ChartRepository, EXTENSIONS, Image, Request, World, catalog_blobs, condition};
 
 const API_VERSION: &str = "olm.operatorframework.io/v1";
 const NAME_LABEL: &str = "olm.operatorframework.io/metadata.name";
@@ -48,6 +48,16 @@ impl World {
     #[track_caller]
     pub fn publish(&self, name: &str, bundles: &[Bundle]) -> Value {
         self.serve(name, &Image::of_blobs(&catalog_blobs(&self.registry, bundles)))
+    }
+
+    /// Serves a Helm repository as a catalog, with `http` merged into that source, and gives its path.
+    #[track_caller]
+    pub fn serve_charts(&self, name: &str, repository: &ChartRepository, mut http: Value) -> String {
+        http["url"] = format!("{}/index.yaml", repository.url).into();
+        let path =
+            self.create_catalog(name, "", json!({"source": {"type": "HTTP", "image": null, "http": http}}));
+        self.wait_for(&path, "Serving", "True");
+        path
     }
 
     /// A `GET` of `route` in a catalog's API, with the reader's token, to finish and send.

@@ -259,8 +259,8 @@ spec:
                     - name
                     type: object
                   http:
-                    description: A catalog file or tarball to download. Required when
-                      type is HTTP.
+                    description: A catalog file, a tarball or a Helm repository's
+                      index.yaml to download. Required when type is HTTP.
                     properties:
                       checksum:
                         description: The SHA-256 that the download must have, as sha256:<hex>.
@@ -274,10 +274,17 @@ spec:
                         format: int64
                         minimum: 1
                         type: integer
+                      secret:
+                        description: |-
+                          The name of a Secret in the system namespace, with the keys username and password, or token. They are sent
+                          to the URL's own scheme, host and port alone, for the catalog and for the charts that are there.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                        type: string
                       url:
                         description: |-
-                          The URL of one JSON or YAML file, or of a tarball of them. Either may be compressed with gzip or zstd.
-                          Link-local addresses are refused.
+                          The URL of one JSON or YAML file, or of a tarball of them, or of a Helm repository's index.yaml. Each
+                          may be compressed with gzip or zstd. Link-local addresses are refused.
                         maxLength: 2048
                         type: string
                         x-kubernetes-validations:
@@ -346,12 +353,39 @@ spec:
                     - message: cannot specify pollIntervalMinutes while using digest-based
                         image
                       rule: self.ref.find('(@.*:)') == '' || !has(self.pollIntervalMinutes)
+                  repository:
+                    description: An OCI repository whose tags are the versions of
+                      a Helm chart. Required when type is Repository.
+                    properties:
+                      pollIntervalMinutes:
+                        description: Minutes between looks at its tags. Without it,
+                          they are listed only when the spec changes or catalogd starts.
+                        format: int64
+                        minimum: 1
+                        type: integer
+                      pullSecret:
+                        description: The name of a pull secret in the system namespace.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                        type: string
+                      url:
+                        description: 'The repository, as Helm names it: oci://registry.example.com/charts/kite.'
+                        maxLength: 1000
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be oci://, a registry and a path, without
+                            a tag or a digest
+                          rule: self.matches(r'^oci://[^/@]+/[^:@]+$')
+                    required:
+                    - url
+                    type: object
                   type:
-                    description: 'The kind of source: Image, HTTP or ConfigMap.'
+                    description: 'The kind of source: Image, HTTP, ConfigMap or Repository.'
                     enum:
                     - Image
                     - HTTP
                     - ConfigMap
+                    - Repository
                     type: string
                 required:
                 - type
@@ -364,6 +398,9 @@ spec:
                 - message: configMap is required when type is ConfigMap, and forbidden
                     otherwise
                   rule: (has(self.type) && self.type == 'ConfigMap') == has(self.configMap)
+                - message: repository is required when type is Repository, and forbidden
+                    otherwise
+                  rule: (has(self.type) && self.type == 'Repository') == has(self.repository)
               verify:
                 description: |-
                   Requires a cosign signature on the catalog's image, and on the image of each bundle that is installed
@@ -467,8 +504,8 @@ spec:
                 description: The exact source of the content being served.
                 properties:
                   digest:
-                    description: The SHA-256 of the download or of the ConfigMap's
-                      data, for those types.
+                    description: The SHA-256 of the download, of the ConfigMap's data
+                      or of the repository's list of versions.
                     type: string
                   filteredWith:
                     description: A digest of the spec.packages that was applied, if
@@ -511,12 +548,17 @@ spec:
                     required:
                     - ref
                     type: object
+                  relativeTo:
+                    description: 'For an index.yaml: a digest of its URL, which those
+                      of its charts may be relative to.'
+                    type: string
                   type:
                     description: The kind of source.
                     enum:
                     - Image
                     - HTTP
                     - ConfigMap
+                    - Repository
                     type: string
                   verifiedWith:
                     description: A digest of the keys and the policy that the image's
@@ -895,11 +937,17 @@ spec:
                     required:
                     - crdUpgradeSafety
                     type: object
+                  releaseName:
+                    description: The name of a chart's release, which most of its
+                      objects are named after. The default is the extension's name.
+                    maxLength: 53
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    type: string
                 type: object
                 x-kubernetes-validations:
-                - message: at least one of [preflight, adopt] are required when install
-                    is specified
-                  rule: has(self.preflight) || has(self.adopt)
+                - message: at least one of [preflight, adopt, releaseName] are required
+                    when install is specified
+                  rule: has(self.preflight) || has(self.adopt) || has(self.releaseName)
               namespace:
                 description: The namespace that the extension's namespaced objects
                   go into. It must exist. Immutable.
@@ -2611,6 +2659,8 @@ spec:
         kubectl.kubernetes.io/default-container: manager
     spec:
       serviceAccountName: operator-controller-controller-manager
+      # The token is mounted below, into the manager alone.
+      automountServiceAccountToken: false
       terminationGracePeriodSeconds: 45
       securityContext:
         runAsNonRoot: true
@@ -2640,6 +2690,7 @@ spec:
             - --certificate-provider=built-in
             - --catalogd-cas-dir=/var/run/olm/catalogd-ca
             - --catalogd-token-file=/var/run/olm/catalogd-token/token
+            - --helm-socket=/var/run/helm/socket
           ports:
             - {name: metrics, containerPort: 8443, protocol: TCP}
           readinessProbe:
@@ -2667,9 +2718,39 @@ spec:
             - {name: tmp, mountPath: /tmp}
             - {name: catalogd-ca, mountPath: /var/run/olm/catalogd-ca, readOnly: true}
             - {name: catalogd-token, mountPath: /var/run/olm/catalogd-token, readOnly: true}
+            - {name: api-access, mountPath: /var/run/secrets/kubernetes.io/serviceaccount, readOnly: true}
+            - {name: helm-socket, mountPath: /var/run/helm, readOnly: true}
+        # Templates are code from a catalog, so they run with no credentials in reach.
+        - name: helm
+          image: "localhost/olm-rs/operator-controller:0.1.0"
+          imagePullPolicy: IfNotPresent
+          command: [/operator-controller]
+          args: [render-charts, --socket=/var/run/helm/socket]
+          resources:
+            limits:
+              memory: 1280Mi
+            requests:
+              cpu: 10m
+              memory: 16Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          terminationMessagePolicy: FallbackToLogsOnError
+          volumeMounts:
+            - {name: helm-socket, mountPath: /var/run/helm}
+            - {name: helm-tmp, mountPath: /tmp}
       volumes:
         - {name: cache, emptyDir: {}}
         - {name: tmp, emptyDir: {}}
+        - {name: helm-socket, emptyDir: {}}
+        - {name: helm-tmp, emptyDir: {}}
+        - name: api-access
+          projected:
+            sources:
+              - serviceAccountToken: {path: token}
+              - configMap: {name: kube-root-ca.crt, items: [{key: ca.crt, path: ca.crt}]}
+              - downwardAPI: {items: [{path: namespace, fieldRef: {fieldPath: metadata.namespace}}]}
         - configMap:
             name: olmv1-ca
           name: catalogd-ca

@@ -1,17 +1,21 @@
 //! Lists, adds, changes and removes ClusterCatalogs.
 
 use std::collections::BTreeMap;
+use std::fmt;
+use std::str::FromStr;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use itertools::Itertools;
 use kube::ResourceExt;
 use kube::api::{DeleteParams, Patch, PatchParams, PostParams};
-use olm_api::catalog::AvailabilityMode;
+use olm_api::catalog::{AvailabilityMode, CatalogSource};
 use olm_api::conditions::{self, PROGRESSING, READY, SERVING};
 use olm_api::{ClusterCatalog, ClusterExtension, keys};
+use olm_image::{ImageRef, charts};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
+use url::Url;
 
 use crate::connection::{self, Connection, MANAGER, unless_uninstalled};
 use crate::extensions;
@@ -21,10 +25,67 @@ const POLL: Duration = Duration::from_millis(200);
 /// catalogd retries a failed pull, and a hiccup should not be reported as the outcome.
 const RETRY_GRACE: Duration = Duration::from_secs(3);
 
+/// A repository has no tag to pin it by, and is expected to show new versions.
+const REPOSITORY_POLL_MINUTES: u32 = 60;
+
+/// Where a catalog is, as people write it.
+#[derive(Clone, Debug)]
+pub enum Address {
+    Image(String),
+    /// A Helm repository's index, or a catalog file.
+    Web(Url),
+    /// `oci://`, and the repository of a chart.
+    Repository(String),
+}
+
+impl FromStr for Address {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        match text.split_once("://") {
+            Some(("http" | "https", _)) => Ok(Self::Web(charts::index_url(text.parse()?))),
+            Some(("oci", _)) => {
+                charts::repository(text).context("name the chart's repository, without a tag or a digest")?;
+                Ok(Self::Repository(text.trim_end_matches('/').into()))
+            }
+            _ => Ok(text.parse::<ImageRef>().map(|_| Self::Image(text.into()))?),
+        }
+    }
+}
+
+impl Address {
+    /// The address that a catalog has, unless it comes from a ConfigMap.
+    pub fn of(source: &CatalogSource) -> Option<Self> {
+        (source.image.as_ref().map(|it| Self::Image(it.ref_.clone())))
+            .or(source.http.as_ref().and_then(|it| it.url.parse().ok()).map(Self::Web))
+            .or(source.repository.as_ref().map(|it| Self::Repository(it.url.clone())))
+    }
+
+    /// The source's type, its member, and that member's fields for the address and for a Secret.
+    fn fields(&self) -> [&'static str; 4] {
+        match self {
+            Self::Image(_) => ["Image", "image", "ref", "pullSecret"],
+            Self::Web(_) => ["HTTP", "http", "url", "secret"],
+            Self::Repository(_) => ["Repository", "repository", "url", "pullSecret"],
+        }
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Image(text) | Self::Repository(text) => f.write_str(text),
+            Self::Web(url) => url.fmt(f),
+        }
+    }
+}
+
 /// The settings of a catalog. What is `None` stays as it is.
 #[derive(Clone, Debug, Default)]
 pub struct CatalogChange {
-    pub image: Option<String>,
+    pub address: Option<Address>,
+    /// In the system namespace.
+    pub secret: Option<String>,
     /// Zero turns polling off.
     pub poll_minutes: Option<u32>,
     pub priority: Option<i32>,
@@ -34,17 +95,34 @@ pub struct CatalogChange {
 }
 
 impl CatalogChange {
-    /// The change as a merge patch, for a catalog that is polled under `spec.source.<polled>`.
-    fn patch(&self, polled: &str) -> Value {
+    /// The change as a merge patch, for a catalog that is at `present`.
+    fn patch(&self, present: Option<&Address>) -> Value {
         let mut patch = json!({"metadata": {"labels": self.labels}, "spec": {}});
         let spec = &mut patch["spec"];
-        if let Some(image) = &self.image {
-            spec["source"] =
-                json!({"type": "Image", "image": {"ref": image}, "http": null, "configMap": null});
-        }
-        let by_digest = self.image.as_ref().is_some_and(|image| image.contains('@'));
-        if let Some(minutes) = self.poll_minutes.or(by_digest.then_some(0)) {
-            spec["source"][polled]["pollIntervalMinutes"] = json!((minutes > 0).then_some(minutes));
+        if let Some(address) = self.address.as_ref().or(present) {
+            let [type_, member, location, secret] = address.fields();
+            let mut poll_minutes = self.poll_minutes;
+            if self.address.is_some() {
+                spec["source"] = json!({"type": type_, "image": null, "http": null, "configMap": null, "repository": null});
+                spec["source"][member] = json!({location: address.to_string()});
+                match (address, present) {
+                    (Address::Image(image), _) => {
+                        poll_minutes = poll_minutes.or(image.contains('@').then_some(0))
+                    }
+                    // The login is for the server that it was given for.
+                    (Address::Web(new), Some(Address::Web(old))) if new.origin() != old.origin() => {
+                        spec["source"][member][secret] = Value::Null;
+                    }
+                    _ if present.is_some_and(|it| it.fields() == address.fields()) => {}
+                    _ => poll_minutes = poll_minutes.or(Some(REPOSITORY_POLL_MINUTES)),
+                }
+            }
+            if let Some(minutes) = poll_minutes {
+                spec["source"][member]["pollIntervalMinutes"] = json!((minutes > 0).then_some(minutes));
+            }
+            if let Some(name) = &self.secret {
+                spec["source"][member][secret] = json!((!name.is_empty()).then_some(name));
+            }
         }
         if let Some(priority) = self.priority {
             spec["priority"] = priority.into();
@@ -58,7 +136,7 @@ impl CatalogChange {
     /// A new catalog with these settings.
     pub fn resource(&self, name: &str) -> Result<ClusterCatalog> {
         let spec =
-            serde_json::from_value(self.patch("image")["spec"].take()).context("a catalog needs an image")?;
+            serde_json::from_value(self.patch(None)["spec"].take()).context("a catalog needs an address")?;
         let mut catalog = ClusterCatalog::new(name, spec);
         catalog
             .labels_mut()
@@ -96,12 +174,14 @@ pub async fn add(cluster: &Connection, catalog: &ClusterCatalog) -> Result<Clust
 }
 
 pub async fn update(cluster: &Connection, name: &str, change: &CatalogChange) -> Result<ClusterCatalog> {
-    let source = get(cluster, name).await?.spec.source;
-    let stays = change.image.is_none();
-    if stays && source.config_map.is_some() && change.poll_minutes.is_some() {
-        bail!("catalog {name:?} takes no poll interval: its ConfigMap is watched");
+    let present = Address::of(&get(cluster, name).await?.spec.source);
+    if present.is_none()
+        && change.address.is_none()
+        && (change.poll_minutes.is_some() || change.secret.is_some())
+    {
+        bail!("catalog {name:?} takes no poll interval or Secret: its ConfigMap is watched");
     }
-    let patch = change.patch(if stays && source.http.is_some() { "http" } else { "image" });
+    let patch = change.patch(present.as_ref());
     Ok(cluster.api().patch(name, &PatchParams::apply(MANAGER), &Patch::Merge(patch)).await?)
 }
 

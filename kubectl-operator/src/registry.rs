@@ -7,7 +7,9 @@ use anyhow::{Context, Result, anyhow};
 use indicatif::{HumanBytes, ProgressBar, ProgressFinish, ProgressStyle};
 use olm_bundle::Bundle;
 use olm_image::publish::{Built, Copier, InvalidSigningKey, Logins, Place, Remote, SigningKey, Store};
-use olm_image::{CacheOptions, Digest, Files, ImageRef, Limits, Puller, PullerOptions, SettingsFile};
+use olm_image::{
+    CacheOptions, Digest, FileRef, Files, ImageRef, Limits, Puller, PullerOptions, SettingsFile, WebLogin,
+};
 
 use crate::connection::Flags;
 use crate::terminal::note;
@@ -41,6 +43,11 @@ impl Registries {
     /// The files of a small image, such as a bundle.
     pub async fn pull_files(&self, image: &ImageRef) -> Result<Files> {
         Ok(self.0.puller(image).await.pull_files(image, Limits::default()).await?)
+    }
+
+    /// A file on a web server.
+    pub async fn download(&self, file: &FileRef, login: Option<&WebLogin>, limit: u64) -> Result<Vec<u8>> {
+        Ok(self.0.anonymous().download(file, login, limit, async |_| {}).await?.into())
     }
 
     /// The bundle in an image.

@@ -39,6 +39,7 @@ pub struct Context {
     pub identities: olm_service::api_server::ApiServer,
     pub catalogd: olm_catalog_client::Client,
     pub puller: olm_image::Puller,
+    pub helm: olm_helm::Helm,
     pub pull_secrets: olm_service::pulling::PullSecrets,
     pub resolutions: Resolutions,
 

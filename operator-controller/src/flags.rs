@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{Parser, ValueEnum};
+use clap::{Parser, Subcommand, ValueEnum};
 use olm_api::extension::{Customization, ImageOverride, Patch};
 use olm_api::labels::Selector;
 use olm_bundle::Certificates;
 use olm_plan::Settings;
-use olm_service::flags::{Command, duration, size};
+use olm_service::flags::{duration, size};
 
 /// Resolves, installs, upgrades and removes Kubernetes extensions.
 #[derive(Parser)]
@@ -35,6 +35,12 @@ pub struct Flags {
     /// Images and patches for every extension, as JSON in the form of an extension's spec
     #[arg(long, value_name = "JSON", value_parser = defaults)]
     defaults: Option<Customization>,
+    /// Socket behind which `render-charts` runs Helm [default: run `helm` from PATH]
+    #[arg(long, value_name = "PATH")]
+    helm_socket: Option<PathBuf>,
+    /// How long a chart's templates may run
+    #[arg(long, default_value = "30s", value_parser = duration)]
+    max_render_time: Duration,
     /// The largest bundle, unpacked
     #[arg(long, value_name = "SIZE", default_value = "256Mi", value_parser = size)]
     max_bundle_size: u64,
@@ -54,6 +60,18 @@ pub struct Flags {
     pub service: olm_service::Flags,
 }
 
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run Helm for a controller in another container
+    RenderCharts {
+        /// Where to listen
+        #[arg(long, value_name = "PATH")]
+        socket: PathBuf,
+    },
+    #[command(flatten)]
+    Common(olm_service::flags::Command),
+}
+
 #[derive(Clone, Copy, ValueEnum)]
 enum Provider {
     BuiltIn,
@@ -62,6 +80,11 @@ enum Provider {
 }
 
 impl Flags {
+    pub fn helm(&self) -> olm_helm::Helm {
+        let limits = olm_helm::Limits { time: self.max_render_time, ..Default::default() };
+        olm_helm::Helm::new(self.helm_socket.clone(), limits)
+    }
+
     pub fn settings(&self, namespace: &str) -> Settings {
         let gate = |name| self.service.feature_gate(name) == Some(true);
         let certificates = match self.certificate_provider {

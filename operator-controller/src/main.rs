@@ -17,6 +17,9 @@ mod token;
 mod triggers;
 
 use clap::Parser;
+use tokio::signal::unix::{SignalKind, signal};
+
+use self::flags::Command;
 
 #[global_allocator]
 static ALLOCATOR: olm_service::Allocator = olm_service::Allocator;
@@ -26,7 +29,15 @@ static ALLOCATOR: olm_service::Allocator = olm_service::Allocator;
 async fn main() -> anyhow::Result<()> {
     let flags = flags::Flags::parse();
     match flags.command {
-        Some(command) => command.run(env!("CARGO_PKG_NAME")),
+        Some(Command::Common(command)) => command.run(env!("CARGO_PKG_NAME")),
+        Some(Command::RenderCharts { socket }) => {
+            // As a container's first process, it would ignore a signal that it has no handler for.
+            let mut terminated = signal(SignalKind::terminate())?;
+            tokio::select! {
+                served = olm_helm::socket::serve(&socket) => served?,
+                _ = terminated.recv() => {}
+            }
+        }
         None => tokio::spawn(server::run(flags)).await??,
     }
     Ok(())

@@ -117,6 +117,7 @@ async fn assemble(
     let ((extension_queue, extensions), (revision_queue, revisions)) = (queue::channel(), queue::channel());
     let context = Arc::new(Context {
         settings: settings.into(),
+        helm: flags.helm(),
         certificate_lifetime: flags.certificate_lifetime,
         username: persist(|| reader.username()).await,
         identities: service.api_server.clone(),

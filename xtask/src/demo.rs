@@ -4,7 +4,7 @@ use std::{fs, panic, path::Path};
 
 use anyhow::{Context, Result, ensure};
 use olm_e2e::{
-    Image, Layer, World, block_on, certificates, sample_catalog,
+    Chart, ChartRepository, Image, Layer, World, block_on, certificates, sample_catalog,
     tools::{binary, find},
 };
 
@@ -12,6 +12,7 @@ use crate::{cargo, tools};
 
 const SAMPLES: &str = "samples";
 const OWN: &str = "custom";
+const CHART: &str = "lantern";
 const PACKAGE: &str = "larder";
 /// A large catalog may come over a slow line.
 const CATALOG_PATIENCE: &str = "30m";
@@ -46,6 +47,7 @@ pub fn run(options: &Options) -> Result<()> {
     let world = World::private();
     println!("No pods run here, so the demo itself marks Deployments as available.");
     tour(&world)?;
+    let _repository = chart_tour(&world)?;
     if let Some(source) = &options.catalog {
         serve_own(&world, source)?;
     }
@@ -75,6 +77,18 @@ fn tour(world: &World) -> Result<()> {
     show(world, &format!("upgrade {PACKAGE} --version 1.1.0"))?;
     show(world, "list")?;
     show(world, &format!("history {PACKAGE}"))
+}
+
+/// Gives the repository, which serves until it is dropped.
+fn chart_tour(world: &World) -> Result<ChartRepository> {
+    let notes = "Its generated password is in the Secret {{ .Release.Name }}, and stays through upgrades.";
+    let repository = ChartRepository::new(
+        &["1.0.0", "1.1.0"].map(|it| Chart::new(CHART, it).file("templates/NOTES.txt", notes)),
+    );
+    step(&format!("Adding a Helm repository, and installing the chart {CHART}"));
+    show(world, &format!("catalog add charts {}", repository.url))?;
+    show(world, &format!("install {CHART} --version 1.0.0 --set copies=2"))?;
+    show(world, &format!("upgrade {CHART} --version 1.1.0")).map(|()| repository)
 }
 
 fn serve_own(world: &World, source: &str) -> Result<()> {

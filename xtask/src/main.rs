@@ -13,7 +13,7 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
-    /// Start a cluster on loopback with both servers, then install and upgrade an operator
+    /// Start a cluster on loopback with both servers, then install and upgrade an operator and a chart
     Demo(demo::Options),
     /// Run every test, the end-to-end ones included
     Test {

@@ -13,20 +13,39 @@ use crate::schema::{DNS_SUBDOMAIN, SHA256, matches, rule, union};
     union("type", "Image", "image"),
     union("type", "HTTP", "http"),
     union("type", "ConfigMap", "configMap"),
+    union("type", "Repository", "repository"),
 ]))]
 pub struct CatalogSource {
-    /// The kind of source: Image, HTTP or ConfigMap.
+    /// The kind of source: Image, HTTP, ConfigMap or Repository.
     #[serde(rename = "type")]
     pub type_: CatalogSourceType,
     /// The catalog image or OCI artifact. Required when type is Image.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub image: Option<ImageSource>,
-    /// A catalog file or tarball to download. Required when type is HTTP.
+    /// A catalog file, a tarball or a Helm repository's index.yaml to download. Required when type is HTTP.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub http: Option<HttpSource>,
     /// A ConfigMap whose keys are the catalog's files. Required when type is ConfigMap.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub config_map: Option<ConfigMapSource>,
+    /// An OCI repository whose tags are the versions of a Helm chart. Required when type is Repository.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub repository: Option<RepositorySource>,
+}
+
+impl CatalogSource {
+    /// The name of the pull secret for its images.
+    pub fn pull_secret(&self) -> Option<&String> {
+        let of_repository = self.repository.as_ref().and_then(|it| it.pull_secret.as_ref());
+        self.image.as_ref().and_then(|it| it.pull_secret.as_ref()).or(of_repository)
+    }
+
+    /// The minutes between looks at it.
+    pub fn poll_interval_minutes(&self) -> Option<i64> {
+        (self.image.as_ref().and_then(|it| it.poll_interval_minutes))
+            .or(self.http.as_ref().and_then(|it| it.poll_interval_minutes))
+            .or(self.repository.as_ref().and_then(|it| it.poll_interval_minutes))
+    }
 }
 
 /// The kinds of catalog source.
@@ -40,6 +59,8 @@ pub enum CatalogSourceType {
     Http,
     /// A ConfigMap in the system namespace.
     ConfigMap,
+    /// An OCI repository of a Helm chart.
+    Repository,
 }
 
 /// A catalog image, and how often to look for a new one.
@@ -74,8 +95,8 @@ pub struct ImageSource {
     "cannot specify pollIntervalMinutes together with a checksum",
 )]))]
 pub struct HttpSource {
-    /// The URL of one JSON or YAML file, or of a tarball of them. Either may be compressed with gzip or zstd.
-    /// Link-local addresses are refused.
+    /// The URL of one JSON or YAML file, or of a tarball of them, or of a Helm repository's index.yaml. Each
+    /// may be compressed with gzip or zstd. Link-local addresses are refused.
     #[schemars(length(max = 2048), extend("x-kubernetes-validations" = [matches(
         "^https?://[^/?#@]+([/?#]|$)",
         "must be an http or https URL, without a user name or password",
@@ -90,6 +111,31 @@ pub struct HttpSource {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1))]
     pub poll_interval_minutes: Option<i64>,
+    /// The name of a Secret in the system namespace, with the keys username and password, or token. They are sent
+    /// to the URL's own scheme, host and port alone, for the catalog and for the charts that are there.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 253), pattern(DNS_SUBDOMAIN))]
+    pub secret: Option<String>,
+}
+
+/// The versions of one Helm chart in a registry. The newest 100 are served, and the newest 10 prereleases.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RepositorySource {
+    /// The repository, as Helm names it: oci://registry.example.com/charts/kite.
+    #[schemars(length(max = 1000), extend("x-kubernetes-validations" = [matches(
+        "^oci://[^/@]+/[^:@]+$",
+        "must be oci://, a registry and a path, without a tag or a digest",
+    )]))]
+    pub url: String,
+    /// Minutes between looks at its tags. Without it, they are listed only when the spec changes or catalogd starts.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1))]
+    pub poll_interval_minutes: Option<i64>,
+    /// The name of a pull secret in the system namespace.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 253), pattern(DNS_SUBDOMAIN))]
+    pub pull_secret: Option<String>,
 }
 
 /// A small catalog in the cluster.
@@ -111,9 +157,12 @@ pub struct ResolvedCatalogSource {
     /// The image, when type is Image.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub image: Option<ResolvedImageSource>,
-    /// The SHA-256 of the download or of the ConfigMap's data, for those types.
+    /// The SHA-256 of the download, of the ConfigMap's data or of the repository's list of versions.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub digest: Option<String>,
+    /// For an index.yaml: a digest of its URL, which those of its charts may be relative to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub relative_to: Option<String>,
     /// A digest of the spec.packages that was applied, if any.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub filtered_with: Option<String>,

@@ -8,9 +8,10 @@ use crate::schema::{DNS_SUBDOMAIN, is_default, rule};
 
 /// How objects are checked and taken over.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [rule(
-    "has(self.preflight) || has(self.adopt)",
-    "at least one of [preflight, adopt] are required when install is specified",
+    "has(self.preflight) || has(self.adopt) || has(self.releaseName)",
+    "at least one of [preflight, adopt, releaseName] are required when install is specified",
 )]))]
 pub struct Install {
     /// Checks that run before a new revision is made.
@@ -20,6 +21,10 @@ pub struct Install {
     /// kubectl installed. Otherwise such an object stops the install.
     #[serde(default, skip_serializing_if = "is_default")]
     pub adopt: bool,
+    /// The name of a chart's release, which most of its objects are named after. The default is the extension's name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 53), pattern(DNS_SUBDOMAIN))]
+    pub release_name: Option<String>,
 }
 
 /// Checks that run before a new revision is made.

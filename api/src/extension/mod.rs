@@ -107,6 +107,11 @@ impl ClusterExtensionSpec {
         self.install.as_ref().is_some_and(|install| install.adopt)
     }
 
+    /// The name of a chart's release, if it is not the extension's.
+    pub fn release_name(&self) -> Option<&str> {
+        self.install.as_ref()?.release_name.as_deref()
+    }
+
     /// The account whose rights it is installed with, unless those are the controller's.
     pub fn account(&self) -> Option<Account> {
         let service_account = self.act_as.as_ref()?.service_account.clone();

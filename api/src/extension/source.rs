@@ -9,9 +9,6 @@ use super::ConfigSourceKind;
 use crate::catalog::{Verify, image_rules};
 use crate::schema::{DNS_SUBDOMAIN, SHA256, dns_subdomain, immutable, matches, rule, union};
 
-/// The type and the value of the property that marks a catalog's bundle as plain manifests.
-pub const PLAIN_MANIFESTS: (&str, &str) = ("olm.bundle.mediatype", "plain+v0");
-
 /// What to install.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]

@@ -34,6 +34,12 @@ pub struct Limits {
 }
 
 impl Limits {
+    /// For a parser whose documents may have this size.
+    pub fn of_documents(&self, bytes: u64) -> olm_fbc::Limits {
+        let blob_bytes = bytes.try_into().unwrap_or(usize::MAX);
+        olm_fbc::Limits { blob_bytes, nesting: self.max_nesting.into(), ..Default::default() }
+    }
+
     pub(super) fn admit(&self, Usage { bytes, index }: Usage) -> Result<(), Failure> {
         if bytes > self.max_catalog_size {
             return Err(self.catalog_too_large());
@@ -55,7 +61,7 @@ impl Limits {
         Ok(())
     }
 
-    pub(super) fn catalog_too_large(&self) -> Failure {
+    pub fn catalog_too_large(&self) -> Failure {
         Failure::past_limit("the unpacked catalog", self.max_catalog_size, "max-catalog-size")
     }
 }

@@ -12,7 +12,7 @@ use olm_image::{Entry, EntryKind, Tree};
 use tempfile::SpooledData;
 
 use super::{
-    budget::{Budget, Usage},
+    budget::{Budget, Limits, Usage},
     parse::{Job, Parsed, Slot},
     selection::IGNORE_FILE,
 };
@@ -96,6 +96,19 @@ impl<'a> Intake<'a> {
         let room = self.budget.limits.max_catalog_size.saturating_sub(self.unpacked);
         let file = self.spool_to_disk(&mut content.take(room.saturating_add(1)))?;
         self.file(path, file)
+    }
+
+    /// Adds a file that the source has made up.
+    pub fn bytes(&mut self, path: String, bytes: Vec<u8>) -> Result<(), Failure> {
+        let size = bytes.len() as u64;
+        self.budget.check()?;
+        self.count(size)?;
+        let raw = self.spool(&mut bytes.as_slice(), size)?;
+        self.queue(Entry { path, kind: EntryKind::File { size } }, raw)
+    }
+
+    pub fn limits(&self) -> &Limits {
+        self.budget.limits
     }
 
     /// Adds a symbolic link. Both paths are from the root.

@@ -117,12 +117,7 @@ impl Parser<'_> {
         blob_limit: u64,
     ) -> Result<Result<Blobs, olm_fbc::Error>, Failure> {
         let _turn = futures::executor::block_on(lane.acquire());
-        let nesting = self.budget.limits.max_nesting.into();
-        let limits = olm_fbc::Limits {
-            blob_bytes: blob_limit.try_into().unwrap_or(usize::MAX),
-            nesting,
-            ..Default::default()
-        };
+        let limits = self.budget.limits.of_documents(blob_limit);
         let mut output = BufWriter::with_capacity(2 * CHUNK, &**spool);
         let start = output.stream_position().map_err(Failure::of_disk)?;
         let (mut listing, mut used, held) = (Listing::default(), Usage::default(), Footprint::default());

@@ -94,8 +94,7 @@ pub fn is_available(catalog: &ClusterCatalog) -> bool {
 fn lead(catalog: &ClusterCatalog) -> Goal {
     let spec = &catalog.spec.source;
     let source = Box::new(spec.try_into());
-    let of_image = spec.image.as_ref().and_then(|image| image.poll_interval_minutes);
-    let minutes = of_image.or(spec.http.as_ref().and_then(|http| http.poll_interval_minutes));
+    let minutes = spec.poll_interval_minutes();
     let poll =
         minutes.map(|minutes| Duration::from_secs(60) * u32::try_from(minutes.max(1)).unwrap_or(u32::MAX));
     Goal::Lead { uid: catalog.metadata.uid.clone(), generation: catalog.metadata.generation, source, poll }

@@ -1,29 +1,28 @@
-//! A catalog at a URL: one file or a tarball, downloaded only when it has changed.
+//! A catalog at a URL: one file, a tarball or a Helm repository's index, downloaded only when it has changed.
 
 use std::{
     fs::File,
-    io::{BufReader, Read, Seek},
+    io::{self, BufReader, Read, Seek},
     num::NonZeroUsize,
     path::PathBuf,
 };
 
 use http::{HeaderMap, StatusCode, header};
 use lru::LruCache;
-use olm_image::PullerOptions;
-use olm_net::tls::{self, Trust};
+use olm_fbc::helm;
+use olm_image::{Cause, Puller, WebLogin};
 use parking_lot::Mutex;
-use reqwest::{Client, Response, redirect};
+use reqwest::Response;
 use tokio::{io::AsyncWriteExt, task::spawn_blocking};
 use url::Url;
 
-use super::{Opened, link_local};
+use super::{Opened, charts};
 use crate::{
     failure::Failure,
     ingest::Intake,
     store::{CHUNK, Digest},
 };
 
-const MAX_REDIRECTS: usize = 10;
 const REMEMBERED_URLS: NonZeroUsize = NonZeroUsize::new(256).expect("not zero");
 /// Where a tar header says `ustar`.
 const TAR_MAGIC: std::ops::Range<usize> = 257..262;
@@ -35,7 +34,7 @@ pub struct Download {
 }
 
 pub(super) struct Downloader {
-    options: PullerOptions,
+    puller: Puller,
     scratch: PathBuf,
     max_bytes: u64,
     /// What each URL last gave, and the headers that ask whether it still does.
@@ -43,14 +42,15 @@ pub(super) struct Downloader {
 }
 
 impl Downloader {
-    pub fn new(options: PullerOptions, scratch: PathBuf, max_bytes: u64) -> Self {
-        Self { options, scratch, max_bytes, seen: Mutex::new(LruCache::sparse(REMEMBERED_URLS)) }
+    pub fn new(puller: Puller, scratch: PathBuf, max_bytes: u64) -> Self {
+        Self { puller, scratch, max_bytes, seen: Mutex::new(LruCache::sparse(REMEMBERED_URLS)) }
     }
 
     /// The digest of what is at the URL, and those bytes unless that digest `is_known`.
     pub async fn fetch(
         &self,
         Download { url, checksum }: &Download,
+        login: Option<&WebLogin>,
         is_known: impl Fn(Digest) -> bool,
     ) -> Result<(Digest, Option<File>), Failure> {
         if let Some(checksum) = checksum.filter(|checksum| is_known(*checksum)) {
@@ -58,11 +58,13 @@ impl Downloader {
         }
         let seen = self.seen.lock().get(url).cloned();
         let (last, conditions) = seen.filter(|(digest, _)| checksum.is_none() && is_known(*digest)).unzip();
-        let response = self.get(url, conditions.unwrap_or_default()).await?;
+        let response = self.puller.get(url, login, conditions.unwrap_or_default()).await?;
         match (response.status(), last) {
             (StatusCode::NOT_MODIFIED, Some(digest)) => return Ok((digest, None)),
             (StatusCode::OK, _) => {}
-            (status, _) => return Err(failed(url, format_args!("the server answered {status}"))),
+            (status, _) => {
+                return Err(failed(url, Cause::Transport(format!("the server answered {status}"))));
+            }
         }
         let validators =
             [(header::ETAG, header::IF_NONE_MATCH), (header::LAST_MODIFIED, header::IF_MODIFIED_SINCE)];
@@ -73,28 +75,11 @@ impl Downloader {
         if let Some(checksum) = checksum.filter(|checksum| *checksum != digest) {
             return Err(failed(
                 url,
-                format_args!("its checksum is {digest}, but the spec asks for {checksum}"),
+                Cause::Transport(format!("its checksum is {digest}, but the spec asks for {checksum}")),
             ));
         }
         self.seen.lock().put(url.clone(), (digest, conditions));
         Ok((digest, Some(file)))
-    }
-
-    /// Redirects are followed here, so that each address is checked before it is asked.
-    async fn get(&self, first: &Url, conditions: HeaderMap) -> Result<Response, Failure> {
-        let options = self.options.clone();
-        let (client, mut url) = (spawn_blocking(move || client(&options)).await??, first.clone());
-        for _ in 0..=MAX_REDIRECTS {
-            link_local::check(&url).await.map_err(|forbidden| failed(first, forbidden))?;
-            let response = client.get(url.clone()).headers(conditions.clone()).send().await;
-            let response = response.map_err(|error| interrupted(first, error))?;
-            match olm_image::redirect_of(&response) {
-                Some(next) if ["https", url.scheme()].contains(&next.scheme()) => url = next,
-                Some(_) => return Err(failed(first, "it redirects to a URL that is not HTTPS")),
-                None => return Ok(response),
-            }
-        }
-        Err(failed(first, format_args!("it redirects more than {MAX_REDIRECTS} times")))
     }
 
     async fn save(&self, url: &Url, mut response: Response) -> Result<(Digest, File), Failure> {
@@ -107,7 +92,7 @@ impl Downloader {
         let create = move || std::fs::create_dir_all(&scratch).and_then(|()| tempfile::tempfile_in(scratch));
         let file = spawn_blocking(create).await?.map_err(Failure::of_disk)?;
         let (mut file, mut length) = (tokio::fs::File::from(file), 0);
-        while let Some(chunk) = response.chunk().await.map_err(|error| interrupted(url, error))? {
+        while let Some(chunk) = response.chunk().await.map_err(|error| failed(url, error.into()))? {
             length += chunk.len() as u64;
             within_limit(length)?;
             file.write_all(&chunk).await.map_err(Failure::of_disk)?;
@@ -119,45 +104,37 @@ impl Downloader {
     }
 }
 
-/// Goes by the bytes, so that the same digest means the same catalog under any URL.
-pub(super) fn open(mut file: File) -> Opened {
+/// Goes by the bytes, so that the same digest means the same catalog under any URL, unless it is an index.
+pub(super) fn open(mut file: File, url: Url) -> Opened {
     let feed = move |intake: &mut Intake| {
-        file.rewind()?;
-        let (mut plain, mut start) =
-            (olm_image::decompress(BufReader::with_capacity(CHUNK, file))?, Vec::new());
-        plain.by_ref().take(TAR_MAGIC.end as u64 + 1).read_to_end(&mut start)?;
+        let (start, rest) = opening(&mut file)?;
         // Text may spell the magic by chance, but holds no NUL.
         let is_tar = start.get(TAR_MAGIC) == Some(b"ustar") && start.contains(&0);
-        let whole = start.as_slice().chain(plain);
-        if is_tar { intake.layer(whole) } else { intake.stream("the download".into(), whole) }
+        let whole = start.as_slice().chain(rest);
+        if is_tar {
+            intake.layer(whole)
+        } else if helm::is_index(&start) {
+            charts::feed_index(whole, &url, intake)
+        } else {
+            intake.stream("the download".into(), whole)
+        }
     };
     Opened { directory: String::new(), feed: Box::new(feed) }
 }
 
-/// Made for each download, so that it has the certificates of the moment. Blocks.
-fn client(options: &PullerOptions) -> Result<Client, Failure> {
-    let roots = options.ca_dir.as_deref().map(olm_image::roots_in).transpose();
-    let roots = roots.map_err(|cause| Failure::Transient(cause.to_string()))?.unwrap_or_default();
-    let unusable = |error: &dyn std::error::Error| {
-        Failure::Transient(format!("cannot set up TLS: {}", olm_service::chain(error)))
-    };
-    Client::builder()
-        .user_agent(concat!("olm-rs/", env!("CARGO_PKG_VERSION")))
-        .tls_backend_preconfigured(tls::client(Trust::SystemAnd(roots), None).map_err(|it| unusable(&it))?)
-        .proxy(olm_net::proxy::from_env())
-        .dns_resolver(link_local::Resolver)
-        .redirect(redirect::Policy::none())
-        .connect_timeout(options.connect_timeout)
-        .read_timeout(options.stall_timeout)
-        .build()
-        .map_err(|error| unusable(&error))
+/// Whether a file is the index of a Helm repository. Blocks.
+pub(super) fn is_index(file: &mut File) -> bool {
+    opening(file).is_ok_and(|(start, _)| !start.contains(&0) && helm::is_index(&start))
 }
 
-fn interrupted(url: &Url, error: reqwest::Error) -> Failure {
-    failed(url, olm_service::chain(&error.without_url()))
+/// The first bytes of a file that may be compressed, and the rest.
+fn opening(file: &mut File) -> io::Result<(Vec<u8>, impl Read)> {
+    file.rewind()?;
+    let (mut plain, mut start) = (olm_image::decompress(BufReader::with_capacity(CHUNK, file))?, Vec::new());
+    plain.by_ref().take(helm::OPENING_BYTES as u64).read_to_end(&mut start)?;
+    Ok((start, plain))
 }
 
-/// The query is left out, since it may hold a signature.
-fn failed(url: &Url, why: impl std::fmt::Display) -> Failure {
-    Failure::Transient(format!("cannot download {}: {why}", &url[..url::Position::AfterPath]))
+fn failed(url: &Url, cause: Cause) -> Failure {
+    Failure::Transient(olm_image::Error::of_download(url, cause).to_string())
 }

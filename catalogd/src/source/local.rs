@@ -1,4 +1,4 @@
-//! A catalog on this machine: a directory, a tarball or a single file.
+//! A catalog on this machine: a directory, a tarball, a single file or a Helm repository.
 
 use std::{
     fs::{self, File},
@@ -7,9 +7,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use url::Url;
 use walkdir::WalkDir;
 
-use super::Opened;
+use super::{Opened, http};
 use crate::{
     failure::Failure,
     ingest::Intake,
@@ -32,6 +33,13 @@ pub(super) fn fingerprint(root: &Path) -> Result<String, Failure> {
 
 pub(super) fn open(path: PathBuf) -> Opened {
     let feed = move |intake: &mut Intake| {
+        let index = if path.is_dir() { path.join("index.yaml") } else { path.clone() };
+        if let Ok(mut file) = File::open(&index)
+            && http::is_index(&mut file)
+            && let Ok(url) = Url::from_file_path(fs::canonicalize(&index).map_err(unreadable(&index))?)
+        {
+            return (http::open(file, url).feed)(intake);
+        }
         if path.is_dir() {
             return directory(&fs::canonicalize(&path).map_err(unreadable(&path))?, intake);
         }

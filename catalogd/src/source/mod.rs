@@ -3,17 +3,17 @@
 //! A source does two things. It pins itself, cheaply, to a name for what it holds now; and if that name
 //! is new, it feeds its files to an ingest.
 
+mod charts;
 mod config_map;
 mod http;
 mod image;
-mod link_local;
 mod local;
 mod spec;
 
 use std::{fs::File, path::PathBuf, str::FromStr, sync::Arc};
 
 use k8s_openapi::api::core::v1::ConfigMap;
-use olm_image::{ImageRef, PublicKey, Puller};
+use olm_image::{Admitted, ImageRef, PublicKey, Puller};
 use olm_service::{pulling::PullSecrets, watches::Watches};
 
 use self::http::{Download, Downloader};
@@ -27,6 +27,7 @@ use crate::{
 /// How the identities of these kinds of source begin. A digest follows.
 const HTTP: &str = "HTTP ";
 const CONFIG_MAP: &str = "ConfigMap ";
+const REPOSITORY: &str = "Repository ";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Source {
@@ -34,6 +35,8 @@ pub enum Source {
     Http(Download),
     /// By its name in the system namespace.
     ConfigMap(String),
+    /// The tags of a chart.
+    Repository(ImageRef),
     /// A directory, a tarball or a single catalog file.
     Local(PathBuf),
 }
@@ -62,7 +65,8 @@ pub struct Pinned {
 pub enum Handle {
     Image(Puller, ImageRef),
     /// None if it was not downloaded again.
-    Download(Option<File>),
+    Download(Option<File>, url::Url),
+    Repository(Puller, ImageRef, Vec<Admitted>),
     ConfigMap(Arc<ConfigMap>),
     Local(PathBuf),
 }
@@ -81,6 +85,11 @@ impl Source {
         reference.parse::<ImageRef>().map(Self::Image).map_err(|error| Failure::Blocked(error.to_string()))
     }
 
+    pub fn repository(url: &str) -> Result<Self, Failure> {
+        let repository = olm_image::charts::repository(url);
+        repository.map(Self::Repository).map_err(|error| Failure::Blocked(error.to_string()))
+    }
+
     /// Whether what the source holds can never change.
     pub fn is_immutable(&self) -> bool {
         matches!(self, Self::Image(reference) if reference.digest().is_some())
@@ -89,7 +98,7 @@ impl Source {
 
 impl Sources {
     pub fn new(puller: Puller, scratch: PathBuf, max_bytes: u64, cluster: Option<InCluster>) -> Self {
-        Self { downloader: Downloader::new(puller.options().clone(), scratch, max_bytes), puller, cluster }
+        Self { downloader: Downloader::new(puller.clone(), scratch, max_bytes), puller, cluster }
     }
 
     /// Looks at a source, and checks its signature. What has an identity that `is_known` will not be opened.
@@ -103,15 +112,16 @@ impl Sources {
         match source {
             Source::Image(reference) => {
                 let puller = self.logged_in(handling).await?;
-                let olm_image::Admitted { reference, terms } = puller.admit(reference).await?;
+                let Admitted { reference, terms } = puller.admit(reference).await?;
                 let (identity, verified_with) = (reference.to_string(), terms.map(|terms| terms.to_string()));
                 Ok(Pinned { identity, verified_with, handle: Handle::Image(puller, reference) })
             }
-            Source::Http(download) => {
-                self.admit_unsigned().await?;
-                let identity = |digest: Digest| format!("{HTTP}{digest}");
-                let (digest, file) = self.downloader.fetch(download, |it| is_known(&identity(it))).await?;
-                Ok(unsigned(identity(digest), Handle::Download(file)))
+            Source::Http(download) => self.download(download, handling, is_known).await,
+            Source::Repository(repository) => {
+                let puller = self.logged_in(handling).await?;
+                let tags = puller.chart_tags(repository).await?;
+                let identity = format!("{REPOSITORY}{}", charts::fingerprint(&tags));
+                Ok(unsigned(identity, Handle::Repository(puller, repository.clone(), tags)))
             }
             Source::ConfigMap(name) => {
                 self.admit_unsigned().await?;
@@ -126,9 +136,38 @@ impl Sources {
         }
     }
 
+    /// What an index stands for depends on where it is, so its URL is part of its identity.
+    async fn download(
+        &self,
+        download: &Download,
+        handling: &Handling,
+        is_known: impl Fn(&str) -> bool,
+    ) -> Result<Pinned, Failure> {
+        self.admit_unsigned().await?;
+        let login = match handling.web_secret.as_ref().zip(self.cluster.as_ref()) {
+            Some((name, cluster)) => {
+                Some(cluster.secrets.web_login(name, &download.url).await.map_err(Failure::Transient)?)
+            }
+            None => None,
+        };
+        let base = Digest::of(download.url.as_str());
+        let identities = |digest: Digest| [format!("{HTTP}{digest}"), format!("{HTTP}{digest} {base}")];
+        let is_either = |digest| identities(digest).iter().any(|identity| is_known(identity));
+        let (digest, mut file) = self.downloader.fetch(download, login.as_ref(), is_either).await?;
+        let [plain, of_index] = identities(digest);
+        let is_index = file.as_mut().map_or_else(|| is_known(&of_index), http::is_index);
+        let (identity, handle) =
+            (if is_index { of_index } else { plain }, Handle::Download(file, download.url.clone()));
+        Ok(Pinned { identity, verified_with: None, handle })
+    }
+
     /// Whether content that was loaded earlier meets the keys and the policy of today. Unless those have
     /// changed, no registry is asked.
     pub async fn still_trusts(&self, origin: &Origin, handling: &Handling) -> Result<(), Failure> {
+        // A list of tags has no signature. Each chart's is checked again when it is installed.
+        if origin.source.starts_with(REPOSITORY) {
+            return Ok(());
+        }
         let Ok(reference) = origin.source.parse::<ImageRef>() else { return self.admit_unsigned().await };
         let terms = self.with_keys(handling)?.terms(&reference).await?;
         if terms.is_some_and(|terms| Some(terms.as_str()) != origin.verified_with.as_deref()) {
@@ -166,19 +205,28 @@ impl Handle {
     pub async fn open(self) -> Result<Opened, Failure> {
         match self {
             Self::Image(puller, reference) => image::open(&puller, &reference).await,
-            Self::Download(Some(file)) => Ok(http::open(file)),
-            Self::Download(None) => Err(Failure::Transient("the download is no longer in the store".into())),
+            Self::Repository(puller, repository, tags) => charts::open(&puller, &repository, &tags).await,
+            Self::Download(Some(file), url) => Ok(http::open(file, url)),
+            Self::Download(None, _) => {
+                Err(Failure::Transient("the download is no longer in the store".into()))
+            }
             Self::ConfigMap(map) => Ok(config_map::open(map)),
             Self::Local(path) => Ok(local::open(path)),
         }
     }
 }
 
-/// As on the command line: a path if there is one, or else an image.
+/// As on the command line: a URL, a path if there is one, or else an image.
 impl FromStr for Source {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
+        if text.starts_with("oci://") {
+            return Self::repository(text).map_err(|why| why.to_string());
+        }
+        if let Ok(olm_image::FileRef { url, digest: None }) = text.parse() {
+            return Ok(Self::Http(Download { url: olm_image::charts::index_url(url), checksum: None }));
+        }
         if std::fs::exists(text).unwrap_or(true) {
             return Ok(Self::Local(text.into()));
         }

@@ -1,5 +1,5 @@
 {{/* All that the two servers have alike. Takes a dict of:
-root, name, settings (the server's values), args, ports (by name), and its own volumes and mounts. */}}
+root, name, settings (the server's values), args, ports (by name), its own volumes, and whether it renders charts. */}}
 {{- define "olm.server" -}}
 {{- $values := .root.Values }}
 {{- $name := printf "%s-controller-manager" .name }}
@@ -8,6 +8,7 @@ root, name, settings (the server's values), args, ports (by name), and its own v
 {{- $builtIn := eq $values.certificates.provider "built-in" }}
 {{- $pullFiles := or $values.pull.caConfigMap $values.pull.clientCertificateSecret }}
 {{- $openshift := $values.openshift | default dict }}
+{{- $image := .settings.image | default (printf "%s/%s:%s" $values.image.registry .name ($values.image.tag | default .root.Chart.AppVersion)) }}
 {{- $containers := or $values.pull.registriesConf $values.pull.policyJson -}}
 apiVersion: v1
 kind: ServiceAccount
@@ -55,6 +56,10 @@ spec:
         {{- merge $annotations .settings.podAnnotations | toYaml | nindent 8 }}
     spec:
       serviceAccountName: {{ $name }}
+      {{- if .rendersCharts }}
+      # The token is mounted below, into the manager alone.
+      automountServiceAccountToken: false
+      {{- end }}
       {{- with .settings.priorityClassName }}
       priorityClassName: {{ quote . }}
       {{- end }}
@@ -87,7 +92,7 @@ spec:
         {{- end }}
       containers:
         - name: manager
-          image: {{ .settings.image | default (printf "%s/%s:%s" $values.image.registry .name ($values.image.tag | default .root.Chart.AppVersion)) | quote }}
+          image: {{ quote $image }}
           imagePullPolicy: {{ $values.image.pullPolicy }}
           command: [/{{ .name }}]
           args:
@@ -162,9 +167,39 @@ spec:
             {{- range .volumes }}
             - {name: {{ .name }}, mountPath: /var/run/olm/{{ .name }}, readOnly: true}
             {{- end }}
+        {{- if .rendersCharts }}
+            - {name: api-access, mountPath: /var/run/secrets/kubernetes.io/serviceaccount, readOnly: true}
+            - {name: helm-socket, mountPath: /var/run/helm, readOnly: true}
+        # Templates are code from a catalog, so they run with no credentials in reach.
+        - name: helm
+          image: {{ quote $image }}
+          imagePullPolicy: {{ $values.image.pullPolicy }}
+          command: [/{{ .name }}]
+          args: [render-charts, --socket=/var/run/helm/socket]
+          {{- /* A release that is upgraded with --reuse-values has no value for this. */}}
+          resources: {{- toYaml (.settings.helmResources | default dict) | nindent 12 }}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          terminationMessagePolicy: FallbackToLogsOnError
+          volumeMounts:
+            - {name: helm-socket, mountPath: /var/run/helm}
+            - {name: helm-tmp, mountPath: /tmp}
+        {{- end }}
       volumes:
         - {name: cache, emptyDir: {}}
         - {name: tmp, emptyDir: {}}
+        {{- if .rendersCharts }}
+        - {name: helm-socket, emptyDir: {}}
+        - {name: helm-tmp, emptyDir: {}}
+        - name: api-access
+          projected:
+            sources:
+              - serviceAccountToken: {path: token}
+              - configMap: {name: kube-root-ca.crt, items: [{key: ca.crt, path: ca.crt}]}
+              - downwardAPI: {items: [{path: namespace, fieldRef: {fieldPath: metadata.namespace}}]}
+        {{- end }}
         {{- if not $builtIn }}
         - {name: serving-certificate, secret: {secretName: {{ $secret }}}}
         {{- end }}

@@ -2,7 +2,8 @@
 {{- $args := list
   (printf "--certificate-provider=%s" .Values.certificates.provider)
   "--catalogd-cas-dir=/var/run/olm/catalogd-ca"
-  "--catalogd-token-file=/var/run/olm/catalogd-token/token" }}
+  "--catalogd-token-file=/var/run/olm/catalogd-token/token"
+  "--helm-socket=/var/run/helm/socket" }}
 {{- if or .Values.defaults.images .Values.defaults.patches }}
 {{- /* The kubelet would expand $(NAME) in an argument. */}}
 {{- $args = append $args (printf "--defaults=%s" (toJson .Values.defaults | replace "$" "$$")) }}
@@ -13,7 +14,7 @@ an optional or empty one would stay empty in the pod for a minute. */}}
 {{- $volumes := list
   (dict "name" "catalogd-ca" "configMap" (dict "name" "olmv1-ca"))
   (dict "name" "catalogd-token" "projected" (dict "sources" (list $token))) }}
-{{- include "olm.server" (dict "root" . "name" $name "settings" .Values.controller "args" $args "ports" (dict "metrics" 8443) "volumes" $volumes) }}
+{{- include "olm.server" (dict "root" . "name" $name "settings" .Values.controller "args" $args "ports" (dict "metrics" 8443) "volumes" $volumes "rendersCharts" true) }}
 ---
 apiVersion: v1
 kind: Service

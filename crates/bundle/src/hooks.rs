@@ -3,8 +3,11 @@
 use olm_api::revision::Occasion;
 use serde_json::Value;
 
-use crate::fields::text;
+use crate::fields::{name, text};
 use crate::object::group;
+
+pub(crate) const EVENTS: &str = "helm.sh/hook";
+const POLICIES: &str = "helm.sh/hook-delete-policy";
 
 /// When an object is applied.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,32 +22,75 @@ pub enum Timing {
     Never,
 }
 
-/// When a revision applies an object. Only a Job or a Pod is tied to one event. The account or the settings that
-/// a hook runs with are there from the start, unless they serve only a test or an uninstall.
+/// When a revision applies an object. A Job or a Pod is tied to one event, and so is what goes once its hooks have
+/// succeeded. Any other account or setting of a hook stays, unless it serves only a test or an uninstall.
 pub fn timing(object: &Value, occasion: Occasion) -> Timing {
-    let events = text(&object["metadata"]["annotations"]["helm.sh/hook"]).to_ascii_lowercase();
-    let has = |event: &str| events.split(',').any(|it| it.trim() == event);
-    if events.trim().is_empty() || has("crd-install") {
+    if !is_hook(object) {
         return Timing::Always;
     }
-    let stage = |occasion| {
-        let event = match occasion {
-            Occasion::Install => "install",
-            Occasion::Upgrade => "upgrade",
-            Occasion::Rollback => "rollback",
-            Occasion::Restore => return Timing::Never,
-        };
-        match (has(&format!("pre-{event}")), has(&format!("post-{event}"))) {
-            (true, _) => Timing::Before,
-            (_, true) => Timing::After,
-            _ => Timing::Never,
-        }
-    };
-    if matches!((group(object), text(&object["kind"])), ("batch", "Job") | ("", "Pod")) {
-        return stage(occasion);
+    if is_run(object) {
+        return stage(object, occasion);
     }
-    let stages = [Occasion::Install, Occasion::Upgrade, Occasion::Rollback].map(stage);
-    if stages == [Timing::Never; 3] { Timing::Never } else { Timing::Always }
+    let stage = if goes_after_success(object) { stage(object, occasion) } else { earliest(object) };
+    if stage == Timing::Never { Timing::Never } else { Timing::Always }
+}
+
+/// Whether it is a hook. A CRD is never one, since Helm never deletes or repeats it.
+pub fn is_hook(object: &Value) -> bool {
+    !annotation(object, EVENTS).trim().is_empty() && object["kind"] != "CustomResourceDefinition"
+}
+
+/// Whether it is a Job or a Pod.
+pub fn is_run(object: &Value) -> bool {
+    matches!((group(object), text(&object["kind"])), ("batch", "Job") | ("", "Pod"))
+}
+
+/// Whether it is a hook for this event, such as `pre-delete`.
+pub fn has_event(object: &Value, event: &str) -> bool {
+    is_hook(object) && lists(object, EVENTS, event)
+}
+
+/// Whether it is a hook that is deleted once its revision has succeeded.
+pub fn goes_after_success(object: &Value) -> bool {
+    is_hook(object) && lists(object, POLICIES, "hook-succeeded")
+}
+
+/// Whether it is a hook that is deleted if it fails.
+pub fn goes_after_failure(object: &Value) -> bool {
+    is_hook(object) && lists(object, POLICIES, "hook-failed")
+}
+
+/// Hooks run in the order of this key. Of equal weights, what a Job may need comes before it.
+pub fn rank(object: &Value) -> (i64, bool, &str) {
+    (annotation(object, "helm.sh/hook-weight").trim().parse().unwrap_or(0), is_run(object), name(object))
+}
+
+/// The earliest that any revision needs it.
+pub(crate) fn earliest(object: &Value) -> Timing {
+    let stages = [Occasion::Install, Occasion::Upgrade, Occasion::Rollback].map(|it| stage(object, it));
+    [Timing::Before, Timing::After].into_iter().find(|it| stages.contains(it)).unwrap_or(Timing::Never)
+}
+
+fn stage(object: &Value, occasion: Occasion) -> Timing {
+    let event = match occasion {
+        Occasion::Install => "install",
+        Occasion::Upgrade => "upgrade",
+        Occasion::Rollback => "rollback",
+        Occasion::Restore => return Timing::Never,
+    };
+    match ["pre", "post"].map(|side| has_event(object, &format!("{side}-{event}"))) {
+        [true, _] => Timing::Before,
+        [_, true] => Timing::After,
+        _ => Timing::Never,
+    }
+}
+
+fn lists(object: &Value, key: &str, word: &str) -> bool {
+    annotation(object, key).split(',').any(|it| it.trim().eq_ignore_ascii_case(word))
+}
+
+fn annotation<'a>(object: &'a Value, key: &str) -> &'a str {
+    text(&object["metadata"]["annotations"][key])
 }
 
 #[cfg(test)]

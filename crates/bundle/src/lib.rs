@@ -2,9 +2,11 @@
 //!
 //! [`Bundle::load`] reads a bundle's files, [`render`] makes its objects, a [`Customizer`] changes them as an admin
 //! asks, and [`phases`] orders them.
+//! [`chart`] has what comes before and after Helm.
 //! [`crd`] judges changes to CRDs, and [`permissions`] answers questions about RBAC. Nothing here does I/O.
 
 mod blob;
+pub mod chart;
 mod config;
 mod conform;
 pub mod crd;
@@ -32,7 +34,7 @@ pub use finding::{Finding, Findings, InvalidBundle, Origin, summarize};
 pub use load::{Bundle, distinct_lists};
 pub use names::is_label;
 pub use object::{Object, is_built_in};
-pub use phases::{Phase, RESOURCES_PHASE, TooManyObjects, phases, phases_for};
+pub use phases::{HOOK_PHASES, Phase, RESOURCES_PHASE, TooManyObjects, phases, phases_for};
 pub use plain::PlainManifests;
 pub use quantity::Quantity;
 pub use render::{Certificates, Options, Rendered, render};

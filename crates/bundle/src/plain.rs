@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use olm_api::extension::PLAIN_MANIFESTS;
 use olm_fbc::{Limits, Property};
 use serde_json::{Value, json};
 
@@ -19,9 +18,9 @@ const KUSTOMIZE: &str = "kustomize.config.k8s.io/";
 /// The objects in a folder of YAML and JSON files.
 #[derive(Clone, Debug, Default)]
 pub struct PlainManifests {
-    objects: Vec<Object>,
+    pub(crate) objects: Vec<Object>,
     values: Option<Values>,
-    findings: Findings,
+    pub(crate) findings: Findings,
     parsed_size: usize,
 }
 
@@ -60,7 +59,7 @@ impl PlainManifests {
         self.parsed_size
     }
 
-    fn add(&mut self, origin: Origin, mut value: Value) {
+    pub(crate) fn add(&mut self, origin: Origin, mut value: Value) {
         let (api_version, kind) = (text(&value["apiVersion"]).to_owned(), text(&value["kind"]).to_owned());
         if let Some(item_kind) = kind.strip_suffix("List")
             && let Some(Value::Array(list)) = value.get_mut("items").map(Value::take)
@@ -100,7 +99,7 @@ impl PlainManifests {
         });
         let own = [
             (Property::PACKAGE, json!({"packageName": package, "version": version})),
-            (PLAIN_MANIFESTS.0, json!(PLAIN_MANIFESTS.1)),
+            (Property::MEDIA_TYPE, json!(olm_fbc::Bundle::PLAIN)),
         ];
         let properties = own.into_iter().chain(apis.map(|api| (Property::GVK, api)));
         olm_fbc::Bundle {
@@ -124,16 +123,18 @@ impl PlainManifests {
             Config::parse(&options.config, InstallModes { all: true, ..Default::default() }, namespace)?;
         let (scopes, mut left_out) = (Scopes::of(&self.objects), self.findings.left_out);
         let mut objects = self.objects;
-        // The install namespace exists already, so only its labels and annotations can matter.
-        objects.retain(|object| {
-            (object.api_version(), object.kind(), object.name()) != ("v1", "Namespace", namespace)
-                || ["labels", "annotations"].iter().any(|map| !is_empty(&object["metadata"][map]))
-        });
+        objects.retain(|object| !is_bare_home(object, namespace));
         objects.iter_mut().for_each(|object| scopes.place(object, namespace, &is_namespaced));
         let mut objects = merge_duplicates(objects, &mut left_out);
         config.apply(self.values.as_ref(), options.salt.as_deref(), &mut objects)?;
         Ok(Rendered { objects, left_out })
     }
+}
+
+/// The install namespace exists already, so only its labels and annotations can matter.
+pub(crate) fn is_bare_home(object: &Object, namespace: &str) -> bool {
+    (object.api_version(), object.kind(), object.name()) == ("v1", "Namespace", namespace)
+        && ["labels", "annotations"].iter().all(|map| is_empty(&object["metadata"][map]))
 }
 
 /// An object without what the API server writes.

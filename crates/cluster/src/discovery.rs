@@ -17,6 +17,7 @@ pub struct Apis {
     kinds: HashMap<(String, String), Vec<Arc<Kind>>>,
     origins: Arc<HashMap<Api, Origin>>,
     kubernetes: semver::Version,
+    git_version: String,
     openshift: Option<semver::Version>,
 }
 
@@ -38,7 +39,8 @@ impl Apis {
                 by_kind.entry((kind.group.clone(), kind.name.clone())).or_default().push(kind);
             }
         }
-        Self { kinds: by_kind, origins: origins.into(), kubernetes, openshift: None }
+        let git_version = format!("v{kubernetes}");
+        Self { kinds: by_kind, origins: origins.into(), kubernetes, git_version, openshift: None }
     }
 
     /// Asks the API server. An aggregated server that is down keeps the kinds that it has in `previous`.
@@ -55,9 +57,9 @@ impl Apis {
         )
         .map_err(|error| Error::new("discovering the cluster's APIs", error))?;
         let kubernetes = lenient_version(&version.git_version)
-            .ok_or_else(|| Error::other("reading the cluster's version", version.git_version))?;
+            .ok_or_else(|| Error::other("reading the cluster's version", version.git_version.clone()))?;
         let served = core.items.into_iter().chain(groups.items).flat_map(|group| served(group, previous));
-        let mut apis = Self::new(kubernetes, served, is_managed);
+        let mut apis = Self { git_version: version.git_version, ..Self::new(kubernetes, served, is_managed) };
         if let Some(kind) = apis.kind("config.openshift.io/v1", "ClusterVersion") {
             // Someone who only reads extensions may not read this.
             let found: Option<Value> = match reader.get(&kind.object("", "version")).await {
@@ -89,6 +91,16 @@ impl Apis {
     /// Where an object goes, if its kind is served at its version.
     pub fn locate(&self, object: &Value) -> Option<Target> {
         Some(self.kind(text(&object["apiVersion"]), text(&object["kind"]))?.locate(object))
+    }
+
+    /// Whether an object has a namespace. If a kind that is not served yet turns out to have none, it is ignored.
+    pub fn is_namespaced(&self, object: &olm_bundle::Object) -> bool {
+        self.find(object.group(), object.kind()).is_none_or(|kind| kind.namespaced)
+    }
+
+    /// The version of Kubernetes, as the API server writes it.
+    pub fn version(&self) -> &str {
+        &self.git_version
     }
 
     /// Every kind, at its preferred version.

@@ -17,12 +17,14 @@
 //! ```
 
 mod decode;
+pub mod helm;
 mod model;
 mod read;
 mod search;
 mod summary;
 mod template;
 mod validate;
+mod version;
 mod view;
 
 pub use decode::DecodeError;
@@ -34,4 +36,5 @@ pub use search::{Hit, search};
 pub use summary::{ChannelSummary, Summary, SummaryBuilder};
 pub use template::{RenderedBundle, Template, TemplateError};
 pub use validate::{Grammars, Outline, Place, Violation};
+pub use version::lenient_version;
 pub use view::resolve_view;

@@ -14,15 +14,25 @@ use crate::{
 
 /// A failed pull or push. Its `Display` names the image and the whole chain of causes.
 #[derive(Clone, Debug, thiserror::Error)]
-#[error("image {image}: {cause}")]
+#[error("{subject}: {cause}")]
 pub struct Error {
-    image: String,
+    subject: String,
     cause: Cause,
 }
 
 impl Error {
     pub(crate) fn new(image: &ImageRef, cause: Cause) -> Self {
-        Self { image: image.to_string(), cause }
+        Self { subject: format!("image {image}"), cause }
+    }
+
+    pub(crate) fn of_repository(image: &ImageRef, cause: Cause) -> Self {
+        Self { subject: format!("repository {}/{}", image.registry(), image.repository()), cause }
+    }
+
+    /// The query is left out, since it may hold a signature.
+    pub fn of_download(url: &url::Url, cause: Cause) -> Self {
+        let [scheme, rest] = [url.scheme(), &url[url::Position::BeforeHost..url::Position::AfterPath]];
+        Self { subject: format!("cannot download {scheme}://{rest}"), cause }
     }
 
     /// What went wrong.
@@ -56,7 +66,7 @@ pub enum Cause {
     #[error("the registry answered {0}")]
     Protocol(String),
     /// The bytes that arrived are not the ones that were asked for.
-    #[error("wrong digest: expected {expected}, but the registry sent {found}")]
+    #[error("wrong digest: expected {expected}, but the server sent {found}")]
     WrongDigest {
         /// What the reference or the manifest names.
         expected: Digest,

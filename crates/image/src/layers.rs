@@ -42,6 +42,11 @@ impl RemoteLayers<'_> {
 }
 
 impl Layers {
+    /// Whether one of them has this digest.
+    pub fn has(&self, digest: &str) -> bool {
+        self.layers.iter().any(|(_, bytes)| crate::Digest::of(bytes).as_str() == digest)
+    }
+
     /// The image's files, with its layers merged and the links among them followed. Blocks.
     pub fn unpack(self, limits: Limits) -> Result<Files, Error> {
         files::unpack(self.layers, limits.max_bytes)

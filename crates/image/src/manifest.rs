@@ -8,7 +8,7 @@ pub(crate) use oci_spec::image::Descriptor as Listed;
 use oci_spec::image::{Arch, ImageIndexBuilder, ImageManifestBuilder, MediaType, Os, SCHEMA_VERSION};
 use serde::{Deserialize, Serialize};
 
-use crate::{digest::Digest, error::Cause, reference::ImageRef, walk::clean_path};
+use crate::{charts, digest::Digest, error::Cause, reference::ImageRef, walk::clean_path};
 
 pub(crate) const DOCKER_MANIFEST: &str = "application/vnd.docker.distribution.manifest.v2+json";
 pub(crate) const DOCKER_INDEX: &str = "application/vnd.docker.distribution.manifest.list.v2+json";
@@ -183,7 +183,13 @@ impl Manifest {
         let is_artifact = self.configuration()?.is_none();
         let layer =
             |it| Ok(Descriptor { file: file_name(it).filter(|_| is_artifact), ..Descriptor::of(it)? });
-        self.layers().iter().map(layer).collect()
+        self.layers().iter().filter(|it| it.media_type().as_ref() != charts::PROVENANCE).map(layer).collect()
+    }
+
+    /// Its configuration, if it is a Helm chart.
+    pub(crate) fn chart_configuration(&self) -> Result<Option<Descriptor>, Cause> {
+        let config = self.fields.config.as_ref().filter(|it| it.media_type().as_ref() == charts::CONFIG);
+        config.map(Descriptor::of).transpose()
     }
 
     /// The image that it describes, given the bytes of its [`configuration`](Self::configuration).

@@ -161,7 +161,10 @@ impl Puller {
     }
 
     /// What `reference` names, by digest, and the manifest that it leads to, if the image is admitted.
-    async fn admitted_manifest(&self, reference: &ImageRef) -> Result<(ImageRef, Manifest), Cause> {
+    pub(crate) async fn admitted_manifest(
+        &self,
+        reference: &ImageRef,
+    ) -> Result<(ImageRef, Manifest), Cause> {
         let required = self.requirements(Some(reference)).await?;
         let (digest, mut bytes) = self.fetcher.manifest(reference).await?;
         self.verdicts.check(&self.fetcher, reference, &digest, &required).await?;

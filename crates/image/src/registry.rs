@@ -42,7 +42,7 @@ const MAX_REPLY_BYTES: u64 = 256 << 10;
 pub(crate) struct Registries {
     pub(crate) options: Arc<PullerOptions>,
     pub(crate) credentials: Arc<Credentials>,
-    transport: Transport,
+    pub(crate) transport: Transport,
     tokens: Arc<Tokens>,
     /// Where each image was last found, so that a mirror that is down is waited for once, not for every blob.
     found_at: Arc<Mutex<LruCache<ImageRef, Endpoint>>>,

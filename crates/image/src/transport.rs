@@ -18,6 +18,7 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
 
 use crate::{
     error::{Cause, chain},
+    link_local,
     settings::{self, PULLS_PER_REGISTRY, PullerOptions, unusable, without_bom},
 };
 
@@ -37,6 +38,8 @@ struct Trust {
     roots: Vec<(PathBuf, Vec<u8>)>,
     identity: Option<(PathBuf, Vec<u8>)>,
     insecure: bool,
+    /// For web servers, whose addresses are screened.
+    is_web: bool,
 }
 
 /// A reply, and whether it came from where the request was sent.
@@ -88,6 +91,17 @@ impl Transport {
         Err(Cause::Protocol(format!("with more than {MAX_REDIRECTS} redirects")))
     }
 
+    /// For what is no registry. It gets no client certificate.
+    pub(crate) async fn web_client(&self) -> Result<Client, Cause> {
+        let transport = self.clone();
+        settings::load(move || {
+            let roots = transport.options.ca_dir.as_deref().map(Trust::roots_in).transpose()?;
+            let trust = Trust { is_web: true, ..roots.unwrap_or_default() };
+            transport.clients.lock().try_get_or_insert(trust.clone(), || transport.build(&trust)).cloned()
+        })
+        .await
+    }
+
     /// Blocks.
     fn client(&self, host: &str, insecure: bool) -> Result<Client, Cause> {
         let trust = Trust { insecure, ..Trust::read(&self.options, host)? };
@@ -97,15 +111,20 @@ impl Transport {
 
     fn build(&self, trust: &Trust) -> Result<Client, Cause> {
         let roots = trust.certificates()?;
-        if let Some(directory) =
-            self.options.ca_dir.as_ref().filter(|_| roots.is_empty() && trust.identity.is_none())
+        if let Some(directory) = self
+            .options
+            .ca_dir
+            .as_ref()
+            .filter(|_| roots.is_empty() && trust.identity.is_none() && !trust.is_web)
         {
             return Err(unusable(directory, &"no *.crt file there holds a PEM certificate"));
         }
         let servers = if trust.insecure { tls::Trust::Anyone } else { tls::Trust::SystemAnd(roots) };
         let failed =
             |error: &dyn std::error::Error| Cause::Settings(format!("cannot set up TLS: {}", chain(error)));
-        Client::builder()
+        let builder = Client::builder();
+        let builder = if trust.is_web { builder.dns_resolver(link_local::Resolver) } else { builder };
+        builder
             .user_agent(concat!("olm-rs/", env!("CARGO_PKG_VERSION")))
             .tls_backend_preconfigured(tls::client(servers, trust.identity()?).map_err(|it| failed(&it))?)
             .proxy(olm_net::proxy::from_env())
@@ -163,13 +182,8 @@ fn certificates(path: &Path, pem: &[u8]) -> Result<Vec<CertificateDer<'static>>,
     all.map_err(|error| unusable(path, &error))
 }
 
-/// The certificates in a directory's `*.crt` files, for a client of something other than a registry. Blocks.
-pub fn roots_in(directory: &Path) -> Result<Vec<CertificateDer<'static>>, Cause> {
-    Trust::roots_in(directory)?.certificates()
-}
-
 /// Where a response redirects to, less any user name and password.
-pub fn redirect_of(response: &Response) -> Option<Url> {
+pub(crate) fn redirect_of(response: &Response) -> Option<Url> {
     let moved = matches!(response.status().as_u16(), 301..=303 | 307 | 308);
     let location = response.headers().get(LOCATION).filter(|_| moved)?;
     let mut url = response.url().join(location.to_str().ok()?).ok()?;

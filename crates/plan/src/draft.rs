@@ -14,11 +14,9 @@ use olm_bundle::fields::items;
 use olm_bundle::{Bundle, Customizer, Object, Options, PlainManifests, Rendered};
 use olm_cluster::storage::{self, Content};
 use olm_cluster::{Target, compute, kinds};
-use olm_resolve::Release;
+use olm_resolve::{Format, Release};
 
-use crate::{
-    Family, Fetched, Findings, Inputs, Reads, Snapshot, Stop, operator_conditions, readiness, source,
-};
+use crate::{Family, Fetched, Findings, Inputs, Reads, Snapshot, Stop, chart, readiness, source};
 
 const LEFT_OUT_LIMIT: usize = 32;
 
@@ -43,30 +41,48 @@ impl Draft {
         Self { release, objects, provenance, handovers: Vec::new(), findings: Findings::default() }
     }
 
-    /// From a retained revision with the same inputs if there is one, and else from the bundle.
+    /// From a retained revision with the same inputs if there is one, and else from the bundle. A chart is rendered
+    /// anew if it can be, since what it generated may have been renewed.
     pub(crate) async fn of(inputs: &Inputs<'_>, seen: &Snapshot, reads: &impl Reads) -> Result<Self, Stop> {
-        let (digest, release) = (inputs.digest(), inputs.release);
-        let retained =
-            seen.family.history.iter().find(|it| it.has_succeeded() && it.inputs() == Some(&digest));
-        if let Some(retained) = retained
-            && let Ok(verified_with) = source::readmit(release, retained, inputs.spec, seen, reads).await
-            && let Ok(content) = Content::load(retained, &seen.settings.namespace, reads).await
-            && let Ok(objects) = reads.parse(|| Ok(content.objects()?), |it| footprint(it)).await
-        {
-            let sourced = inputs.configuration.sourced.clone();
-            let provenance = Provenance { verified_with, sourced, kept_crds: false, ..retained.provenance() };
-            return Ok(Self::new(release.clone().into(), objects, provenance));
+        if inputs.release.format() == Format::Chart {
+            return match Self::render(inputs, seen, reads).await {
+                Err(stop @ (Stop::Image(_) | Stop::Unavailable(_) | Stop::Helm(_))) => {
+                    Self::retained(inputs, seen, reads).await.ok_or(stop)
+                }
+                rendered => rendered,
+            };
         }
-        Self::render(inputs, seen, reads).await
+        match Self::retained(inputs, seen, reads).await {
+            Some(draft) => Ok(draft),
+            None => Self::render(inputs, seen, reads).await,
+        }
+    }
+
+    async fn retained(inputs: &Inputs<'_>, seen: &Snapshot, reads: &impl Reads) -> Option<Self> {
+        let (digest, release, history) = (inputs.digest(), inputs.release, &seen.family.history);
+        let retained =
+            history.iter().find(|it| it.has_succeeded() && it.inputs() == Some(&digest) && !it.is_due())?;
+        let verified_with = source::readmit(release, retained, inputs.spec, seen, reads).await.ok()?;
+        let content = Content::load(retained, &seen.settings.namespace, reads).await.ok()?;
+        let objects = reads.parse(|| Ok(content.objects()?), |it| footprint(it)).await.ok()?;
+        let sourced = inputs.configuration.sourced.clone();
+        let provenance = Provenance { verified_with, sourced, kept_crds: false, ..retained.provenance() };
+        Some(Self::new(release.clone().into(), objects, provenance))
     }
 
     /// Pulls the bundle, and renders it.
     pub async fn render(inputs: &Inputs<'_>, seen: &Snapshot, reads: &impl Reads) -> Result<Self, Stop> {
         let Inputs { release, spec, configuration, .. } = *inputs;
         let Fetched { packed, terms, .. } = source::fetch(release, spec, seen, reads).await?;
-        let render = || render_files(packed.unpack(seen.settings.bundle_limits)?, inputs, seen);
-        let (Rendered { objects, left_out }, properties) =
-            reads.parse(render, |(rendered, _)| footprint(&rendered.objects)).await?;
+        let (mut renew_at, mut findings) = Default::default();
+        let (Rendered { objects, left_out }, properties) = if release.format() == Format::Chart {
+            let chart = chart::render(packed, inputs, seen, reads).await?;
+            (renew_at, findings) = (chart.renew_at, chart.findings);
+            (compute(|| customize(chart.rendered, chart.size, inputs, seen))?, None)
+        } else {
+            let render = || render_files(packed.unpack(seen.settings.bundle_limits)?, inputs, seen);
+            reads.parse(render, |(rendered, _)| footprint(&rendered.objects)).await?
+        };
         let left_out = left_out.iter().take(LEFT_OUT_LIMIT);
         let provenance = Provenance {
             inputs: Some(inputs.digest()),
@@ -77,9 +93,10 @@ impl Draft {
             confidential: configuration.is_confidential(),
             sourced: configuration.sourced.clone(),
             properties,
+            renew_at,
             ..Provenance::default()
         };
-        Ok(Self::new(release.clone().into(), objects, provenance))
+        Ok(Self { findings, ..Self::new(release.clone().into(), objects, provenance) })
     }
 
     /// Its CRDs.
@@ -97,7 +114,11 @@ impl Draft {
         let (family, name) = (Family::name_of(extension), format!("{}-{number}", extension.name_any()));
         let probes =
             readiness::standard_probes(|kind| self.objects.iter().any(|object| object.kind() == kind));
-        let (phases, secrets) = compute(|| store(self.objects, &self.provenance, (home, &family, &name)))?;
+        let (occasion, is_chart) = (self.provenance.occasion, self.release.format() == Format::Chart);
+        let (phases, secrets) = compute(|| {
+            let phases = olm_bundle::phases_for(self.objects, occasion, is_chart);
+            store(phases.map_err(|error| Stop::Unavailable(error.to_string()))?, (home, &family, &name))
+        })?;
         let labels = [(keys::OWNER_KIND, kinds::EXTENSION.name.clone()), (keys::OWNER_NAME, family)];
         let annotations: BTreeMap<_, _> =
             self.provenance.annotations().into_iter().chain(self.release.annotations()).collect();
@@ -158,12 +179,9 @@ fn protection(spec: &ClusterExtensionSpec) -> CollisionProtection {
 
 /// Each object is dropped as soon as it is encoded.
 fn store(
-    objects: Vec<Object>,
-    provenance: &Provenance,
+    phases: Vec<olm_bundle::Phase>,
     (home, family, set): (&str, &str, &str),
 ) -> Result<(Vec<Phase>, Vec<Secret>), Stop> {
-    let phases = olm_bundle::phases_for(objects, provenance.occasion);
-    let phases = phases.map_err(|error| Stop::Unavailable(error.to_string()))?;
     let sizes: Vec<_> = phases.iter().map(|phase| (phase.name.clone(), phase.objects.len())).collect();
     let encode = |object: Object| {
         olm_bundle::stored::encode(&object)
@@ -187,35 +205,36 @@ fn render_files(
     inputs: &Inputs,
     seen: &Snapshot,
 ) -> Result<(Rendered, Option<String>), Stop> {
-    let Inputs { release, spec, configuration, settings } = *inputs;
-    let (limits, refusal) = (settings.document_limits, |error| configuration.refusal(error));
-    let options = Options {
-        namespace: spec.namespace.clone(),
-        config: configuration.values.clone(),
-        salt: inputs.object_salt(),
-        certificates: settings.certificates,
-        operator_condition: operator_conditions(&seen.apis).is_some(),
-    };
-    // If a kind that is not served yet turns out to be cluster-scoped, the namespace is ignored.
-    let is_namespaced =
-        &|it: &Object| seen.apis.find(it.group(), it.kind()).is_none_or(|kind| kind.namespaced);
-    let (size, rendered, properties) = if release.is_plain() {
+    let (limits, options) = (inputs.settings.document_limits, inputs.options(seen));
+    let (size, rendered, properties) = if inputs.release.format() == Format::Manifests {
         let manifests = PlainManifests::load_within(files, limits)?;
-        (manifests.parsed_size(), manifests.render(&options, is_namespaced), None)
+        (manifests.parsed_size(), manifests.render(&options, |it| seen.apis.is_namespaced(it)), None)
     } else {
         let bundle = Bundle::load_within(files, limits)?;
         refuse_oversized(&bundle, &options, limits)?;
         (bundle.parsed_size(), olm_bundle::render(&bundle, &options), bundle.properties().map(str::to_owned))
     };
-    let mut rendered = rendered.map_err(refusal)?;
+    let rendered = rendered.map_err(|error| inputs.configuration.refusal(error))?;
+    Ok((customize(rendered, size, inputs, seen)?, properties))
+}
+
+/// Adds the tenants' roles, and makes the admin's changes. `size` is the memory that the objects take. Blocks.
+fn customize(
+    mut rendered: Rendered,
+    size: usize,
+    inputs: &Inputs,
+    seen: &Snapshot,
+) -> Result<Rendered, Stop> {
+    let (Inputs { spec, configuration, settings, .. }, is_namespaced) =
+        (*inputs, &|it: &Object| seen.apis.is_namespaced(it));
     if let Some((access, extension)) = spec.access.as_ref().zip(seen.family.extension.as_ref()) {
         let shipped = rendered.objects.iter().map(|object| &**object);
         let roles = olm_bundle::permissions::tenant_roles(&extension.name_any(), shipped, access);
         rendered.objects.extend(roles);
     }
     let (defaults, own, room) =
-        (&settings.defaults, &spec.customization, limits.parsed_bytes.saturating_sub(size));
+        (&settings.defaults, &spec.customization, settings.document_limits.parsed_bytes.saturating_sub(size));
     let customizer = Customizer { defaults, own, namespace: &spec.namespace, is_namespaced, room };
-    customizer.apply(&mut rendered.objects).map_err(refusal)?;
-    Ok((rendered, properties))
+    customizer.apply(&mut rendered.objects).map_err(|error| configuration.refusal(error))?;
+    Ok(rendered)
 }

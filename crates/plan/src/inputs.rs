@@ -2,12 +2,12 @@
 
 use olm_api::Revision;
 use olm_api::extension::ClusterExtensionSpec;
-use olm_bundle::Certificates;
+use olm_bundle::{Certificates, Options};
 use olm_resolve::Release;
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use crate::{Configuration, Settings, Snapshot};
+use crate::{Configuration, Settings, Snapshot, operator_conditions};
 
 const SALTED: &str = "salted-";
 
@@ -53,6 +53,7 @@ impl<'a> Inputs<'a> {
             "config": configuration.values,
             "certificates": certificates,
             "adopt": spec.adopts(),
+            "releaseName": spec.release_name(),
             "actAs": spec.act_as,
             "access": spec.access,
             "customization": Some(&spec.customization).filter(|it| !it.is_empty()),
@@ -82,9 +83,16 @@ impl<'a> Inputs<'a> {
         }
     }
 
-    /// What makes the hash of an object that holds a Secret's values as hard to guess as the digest.
-    pub(crate) fn object_salt(&self) -> Option<String> {
-        self.configuration.salt.as_deref().map(hash)
+    /// What rendering takes of them. The salt makes the hash of an object that holds a Secret's values as hard to
+    /// guess as the digest.
+    pub(crate) fn options(&self, seen: &Snapshot) -> Options {
+        Options {
+            namespace: self.spec.namespace.clone(),
+            config: self.configuration.values.clone(),
+            salt: self.configuration.salt.as_deref().map(hash),
+            certificates: self.settings.certificates,
+            operator_condition: operator_conditions(&seen.apis).is_some(),
+        }
     }
 }
 

@@ -5,6 +5,7 @@
 
 pub mod access;
 pub mod autoscalers;
+mod chart;
 mod checks;
 mod configuration;
 pub mod crd;
@@ -38,7 +39,8 @@ pub use offer::{Comparison, placed, render};
 pub use outline::{CertificateRequest, Entry, Malformed, Outline, Placement};
 pub use plan::{Plan, Step, lacks_content, plan};
 pub use preview::{
-    AccountDenied, Action, Dependency, ObjectFate, Preview, destination, preview, propose, status_of,
+    AccountDenied, Action, Dependency, Leftovers, ObjectFate, Preview, destination, preview, propose,
+    status_of,
 };
 pub use rollback::{keep_live_crds, request};
 pub use snapshot::{PullSecrets, Reads, Settings, Snapshot, member, operator_conditions, upgrade_refusal};

@@ -8,11 +8,11 @@ use olm_api::labels::Selector;
 use olm_api::object_set::{CollisionProtection, ObservedPhase};
 use olm_api::{Revision, keys};
 use olm_bundle::fields::{name, text};
-use olm_bundle::hooks::{Timing, timing};
+use olm_bundle::hooks::{Timing, goes_after_success, is_hook, timing};
 use olm_bundle::selection;
 use olm_cluster::storage::{Content, Unreadable};
 use olm_cluster::{Apis, Id, Kind, Target, is_built_in, kinds};
-use olm_resolve::Release;
+use olm_resolve::{Format, Release};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
@@ -65,10 +65,14 @@ pub struct Entry {
     pub position: (usize, usize),
     /// The certificate whose CA the object must trust, as an index into [`Outline::certificates`].
     pub trusts: Option<usize>,
+    /// Whether it is a hook.
+    pub is_hook: bool,
     /// Whether it is a hook for another event than the revision's.
     pub is_idle: bool,
     /// Whether it is a Job, or a Pod that is a hook.
     pub runs_once: bool,
+    /// Whether it is a hook that is deleted once the revision has succeeded.
+    pub is_transient: bool,
     /// Whether it follows the revision's selector.
     pub follows: bool,
     /// The memory that it takes once parsed.
@@ -161,7 +165,7 @@ impl Outline {
         let mut outline = Self {
             // A set may be created empty, and be given its phases later.
             sealed: !content.phases.is_empty() && content.phases.iter().flatten().all(|stored| stored.sealed),
-            is_bundle: release.is_some_and(|release| !release.is_plain()),
+            is_bundle: release.is_some_and(|release| release.format() == Format::Bundle),
             ..Self::default()
         };
         for (p, (phase, stored)) in revision.spec.phases.iter().zip(&content.phases).enumerate() {
@@ -271,8 +275,10 @@ impl Outline {
             protection,
             position,
             trusts,
+            is_hook: is_hook(object),
             is_idle,
             runs_once,
+            is_transient: revision.is_generated() && goes_after_success(object),
             follows,
             footprint,
         })

@@ -21,7 +21,7 @@ pub struct Plan {
     pub decision: Decision,
     /// Whether the plans of other extensions bear on the decision.
     pub is_joint: bool,
-    /// When the decision may change with the clock alone.
+    /// When the plan may change with the clock alone.
     pub recheck_at: Option<Timestamp>,
     /// What a source other than a catalog names, if that was only just read.
     pub identified: Option<Arc<Release>>,
@@ -78,11 +78,12 @@ pub async fn plan(extension: &ClusterExtension, seen: &Snapshot, reads: &impl Re
             Inputs::new(&installed, spec, configuration, seen).made(seen.family.history.installed())
         },
     );
+    let renew_at = seen.family.history.newest().filter(|it| !it.is_due()).and_then(Revision::renew_at);
     Ok(Plan {
         is_joint: !group.is_empty() || !decision.dependencies.is_empty(),
         identified: identified.map(|(release, _)| release),
         decision,
-        recheck_at,
+        recheck_at: recheck_at.into_iter().chain(renew_at).min(),
         configuration,
         has_current_settings,
         offer,
@@ -140,7 +141,7 @@ async fn step(
     reads: &impl Reads,
 ) -> Result<Step, Stop> {
     let (history, inputs) = (&seen.family.history, Inputs::new(&decision.release, spec, configuration, seen));
-    if inputs.made(history.newest().filter(|it| !it.has_failed() && !lacks_content(it))) {
+    if inputs.made(history.newest().filter(|it| !it.has_failed() && !lacks_content(it) && !it.is_due())) {
         return Ok(Step::Current { handovers: late_handovers(decision, spec, seen, reads).await? });
     }
     if !decision.wait_for.is_empty() {

@@ -11,9 +11,11 @@ use olm_bundle::Certificates;
 use olm_bundle::fields::items;
 use olm_bundle::permissions::Rule;
 use olm_cluster::{Apis, Error, Kind, Objects, Target, compute, kinds};
-use olm_image::{Admitted, ImageRef, Puller};
+use olm_helm::Helm;
+use olm_image::{Admitted, ImageRef, Puller, WebLogin};
 use olm_resolve::{Member, Members, Release, Resolution, World};
 use serde_json::Value;
+use url::Url;
 
 use crate::fate::Ownership;
 use crate::{Comparison, Family, Fetched, Packed, Stop};
@@ -154,6 +156,12 @@ pub trait Reads: Objects {
         image: Option<&ImageRef>,
         secrets: PullSecrets<'_>,
     ) -> impl Future<Output = Result<Puller, Stop>> + Send;
+
+    /// The login for a web server that a catalog's Secret holds.
+    fn web_login(&self, secret: &str, server: &Url) -> impl Future<Output = Result<WebLogin, Stop>> + Send;
+
+    /// What renders charts.
+    fn helm(&self) -> &Helm;
 
     /// Whether a family has a revision in force.
     fn is_active(&self, family: &str) -> bool;

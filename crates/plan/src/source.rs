@@ -1,18 +1,23 @@
-//! Fetches a release's files: from a registry, with its source's credentials and keys, or from the cluster.
+//! Fetches a release's files: from a registry or a web server, with its source's credentials and keys, or from
+//! the cluster.
 
 use olm_api::Revision;
 use olm_api::catalog::Verify;
 use olm_api::extension::{Archive, ClusterExtensionSpec, DirectSource};
+use olm_bundle::chart::Chart;
 use olm_bundle::{Bundle, PlainManifests};
 use olm_cluster::{Target, kinds};
-use olm_image::{Digest, Files, ImageRef, Layers, PublicKey, Puller};
+use olm_image::{Digest, FileRef, Files, ImageRef, Layers, PublicKey, Puller};
 use olm_resolve::Release;
+use url::Url;
 
 use crate::{PullSecrets, Reads, Snapshot, Stop, configuration};
 
 /// Stands, before a digest, where other releases have their image.
 const ARCHIVE: &str = "archive@";
 const DEFAULT_VERSION: &str = "0.0.0";
+/// Packaged. Helm itself can't install one of more than about 1 MiB.
+const LARGEST_CHART: u64 = 20 << 20;
 
 /// A release's files.
 pub struct Fetched {
@@ -28,7 +33,7 @@ pub struct Fetched {
 pub enum Packed {
     /// From a registry.
     Image(Layers),
-    /// From the cluster: a tarball, which may be compressed.
+    /// From the cluster or a web server: a tarball, which may be compressed.
     Archive(Vec<u8>),
 }
 
@@ -49,6 +54,8 @@ struct Access {
     verify: Option<Verify>,
     catalog_secret: Option<String>,
     own_secret: Option<Target>,
+    /// The catalog's URL, and the Secret for that server.
+    web: Option<(String, String)>,
 }
 
 /// The files of a release that an extension with this spec installs.
@@ -59,7 +66,18 @@ pub async fn fetch(
     reads: &impl Reads,
 ) -> Result<Fetched, Stop> {
     let Some(digest) = release.image.strip_prefix(ARCHIVE).filter(|_| release.catalog.is_none()) else {
-        return Access::of(release, spec, seen)?.pull(&release.image, spec, seen, reads).await;
+        let access = Access::of(release, spec, seen)?;
+        if is_url(&release.image) {
+            return access.download(&release.image, seen, reads).await;
+        }
+        let fetched = access.pull(&release.image, spec, seen, reads).await?;
+        return match (&fetched.packed, release.chart_digest()) {
+            (Packed::Image(layers), Some(digest)) if !layers.has(digest) => Err(Stop::Unavailable(format!(
+                "{} doesn't hold the chart with the digest {digest}, which its catalog gives",
+                fetched.reference
+            ))),
+            _ => Ok(fetched),
+        };
     };
     match spec.source.direct().and_then(|direct| direct.archive.as_ref()) {
         Some(named) if named.digest == digest => read_archive(named, spec, reads).await,
@@ -69,7 +87,7 @@ pub async fn fetch(
     }
 }
 
-/// Reads the bundle or the manifests that an extension names itself, so that resolution knows what they are.
+/// Reads the bundle, the chart or the manifests that an extension names itself, so that resolution knows what they are.
 pub async fn identify(
     source: &DirectSource,
     spec: &ClusterExtensionSpec,
@@ -89,6 +107,9 @@ pub async fn identify(
         let files = packed.unpack(seen.settings.bundle_limits)?;
         Ok(match spec.source.bundle {
             Some(_) => Bundle::load_within(files, limits).map(|bundle| bundle.blob(&reference)),
+            None if Chart::is_among(files.keys()) => {
+                Chart::load(files, limits).map(|chart| chart.blob(&source.package_name, &reference))
+            }
             None => PlainManifests::load_within(files, limits)
                 .map(|it| it.blob(&source.package_name, version, &reference)),
         })
@@ -118,7 +139,11 @@ pub async fn readmit(
     if release.image.starts_with(ARCHIVE) {
         return policy.admit_unsigned().await.map(|()| None).map_err(Stop::Unsigned);
     }
-    let (access, image) = (Access::of(release, spec, seen)?, parse(&release.image)?);
+    let access = Access::of(release, spec, seen)?;
+    if is_url(&release.image) {
+        return access.admit_unsigned(&policy).await.map(|()| None);
+    }
+    let image = parse(&release.image)?;
     let terms = access.with_keys(policy)?.terms(&image).await?.map(|terms| terms.to_string());
     if terms.is_some() && terms != met {
         // A tag may have moved since, and its new signature says nothing about the old objects.
@@ -159,7 +184,7 @@ impl Access {
     fn direct(source: &DirectSource, spec: &ClusterExtensionSpec) -> Self {
         let own_secret = source.image.as_ref().and_then(|image| image.pull_secret.as_ref());
         let own_secret = own_secret.map(|name| kinds::SECRET.object(&spec.namespace, name));
-        Self { verify: source.verify.clone(), own_secret, catalog_secret: None }
+        Self { verify: source.verify.clone(), own_secret, ..Self::default() }
     }
 
     fn of(release: &Release, spec: &ClusterExtensionSpec, seen: &Snapshot) -> Result<Self, Stop> {
@@ -167,8 +192,9 @@ impl Access {
             return Ok(spec.source.direct().map(|source| Self::direct(source, spec)).unwrap_or_default());
         };
         if let Some(catalog) = seen.catalogs.iter().find(|it| it.metadata.name.as_ref() == Some(name)) {
-            let catalog_secret = catalog.spec.source.image.as_ref().and_then(|it| it.pull_secret.clone());
-            return Ok(Self { verify: catalog.spec.verify.clone(), catalog_secret, own_secret: None });
+            let (source, verify) = (&catalog.spec.source, catalog.spec.verify.clone());
+            let web = source.http.clone().and_then(|http| Some((http.url, http.secret?)));
+            return Ok(Self { verify, catalog_secret: source.pull_secret().cloned(), web, own_secret: None });
         }
         // The catalog's keys went with it, so only what the extension has had before may still be pulled.
         let had = seen.family.history.iter().any(|revision| revision.image() == Some(&release.image));
@@ -206,6 +232,38 @@ impl Access {
         let image = parse(image)?;
         reads.pull(&self.puller(&image, spec, reads).await?, &image, seen.settings.bundle_limits).await
     }
+
+    /// A file on a web server has no signature.
+    async fn admit_unsigned(&self, policy: &Puller) -> Result<(), Stop> {
+        if self.verify.is_some() {
+            return Err(Stop::Blocked(
+                "its catalog has spec.verify, and only a chart in a registry can be signed".into(),
+            ));
+        }
+        policy.admit_unsigned().await.map_err(Stop::Unsigned)
+    }
+
+    async fn download(&self, url: &str, seen: &Snapshot, reads: &impl Reads) -> Result<Fetched, Stop> {
+        let file: FileRef =
+            url.parse().map_err(|why| Stop::Blocked(format!("the chart's URL is unusable: {why}")))?;
+        let puller = reads.puller(None, PullSecrets::default()).await?;
+        self.admit_unsigned(&puller).await?;
+        let login =
+            match self.web.as_ref().and_then(|(index, secret)| Some((Url::parse(index).ok()?, secret))) {
+                Some((index, secret)) if index.origin() == file.url.origin() => {
+                    Some(reads.web_login(secret, &index).await?)
+                }
+                _ => None,
+            };
+        let limit = seen.settings.bundle_limits.max_bytes.min(LARGEST_CHART);
+        let bytes =
+            puller.download(&file, login.as_ref(), limit, |size| reads.make_room(size as usize)).await?;
+        Ok(Fetched { packed: Packed::Archive(bytes.into()), reference: url.into(), terms: None })
+    }
+}
+
+fn is_url(reference: &str) -> bool {
+    reference.starts_with("https://") || reference.starts_with("http://")
 }
 
 fn parse(reference: &str) -> Result<ImageRef, Stop> {

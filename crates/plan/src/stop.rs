@@ -26,6 +26,9 @@ pub enum Stop {
     /// A bundle can't be installed.
     #[error(transparent)]
     Bundle(Arc<InvalidBundle>),
+    /// Helm is missing, or has passed a limit.
+    #[error(transparent)]
+    Helm(olm_helm::Error),
     /// A revision's objects can't be read.
     #[error(transparent)]
     Content(#[from] Unreadable),
@@ -90,6 +93,7 @@ impl Stop {
             Self::Image(error) => {
                 matches!(error.cause(), Transport(_) | NotFound(_) | Denied(_) | Refused(..) | Protocol(_))
             }
+            Self::Helm(error) => matches!(error, olm_helm::Error::Missing | olm_helm::Error::Unreachable(_)),
             _ => false,
         }
     }
@@ -98,5 +102,14 @@ impl Stop {
 impl From<InvalidBundle> for Stop {
     fn from(error: InvalidBundle) -> Self {
         Self::Bundle(error.into())
+    }
+}
+
+impl From<olm_helm::Error> for Stop {
+    fn from(error: olm_helm::Error) -> Self {
+        match error {
+            olm_helm::Error::Failed(_) => Self::InvalidConfiguration(error.to_string()),
+            _ => Self::Helm(error),
+        }
     }
 }

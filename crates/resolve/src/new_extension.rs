@@ -9,7 +9,7 @@ use olm_api::{ClusterExtension, keys};
 use serde_json::{Map, Value, json};
 
 use crate::release::{InstallMode, short_digest};
-use crate::{Members, Release};
+use crate::{Format, Members, Release};
 
 /// The longest DNS label, and so the longest name of a namespace.
 const MAX_NAME: usize = 63;
@@ -66,7 +66,7 @@ impl NewExtension {
     /// Whether the catalog leaves out the bundle's install modes. The plan then assumes that it can watch all
     /// namespaces, so read the bundle, and call [`set_install_modes`](Self::set_install_modes).
     pub fn lacks_install_modes(&self) -> bool {
-        self.release.properties.install_modes.is_empty() && !self.release.is_plain()
+        self.release.properties.install_modes.is_empty() && self.release.format() == Format::Bundle
     }
 
     /// Takes the names of the install modes that the bundle supports. Call [`place`](Self::place) afterwards.

@@ -99,6 +99,8 @@ pub enum Hold {
     Paused(String),
     /// It needs `spec.upgrade.approvedVersion`.
     Approval,
+    /// It is a chart's next major version, and so needs that too, or a range that has it.
+    Major,
     /// It comes from this other catalog, and so needs `spec.upgrade.approvedCatalog` or a new selector.
     Catalog(String),
     /// The maintenance window is closed.
@@ -126,6 +128,11 @@ impl fmt::Display for Hold {
             Self::Approval => {
                 write!(f, "waiting for approval: set spec.upgrade.approvedVersion to this version")
             }
+            Self::Major => write!(
+                f,
+                "waiting for approval of a new major version: read the chart's upgrade notes, and set \
+                 spec.upgrade.approvedVersion to this version"
+            ),
             Self::Catalog(name) => write!(
                 f,
                 "waiting for approval of the move to catalog {name:?}: set spec.upgrade.approvedCatalog to it, \

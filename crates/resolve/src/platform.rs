@@ -8,7 +8,7 @@ use itertools::Itertools;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::lenient_version;
+use crate::{SpecRange, lenient_version};
 
 /// A kind at one version of its API group.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize)]
@@ -79,6 +79,8 @@ pub(crate) struct PlatformNeeds {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_kube_version: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    pub kube_version: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub max_open_shift_version: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub native_apis: Vec<Api>,
@@ -95,6 +97,16 @@ impl PlatformNeeds {
             let ((a, b, c), (x, y, z)) = (plain(&floor), plain(&platform.kubernetes));
             return Some(format!(
                 "needs Kubernetes {a}.{b}.{c} or later (minKubeVersion), but the cluster runs {x}.{y}.{z}"
+            ));
+        }
+        let (major, minor, patch) = plain(&platform.kubernetes);
+        if let Some(range) = &self.kube_version
+            && range
+                .parse::<SpecRange>()
+                .is_ok_and(|it| !it.contains(&semver::Version::new(major, minor, patch)))
+        {
+            return Some(format!(
+                "needs Kubernetes {range} (kubeVersion), but the cluster runs {major}.{minor}.{patch}"
             ));
         }
         if let Some(Ceiling { product, property, last, running }) =

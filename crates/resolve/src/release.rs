@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use itertools::Itertools;
-use olm_api::extension::{PLAIN_MANIFESTS, Source};
+use olm_api::extension::Source;
 use olm_api::keys;
 use olm_fbc::Property;
 use serde::{Deserialize, Serialize};
@@ -44,6 +44,17 @@ pub struct Release {
     pub(crate) source: Option<String>,
     #[serde(default)]
     pub(crate) properties: Properties,
+}
+
+/// The kinds of content that can be installed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    /// A registry+v1 bundle.
+    Bundle,
+    /// Plain manifests.
+    Manifests,
+    /// A Helm chart.
+    Chart,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
@@ -122,10 +133,22 @@ impl Release {
         self.source.is_some()
     }
 
-    /// Whether its image holds plain manifests, and no registry+v1 bundle.
-    pub fn is_plain(&self) -> bool {
-        let (property, plain) = PLAIN_MANIFESTS;
-        self.properties.other.iter().any(|(kind, value)| kind == property && value.trim_matches('"') == plain)
+    /// What its image holds.
+    pub fn format(&self) -> Format {
+        match self.text_property(Property::MEDIA_TYPE) {
+            Some(olm_fbc::Bundle::PLAIN) => Format::Manifests,
+            Some(olm_fbc::helm::MEDIA_TYPE) => Format::Chart,
+            _ => Format::Bundle,
+        }
+    }
+
+    /// See [`Property::CHART_DIGEST`].
+    pub fn chart_digest(&self) -> Option<&str> {
+        self.text_property(Property::CHART_DIGEST)
+    }
+
+    fn text_property(&self, kind: &str) -> Option<&str> {
+        self.properties.other.iter().find(|it| it.0 == kind).map(|(_, value)| value.trim_matches('"'))
     }
 
     fn read_properties(&mut self, bundle: &olm_fbc::Bundle) -> Result<(), Box<dyn std::error::Error>> {
@@ -139,6 +162,7 @@ impl Release {
             platform: PlatformNeeds {
                 min_kube_version: prerequisites.min_kube_version,
                 max_kube_version: bundle.max_kube_version().unwrap_or_default(),
+                kube_version: bundle.kube_version().unwrap_or_default(),
                 max_open_shift_version: bundle.max_openshift_version().unwrap_or_default(),
                 native_apis: prerequisites.native_apis.iter().map(Api::from).collect(),
             },

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use k8s_openapi::api::core::v1::{Secret, ServiceAccount};
 use kube::{Client, ResourceExt};
-use olm_image::{Credentials, PullerOptions, SettingsFile};
+use olm_image::{Credentials, PullerOptions, SettingsFile, WebLogin};
 use tokio::sync::{OnceCell, watch};
 
 use crate::{Flags, chain, flags::NamespacedName, watches::Watches};
@@ -92,6 +92,14 @@ impl PullSecrets {
             all.merge(self.read(&self.namespace, name).await?);
         }
         Ok(all)
+    }
+
+    /// The login for a web server that a Secret in the system namespace holds.
+    pub async fn web_login(&self, name: &str, server: &url::Url) -> Result<WebLogin, String> {
+        let (secret, namespace) = (self.secrets.get(&self.namespace, name).await?, &self.namespace);
+        let secret = secret.ok_or_else(|| format!("the Secret {namespace}/{name} doesn't exist"))?;
+        let login = WebLogin::new(server, |key| Some(&secret.data.as_ref()?.get(key)?.0));
+        login.map_err(|fault| format!("the Secret {namespace}/{name} {fault}"))
     }
 
     async fn read(&self, namespace: &str, name: &str) -> Result<Credentials, String> {

@@ -1,6 +1,7 @@
 //! A small operator for tests with real pods: all three kinds of webhook, and an API service.
 //!
 //! A Widget's `spec.size` defaults to 1 and may not be negative. Version v2 calls it `spec.length`.
+//! With the argument `hook`, it ends at once.
 
 use std::path::Path;
 
@@ -25,6 +26,9 @@ const CERTIFICATES: &str = "/tmp/k8s-webhook-server/serving-certs";
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), Error> {
+    if std::env::args().any(|argument| argument == "hook") {
+        return Ok(());
+    }
     let (stop, readiness) = (shutdown::on_signal()?, Readiness::default());
     let directory = Path::new(CERTIFICATES);
     let identity = Identity::from_files(&directory.join("tls.crt"), &directory.join("tls.key")).await?;

@@ -3,6 +3,8 @@
 mod admission;
 mod adoption;
 mod bad_input;
+mod chart_hooks;
+mod charts;
 mod configuration;
 mod crd_upgrades;
 mod data;

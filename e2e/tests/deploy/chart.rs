@@ -20,6 +20,21 @@ fn the_chart_has_the_version_of_the_programs() {
 }
 
 #[test]
+fn helm_has_a_container_without_credentials() {
+    let output =
+        helm_command().args(["template", "charts/olm", "-s", "templates/controller.yaml"]).output().unwrap();
+    let documents = olm_fbc::documents(&output.stdout, Default::default()).unwrap();
+    let pod =
+        &documents.iter().find(|(_, it)| it["kind"] == "Deployment").unwrap().1["spec"]["template"]["spec"];
+    let helm = &pod["containers"][1];
+    assert_eq!((&pod["automountServiceAccountToken"], &helm["env"]), (&json!(false), &Value::Null));
+    for mount in helm["volumeMounts"].as_array().unwrap() {
+        assert!(pod["volumes"].as_array().unwrap().contains(&json!({"name": mount["name"], "emptyDir": {}})));
+        assert!(mount["name"].as_str().unwrap().starts_with("helm-"));
+    }
+}
+
+#[test]
 fn a_mistake_in_the_values_is_named() {
     for (setting, named) in [
         ("catalogd.replica=3", "replica"),

@@ -3,6 +3,7 @@
 mod agreement;
 mod browsing;
 mod catalogs;
+mod charts;
 mod fixtures;
 mod installing;
 mod manifests;

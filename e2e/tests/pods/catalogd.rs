@@ -7,7 +7,7 @@ use crate::{cluster::*, operator::catalog};
 #[test]
 #[ignore = "needs pods: run `cargo xtask e2e`"]
 fn when_the_leaders_pod_is_deleted_by_force_another_leads() {
-    let namespace = std::env::var("OLM_E2E_NAMESPACE").unwrap_or_else(|_| olm_e2e::SYSTEM_NAMESPACE.into());
+    let namespace = system_namespace();
     let lease = format!("-n {namespace} lease/catalogd-operator-lock");
     let holder = |lease: &Value| lease["spec"]["holderIdentity"].as_str().unwrap_or_default().to_owned();
     let leader = holder(&wait_until(&lease, "a leader", |lease| !holder(lease).is_empty()));

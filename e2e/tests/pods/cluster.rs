@@ -12,6 +12,11 @@ use olm_e2e::{Image, Value, condition, json, scratch_dir, tools::find, until_wit
 /// Longer than the chart's lease, which a replica that is killed cannot release.
 const PATIENCE: Duration = Duration::from_secs(240);
 
+/// Where olm-rs runs.
+pub fn system_namespace() -> String {
+    env::var("OLM_E2E_NAMESPACE").unwrap_or_else(|_| olm_e2e::SYSTEM_NAMESPACE.into())
+}
+
 /// A name that no earlier run on this cluster has used.
 pub fn unique(name: &str) -> String {
     static RUN: LazyLock<u64> =

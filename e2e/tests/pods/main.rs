@@ -1,6 +1,7 @@
 //! Scenarios that need running pods. `cargo xtask e2e` runs them; see docs/contributing/testing.md.
 
 mod catalogd;
+mod charts;
 mod cluster;
 mod operator;
 mod scenarios;

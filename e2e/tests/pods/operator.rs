@@ -7,7 +7,7 @@ use olm_e2e::{Bundle, Image, Layer, Value, certificates, json};
 use crate::cluster::{Created, claim_spec, kubectl, push, unique, wait_for, wait_until};
 
 /// The program and the libraries that it was linked with, so that no base image is needed.
-static IMAGE: LazyLock<String> = LazyLock::new(|| {
+pub static IMAGE: LazyLock<String> = LazyLock::new(|| {
     let program = env!("CARGO_BIN_EXE_echo-operator");
     let linked = Command::new("ldd").arg(program).output().expect("ldd starts: this needs Linux").stdout;
     let linked = String::from_utf8_lossy(&linked);
@@ -68,7 +68,7 @@ pub fn store(package: &str, version: &str, spec: Value) -> Bundle {
     Bundle::new(package, version).without_crd().plain_manifests().object(secret).object(set)
 }
 
-fn pod_spec(image: &str) -> Value {
+pub fn pod_spec(image: &str) -> Value {
     let container = json!({
         "name": "manager",
         "image": image,

@@ -1,6 +1,7 @@
 //! Where content comes from, and who may supply it: credentials, mirrors, signatures and the kinds of source.
 
 mod catalogs;
+mod charts;
 mod cosign;
 mod extensions;
 mod gate;

@@ -16,7 +16,7 @@ use super::extensions::print_conditions;
 use super::wait::Wait;
 use super::{completion, values};
 use crate::catalogs;
-use crate::catalogs::{CatalogChange, is_serving};
+use crate::catalogs::{Address, CatalogChange, is_serving};
 use crate::connection::{Connection, text};
 use crate::terminal::{self, Format, ListFlags, Row, Status, Syntax, age, brief, fields, note, or_none, out};
 
@@ -64,7 +64,14 @@ impl Command {
 /// The image, URL or ConfigMap that the content comes from.
 fn source(source: &impl serde::Serialize) -> String {
     let source = json!(source);
-    [&source["image"]["ref"], &source["http"]["url"], &source["configMap"]["name"]].map(text).concat()
+    [
+        &source["image"]["ref"],
+        &source["http"]["url"],
+        &source["repository"]["url"],
+        &source["configMap"]["name"],
+    ]
+    .map(text)
+    .concat()
 }
 
 impl Row for ClusterCatalog {
@@ -144,10 +151,7 @@ impl Get {
             None => {}
         }
         let (spec, status) = (&catalog.spec, catalog.status.clone().unwrap_or_default());
-        let (urls, poll) = (
-            status.urls.unwrap_or_default(),
-            spec.source.image.as_ref().and_then(|it| it.poll_interval_minutes),
-        );
+        let (urls, poll) = (status.urls.unwrap_or_default(), spec.source.poll_interval_minutes());
         fields([
             ("Name", catalog.name_any()),
             ("Labels", catalog.labels().iter().map(|(key, value)| format!("{key}={value}")).join(", ")),
@@ -169,7 +173,10 @@ impl Get {
 
 #[derive(Debug, clap::Args)]
 struct Settings {
-    /// Minutes between checks of whether the tag has moved; 0 for never
+    /// A Secret in the system namespace: a pull secret or, for a URL, one with username and password, or token
+    #[arg(long, value_name = "NAME")]
+    secret: Option<String>,
+    /// Minutes between checks for new content; 0 for never [default: never for an image, and else 60]
     #[arg(long, value_name = "MINUTES", visible_alias = "source-poll-interval-minutes")]
     poll_interval: Option<u32>,
     /// Of several catalogs that have a package, the one with the highest priority is used
@@ -186,10 +193,11 @@ struct Settings {
 }
 
 impl Settings {
-    fn change(&self, image: Option<String>) -> CatalogChange {
+    fn change(&self, address: Option<Address>) -> CatalogChange {
         let labels = self.labels.iter().cloned().collect();
         CatalogChange {
-            image,
+            address,
+            secret: self.secret.clone(),
             poll_minutes: self.poll_interval,
             priority: self.priority,
             available: self.available,
@@ -219,8 +227,8 @@ impl Settings {
 pub struct Add {
     /// A name for the catalog
     name: String,
-    /// Its image, such as quay.io/operatorhubio/catalog:latest
-    image: String,
+    /// An image such as quay.io/operatorhubio/catalog:latest, a Helm repository's URL, or oci:// and a chart's repository
+    source: String,
     /// Change nothing, and print the resource
     #[arg(short, long, value_name = "FORMAT")]
     output: Option<Syntax>,
@@ -230,8 +238,7 @@ pub struct Add {
 
 impl Add {
     pub async fn run(self, cluster: &Connection) -> Result<()> {
-        self.image.parse::<olm_image::ImageRef>()?;
-        let catalog = self.settings.change(Some(self.image)).resource(&self.name)?;
+        let catalog = self.settings.change(Some(self.source.parse()?)).resource(&self.name)?;
         if let Some(syntax) = self.output {
             return syntax.print(&[json!(catalog)]);
         }
@@ -245,8 +252,8 @@ pub struct Update {
     /// The catalog
     #[arg(add = completion::catalogs())]
     name: String,
-    /// Another image
-    #[arg(long)]
+    /// Another image or URL
+    #[arg(long, visible_alias = "url")]
     image: Option<String>,
     #[command(flatten)]
     settings: Settings,
@@ -254,8 +261,8 @@ pub struct Update {
 
 impl Update {
     pub async fn run(self, cluster: &Connection) -> Result<()> {
-        self.image.as_deref().map(str::parse::<olm_image::ImageRef>).transpose()?;
-        catalogs::update(cluster, &self.name, &self.settings.change(self.image)).await?;
+        let address = self.image.as_deref().map(str::parse).transpose()?;
+        catalogs::update(cluster, &self.name, &self.settings.change(address)).await?;
         self.settings.settle(cluster, &self.name).await
     }
 }

@@ -58,7 +58,6 @@ impl Describe {
 
 fn print(package: &Description) {
     let Description { shown, about, .. } = package;
-    let bounds = [("from", &shown.min_kube_version), ("up to", &shown.max_kube_version)];
     fields([
         ("Name", package.name.clone()),
         ("Title", about.display_name.clone()),
@@ -66,12 +65,10 @@ fn print(package: &Description) {
         ("Catalog", package.catalog.clone()),
         ("Also in", package.also_in.join(", ")),
         ("Version", shown.version.clone()),
-        ("Image", shown.image.clone()),
+        ("App version", package.app_version()),
+        (if shown.is_chart { "Chart" } else { "Image" }, shown.image.clone()),
         ("Install modes", shown.install_modes.join(", ")),
-        (
-            "Kubernetes",
-            bounds.iter().filter_map(|(word, it)| Some(format!("{word} {}", it.as_ref()?))).join(" "),
-        ),
+        ("Kubernetes", shown.kubernetes()),
         ("Categories", about.categories().join(", ")),
     ]);
     let channels = package

@@ -122,6 +122,7 @@ impl Get {
             ]
         };
         section("Events", table(events.unwrap_or_default().iter().map(row)).lines());
+        section("Notes", extensions::notes(cluster, &self.name).await);
         Ok(())
     }
 }

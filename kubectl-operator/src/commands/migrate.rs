@@ -1,15 +1,15 @@
 //! `migrate`.
 
 use std::collections::HashMap;
-use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use itertools::Itertools;
 use kube::ResourceExt;
 use olm_api::ClusterExtension;
 use serde_json::json;
 
+use super::migrate_helm::FromHelm;
 use super::values;
 use super::wait::Wait;
 use crate::connection::{Connection, Flags, explain, text, title};
@@ -24,7 +24,10 @@ pub struct Migrate {
     /// Only the Subscriptions of these packages [default: all]
     #[arg(value_name = "PACKAGE")]
     packages: Vec<String>,
-    /// Only the Subscriptions in this namespace
+    /// Take over these Helm releases, or all, in place of OLM v0's operators
+    #[arg(long, value_name = "NAMESPACE/RELEASE", num_args = 0.., conflicts_with_all = ["packages", "files", "olm_v0_stopped"])]
+    helm: Option<Vec<String>>,
+    /// Only the Subscriptions or the releases in this namespace
     #[arg(short, long, value_name = "NAME")]
     namespace: Option<String>,
     /// Convert these manifests and print the result, with no cluster; - is standard input; may be repeated
@@ -39,7 +42,7 @@ pub struct Migrate {
     /// Don't ask before going ahead
     #[arg(short, long)]
     yes: bool,
-    /// Where to save what is removed [default: olm-v0-backup-TIME.json]
+    /// Where to save what is removed [default: olm-v0-backup-TIME.json, or helm-backup-TIME.json]
     #[arg(long, value_name = "FILE")]
     backup: Option<PathBuf>,
     /// OLM v0's controllers are not Deployments by their usual names here, and you have stopped them yourself
@@ -55,6 +58,11 @@ pub struct Migrate {
 
 impl Migrate {
     pub async fn run(self, flags: &Flags) -> Result<()> {
+        if let Some(named) = self.helm {
+            let Self { namespace, output, dry_run, yes, backup, timeout, .. } = self;
+            let command = FromHelm { named, namespace, output, dry_run, yes, backup, timeout };
+            return command.run(&Connection::connect(flags).await?).await;
+        }
         let selection = Selection {
             namespace: self.namespace.clone(),
             packages: self.packages.clone(),
@@ -122,35 +130,8 @@ impl Migrate {
             objects
                 .extend(migration::affected(cluster, apis, extension).await?.iter().map(terminal::document));
         }
-        if objects.is_empty() {
-            return Ok(());
-        }
-        let dated =
-            || format!("olm-v0-backup-{}.json", jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S")).into();
-        let file = unused(&self.backup.clone().unwrap_or_else(dated));
-        let list = json!({"apiVersion": "v1", "kind": "List", "items": objects});
-        write_new(&file, &serde_json::to_vec_pretty(&list)?)
-            .with_context(|| format!("cannot write the backup {}", file.display()))?;
-        note!("Saved {} objects in {}", objects.len(), file.display());
-        Ok(())
+        migration::back_up(&objects, self.backup.as_deref(), "olm-v0")
     }
-}
-
-/// An earlier run's backup may be the only copy of what it holds, so a later one is `NAME.2.json` and so on.
-fn unused(path: &Path) -> PathBuf {
-    let extension = path.extension().unwrap_or("json".as_ref()).to_string_lossy();
-    let numbered = (2..u16::MAX).map(|number| path.with_extension(format!("{number}.{extension}")));
-    std::iter::once(path.to_owned()).chain(numbered).find(|it| !it.exists()).unwrap_or(path.to_owned())
-}
-
-/// A backup may hold settings that are secret.
-fn write_new(path: &Path, content: &[u8]) -> std::io::Result<()> {
-    let mut options = std::fs::File::options();
-    #[cfg(unix)]
-    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-    let mut file = options.write(true).create_new(true).open(path)?;
-    file.write_all(content)?;
-    file.sync_all()
 }
 
 async fn hand_over(
@@ -264,7 +245,7 @@ async fn print_plan(
     Ok(())
 }
 
-fn print_skipped(skipped: &[Skipped]) {
+pub(super) fn print_skipped(skipped: &[Skipped]) {
     section("Skip", skipped.iter().map(|it| format!("{}: {}", it.object, it.reason)));
 }
 

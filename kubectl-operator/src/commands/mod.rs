@@ -12,6 +12,7 @@ mod graph;
 pub mod install;
 pub mod logs;
 pub mod migrate;
+mod migrate_helm;
 pub mod olm;
 pub mod olmv1;
 pub mod outdated;

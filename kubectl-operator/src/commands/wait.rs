@@ -7,8 +7,8 @@ use tokio::time::{Instant, sleep};
 
 use super::{logs, values};
 use crate::connection::{Connection, explain};
-use crate::extensions::{Outcome, Progress, Tracker};
-use crate::terminal::{Exit, Status, out, printable, write_err};
+use crate::extensions::{self, Outcome, Progress, Tracker};
+use crate::terminal::{Exit, Status, out, printable, section, write_err};
 
 const POLL: Duration = Duration::from_millis(250);
 /// An API server that restarts is back within this time.
@@ -38,7 +38,10 @@ impl Wait {
         match followed? {
             None => out!("{name} is on its way: `kubectl operator get {name}` shows how far"),
             Some(Progress { outcome: Outcome::Gone, .. }) => bail!("{name} was deleted meanwhile"),
-            Some(progress) => out!("{name} {} is ready", progress.version.unwrap_or_default()),
+            Some(progress) => {
+                out!("{name} {} is ready", progress.version.unwrap_or_default());
+                section("Notes", extensions::notes(cluster, name).await);
+            }
         }
         Ok(())
     }

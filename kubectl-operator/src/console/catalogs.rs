@@ -13,7 +13,7 @@ use super::Shared;
 use super::access::denial;
 use super::page::{Badge, Name, Named, Reply, given, go_to, show, show_refused};
 use crate::catalogs;
-use crate::catalogs::{CatalogChange, is_serving};
+use crate::catalogs::{Address, CatalogChange, is_serving};
 use crate::connection::{Connection, explain};
 use crate::extensions;
 use crate::terminal::age;
@@ -48,9 +48,11 @@ impl Row {
             None if serving => Badge::new("good", "Serving"),
             None => Badge::new("busy", "Loading"),
         };
-        let source = (spec.source.image.as_ref().map(|it| it.ref_.clone()))
-            .or(spec.source.http.as_ref().map(|it| it.url.clone()))
-            .or(spec.source.config_map.as_ref().map(|it| format!("ConfigMap {}", it.name)));
+        let source = (Address::of(&spec.source).map(|it| it.to_string())).or(spec
+            .source
+            .config_map
+            .as_ref()
+            .map(|it| format!("ConfigMap {}", it.name)));
         let (change_denial, removal_denial) = tokio::join!(
             denial::<ClusterCatalog>(cluster, &["patch"], &name),
             denial::<ClusterCatalog>(cluster, &["delete"], &name),
@@ -91,7 +93,7 @@ pub async fn list(State(console): Shared) -> Reply {
 pub struct Fields {
     exists: bool,
     name: String,
-    /// None for a catalog that doesn't come from an image.
+    /// None for a catalog that is neither an image nor a Helm repository.
     image: Option<String>,
     poll: String,
     priority: String,
@@ -100,12 +102,15 @@ pub struct Fields {
 
 impl Fields {
     fn of(catalog: &ClusterCatalog) -> Self {
-        let image = catalog.spec.source.image.as_ref();
+        // A file with a checksum can't be polled, and the form would give its URL an index.
+        let source = &catalog.spec.source;
+        let address = Address::of(source)
+            .filter(|it| !matches!(it, Address::Web(url) if !url.path().ends_with("/index.yaml")));
         Self {
             exists: true,
             name: catalog.name_any(),
-            image: image.map(|it| it.ref_.clone()),
-            poll: image.and_then(|it| it.poll_interval_minutes).map(|it| it.to_string()).unwrap_or_default(),
+            image: address.map(|it| it.to_string()),
+            poll: source.poll_interval_minutes().map(|it| it.to_string()).unwrap_or_default(),
             priority: catalog.spec.priority.to_string(),
             available: catalog.spec.availability_mode != AvailabilityMode::Unavailable,
         }
@@ -113,12 +118,11 @@ impl Fields {
 
     async fn save(&self, cluster: &Connection) -> Result<ClusterCatalog> {
         let name = Name::try_from(self.name.trim().to_owned())?;
-        let image = self.image.as_ref().map(|it| it.trim().to_owned());
-        image.as_deref().map(str::parse::<olm_image::ImageRef>).transpose()?;
+        let address = self.image.as_ref().map(|it| it.trim().parse::<Address>()).transpose()?;
         let poll = given(&self.poll).map_or(Ok(0), |it| it.parse()).context("the poll interval")?;
         let change = CatalogChange {
-            poll_minutes: image.is_some().then_some(poll),
-            image,
+            poll_minutes: address.is_some().then_some(poll),
+            address,
             priority: Some(given(&self.priority).map_or(Ok(0), |it| it.parse()).context("the priority")?),
             available: Some(self.available),
             ..CatalogChange::default()

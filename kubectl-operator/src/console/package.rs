@@ -16,9 +16,10 @@ use super::graph::Graph;
 use super::page::{Reply, given, link, show};
 use super::{Shared, markdown};
 use crate::connection::{Connection, text};
-use crate::extensions;
+use crate::extensions::{self, InstallRequest};
 use crate::packages;
 use crate::packages::{Channel, Description, Scope};
+use crate::planning::Planner;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -97,18 +98,16 @@ impl Page<'_> {
 
     fn facts(&self) -> Vec<(&'static str, String)> {
         let Description { shown, about, .. } = self.package;
-        let bounds = [("from", &shown.min_kube_version), ("up to", &shown.max_kube_version)];
-        let bounds =
-            bounds.iter().filter_map(|(word, it)| Some(format!("{word} {}", it.as_ref()?))).join(" ");
         let facts = [
             ("Package", self.package.name.clone()),
             ("Version", shown.version.clone()),
+            ("App version", self.package.app_version()),
             ("Catalog", self.package.catalog.clone()),
             ("Also in", self.package.also_in.join(", ")),
             ("Categories", about.categories().join(", ")),
             ("Capabilities", about.annotations.get("capabilities").cloned().unwrap_or_default()),
             ("Install modes", shown.install_modes.join(", ")),
-            ("Kubernetes", bounds),
+            ("Kubernetes", shown.kubernetes()),
             (
                 "Maintainers",
                 about.maintainers.iter().map(|it| &it.name).filter(|it| !it.is_empty()).join(", "),
@@ -181,14 +180,18 @@ struct Permissions {
 
 /// Catalogs don't list permissions, so this pulls the bundle. The page asks for it only when the user does.
 pub async fn permissions(State(console): Shared, Query(wanted): Query<Wanted>) -> Reply {
-    let package = wanted.describe(&console.cluster).await?;
-    let bundle = console
-        .cluster
-        .registries()
-        .await?
-        .bundle(&package.shown.image)
-        .await
-        .context("cannot pull the bundle")?;
-    let objects = extensions::settings::example(&bundle, "its-namespace")?;
+    let (cluster, package) = (&console.cluster, wanted.describe(&console.cluster).await?);
+    let objects = if package.shown.is_chart {
+        let (version, catalog) = (Some(package.shown.version), Some(package.catalog));
+        // Under a name of its own, so that no installed version has a say.
+        let name = Some("its-release".into());
+        let request =
+            InstallRequest { package: package.name, name, version, catalog, ..InstallRequest::default() };
+        let (extension, planner) = (request.resource()?, Planner::new(cluster).await?);
+        planner.render(&extension, &planner.destination(&extension).await?.release).await?
+    } else {
+        let bundle = cluster.registries().await?.bundle(&package.shown.image).await;
+        extensions::settings::example(&bundle.context("cannot pull the bundle")?, "its-namespace")?
+    };
     show(&Permissions { lines: permissions::added([], objects.iter().map(|it| &**it)) })
 }

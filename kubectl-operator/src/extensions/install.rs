@@ -10,7 +10,7 @@ use olm_api::{ClusterExtension, keys};
 use olm_bundle::InstallModes;
 use olm_cluster::{Objects, kinds};
 use olm_fbc::Package;
-use olm_resolve::SpecRange;
+use olm_resolve::{Format, SpecRange};
 use serde_json::{Map, Value, json};
 
 use super::{Edit, settings};
@@ -96,6 +96,7 @@ impl InstallRequest {
             Some(modes) => {
                 Some(InstallModes::named(|name| modes.iter().any(|it| it.supported && it.kind == name)))
             }
+            None if release.format() != Format::Bundle => Some(settings::EVERYWHERE),
             // The cluster may reach a registry that this machine can't, so that is no reason to stop.
             None => cluster
                 .registries()

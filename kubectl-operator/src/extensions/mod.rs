@@ -26,7 +26,9 @@ pub use self::pods::{Run, last_lines, pods, workloads};
 pub use self::progress::{Outcome, Progress, Tracker};
 pub use self::removal::Removal;
 pub use self::rollback::rollback;
-pub use self::state::{Event, HistoryEntry, Operand, State, events, history, installed_objects, operands};
+pub use self::state::{
+    Event, HistoryEntry, Operand, State, events, history, installed_objects, notes, operands,
+};
 pub use self::upgrade::{Move, approval, upgrade};
 use crate::connection::{self, Connection, unless_uninstalled};
 use crate::packages::suggestion;

@@ -9,7 +9,7 @@ use olm_api::extension::{
 };
 use olm_api::{ClusterExtension, History, Revision};
 use olm_plan::{Configuration, Inputs, Settings};
-use olm_resolve::Release;
+use olm_resolve::{Format, Release};
 
 use super::Move;
 use super::upgrade::allow_paths;
@@ -109,7 +109,7 @@ fn source(current: &ClusterExtension, release: &Release, recorded: Option<&Sourc
 }
 
 fn as_source(direct: DirectSource, release: &Release) -> Source {
-    match release.is_plain() {
+    match release.format() != Format::Bundle {
         true => Source { source_type: SourceType::Manifests, manifests: Some(direct), ..Source::default() },
         false => Source { source_type: SourceType::Bundle, bundle: Some(direct), ..Source::default() },
     }
@@ -119,7 +119,7 @@ fn as_source(direct: DirectSource, release: &Release) -> Source {
 /// from the revision only if the source is the very same, which it can tell by a digest.
 fn infer_source(current: &ClusterExtension, release: &Release) -> Result<DirectSource> {
     let now = current.spec.source.direct().cloned().unwrap_or_default();
-    let version = release.is_plain().then(|| release.version.to_string());
+    let version = (release.format() != Format::Bundle).then(|| release.version.to_string());
     let bare = DirectSource { package_name: release.package.clone(), version, ..DirectSource::default() };
     let Some(digest) = release.image.strip_prefix("archive@") else {
         let pull_secret = now.image.and_then(|image| image.pull_secret);

@@ -6,6 +6,9 @@ use serde_json::{Map, Value, json};
 
 pub type Settings = Map<String, Value>;
 
+/// The install modes of charts and plain manifests.
+pub const EVERYWHERE: InstallModes = InstallModes { all: true, own: false, single: false, multi: false };
+
 /// The settings in the documents of a file or a form.
 pub fn read(documents: impl IntoIterator<Item = Value>) -> Result<Settings> {
     let mut documents = documents.into_iter();

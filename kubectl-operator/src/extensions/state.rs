@@ -8,7 +8,7 @@ use kube::api::{DynamicObject, ListParams};
 use olm_api::conditions::{self, PROGRESSING, READY};
 use olm_api::revision::Standing;
 use olm_api::{ClusterExtension, ClusterObjectSet, History, Revision, keys};
-use olm_bundle::Object;
+use olm_bundle::{Object, chart};
 use olm_cluster::storage::Content;
 use olm_cluster::{Definition, List, kinds};
 use olm_resolve::Release;
@@ -156,4 +156,14 @@ pub async fn operands(cluster: &Connection, name: &str, selector: &str) -> Resul
         }
     }
     Ok(operands)
+}
+
+/// What a chart's NOTES.txt says. It takes the permission to read Secrets, and without that there is none.
+pub async fn notes(cluster: &Connection, name: &str) -> Option<String> {
+    let spec = cluster.api::<ClusterExtension>().get(name).await.ok()?.spec;
+    let secret =
+        kinds::SECRET.object(&spec.namespace, &chart::notes_secret(spec.release_name().unwrap_or(name)));
+    let secret: v1::Secret = cluster.reader.get(&secret).await.ok()??;
+    let is_own = secret.labels().get(keys::OWNER_NAME) == Some(&keys::label_value(name));
+    String::from_utf8(secret.data.filter(|_| is_own)?.remove(chart::NOTES)?.0).ok()
 }

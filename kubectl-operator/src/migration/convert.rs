@@ -12,7 +12,7 @@ use serde_json::{Map, Value, json};
 
 use super::environment::{Undeclared, move_to_secret, undeclared};
 use super::handover::RELEASED;
-use crate::catalogs::CatalogChange;
+use crate::catalogs::{Address, CatalogChange};
 use crate::connection::{items, text, title};
 use crate::extensions::InstallRequest;
 
@@ -197,7 +197,7 @@ impl Conversion {
         let interval =
             interval.map(str::parse::<jiff::SignedDuration>).transpose().context("its poll interval")?;
         let mut change = CatalogChange {
-            image: Some(image.to_owned()),
+            address: Some(Address::Image(image.to_owned())),
             poll_minutes: interval.and_then(|it| it.as_mins().max(1).try_into().ok()),
             priority: spec["priority"].as_i64().map(i32::try_from).transpose().context("its priority")?,
             ..CatalogChange::default()

@@ -1,12 +1,15 @@
-//! Moves operators from OLM v0 to olm-rs while they keep running.
+//! Moves operators from OLM v0, and releases from [`helm`], to olm-rs while they keep running.
 
+mod backup;
 mod convert;
 mod environment;
 mod handover;
+pub mod helm;
 mod survey;
 mod v0;
 mod vetting;
 
+pub use self::backup::back_up;
 pub use self::convert::{Conversion, Migrant, Selection, Skipped, convert};
 pub use self::handover::{affected, conclude, enrol, release};
 pub use self::survey::survey;

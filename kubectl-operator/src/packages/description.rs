@@ -9,7 +9,7 @@ use kube::ResourceExt;
 use olm_api::ClusterCatalog;
 use olm_catalog_client::MetasFilter;
 use olm_fbc::{Bundle, Constraint, DisplayMetadata, Gvk, Package, Rule, schema};
-use olm_resolve::Release;
+use olm_resolve::{Format, Release};
 use serde::Serialize;
 
 use super::{Channel, Scope, suggestion};
@@ -35,6 +35,13 @@ pub struct Description {
     pub values: serde_json::Value,
 }
 
+impl Description {
+    /// The version of the application in a chart, or empty.
+    pub fn app_version(&self) -> String {
+        self.about.annotations.get(olm_fbc::helm::APP_VERSION).cloned().unwrap_or_default()
+    }
+}
+
 /// One version of a package.
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -49,6 +56,9 @@ pub struct Listed {
     pub install_modes: Vec<String>,
     pub min_kube_version: Option<String>,
     pub max_kube_version: Option<String>,
+    /// A chart's range of them.
+    pub kube_version: Option<String>,
+    pub is_chart: bool,
     pub deprecation: Option<String>,
 }
 
@@ -78,8 +88,17 @@ impl Listed {
                 .collect(),
             min_kube_version: prerequisites.min_kube_version,
             max_kube_version: bundle.max_kube_version().unwrap_or_default(),
+            kube_version: bundle.kube_version().unwrap_or_default(),
+            is_chart: release.format() == Format::Chart,
             deprecation: package.deprecation(schema::BUNDLE, &bundle.name).map(str::to_owned),
         }
+    }
+
+    /// The versions of Kubernetes that it runs on, in words.
+    pub fn kubernetes(&self) -> String {
+        let bounds =
+            [("from ", &self.min_kube_version), ("up to ", &self.max_kube_version), ("", &self.kube_version)];
+        bounds.iter().filter_map(|(word, it)| Some(format!("{word}{}", it.as_ref()?))).join(" ")
     }
 }
 

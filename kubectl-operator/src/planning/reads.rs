@@ -1,15 +1,20 @@
 //! The plugin's answers to what planning asks, by request.
 
+use std::sync::LazyLock;
+
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use k8s_openapi::api::core::v1::Secret;
 use olm_api::object_set::Account;
 use olm_bundle::fields::{entries, items, set, text};
 use olm_bundle::permissions::Rule;
 use olm_cluster::{Error, List, Objects, Page, Reader, Target, kinds};
-use olm_image::{ImageRef, Puller, PullerOptions};
+use olm_helm::Helm;
+use olm_image::{ImageRef, Puller, PullerOptions, WebLogin};
 use olm_plan::{AccountDenied, PullSecrets, Reads, Stop};
 use olm_resolve::{Resolution, World};
 use serde_json::Value;
+use url::Url;
 
 use super::Planner;
 use crate::connection::{Connection, Flags, explain};
@@ -103,6 +108,20 @@ impl Reads for Planner {
             }
         };
         Ok(puller.await.map_err(|error| Error::other("setting up this machine's pulls", explain(&error)))?)
+    }
+
+    /// A repository's login is in no file of the user's, so this one is read from the cluster.
+    async fn web_login(&self, secret: &str, server: &Url) -> Result<WebLogin, Stop> {
+        let target = kinds::SECRET.object(&self.seen.settings.namespace, secret);
+        let found = self.cluster.reader.get::<Secret>(&target).await?;
+        let found = found.ok_or_else(|| Stop::Unavailable(format!("{target} doesn't exist")))?;
+        let login = WebLogin::new(server, |key| Some(&found.data.as_ref()?.get(key)?.0));
+        login.map_err(|fault| Stop::Unavailable(format!("{target} {fault}")))
+    }
+
+    fn helm(&self) -> &Helm {
+        static ON_PATH: LazyLock<Helm> = LazyLock::new(Helm::default);
+        &ON_PATH
     }
 
     fn is_active(&self, family: &str) -> bool {

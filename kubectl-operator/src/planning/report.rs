@@ -100,7 +100,8 @@ impl Report {
         (self.version, self.catalog) =
             (Some(decision.release.version.to_string()), decision.release.catalog.clone());
         (self.then, self.held, self.dependencies) = (then, held, dependencies);
-        (self.added_permissions, self.notes, self.leftovers) = (added_permissions, notes, preview.leftovers);
+        (self.added_permissions, self.notes, self.leftovers) =
+            (added_permissions, notes, [preview.leftovers.objects, preview.leftovers.records].concat());
         self.objects = preview.objects.into_iter().map(|fate| ObjectChange::of(fate, confidential)).collect();
         preview.findings.all.into_iter().for_each(|finding| self.add(finding));
     }

@@ -124,7 +124,7 @@ pub async fn create_revision(
     let twin = family
         .history
         .newest()
-        .filter(|it| !it.has_failed() && it.inputs() == draft.provenance.inputs.as_deref());
+        .filter(|it| !it.has_failed() && !it.is_due() && it.inputs() == draft.provenance.inputs.as_deref());
     if let Some(twin) = twin {
         // A restore may have brought its Secrets back while the draft was made.
         if !lacks_content(twin) {

@@ -12,13 +12,15 @@ use olm_api::ClusterExtension;
 use olm_api::object_set::Account;
 use olm_bundle::permissions::Rule;
 use olm_cluster::{Error, List, Objects, Page, Target, compute};
-use olm_image::{ImageRef, Puller};
+use olm_helm::Helm;
+use olm_image::{ImageRef, Puller, WebLogin};
 use olm_plan::fate::Ownership;
 use olm_plan::{Configuration, Family, PullSecrets, Reads, Stop};
 use olm_resolve::{Resolution, World};
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::task::JoinSet;
+use url::Url;
 
 use crate::budget::Share;
 use crate::cache::{Cache, Summary};
@@ -83,6 +85,14 @@ impl Reads for CachedReads<'_> {
             credentials.merge(olm_service::pulling::credentials_in(&secret).map_err(Stop::Unavailable)?);
         }
         Ok(context.puller.with_credentials(credentials))
+    }
+
+    async fn web_login(&self, secret: &str, server: &Url) -> Result<WebLogin, Stop> {
+        self.context.pull_secrets.web_login(secret, server).await.map_err(Stop::Unavailable)
+    }
+
+    fn helm(&self) -> &Helm {
+        &self.context.helm
     }
 
     fn is_active(&self, family: &str) -> bool {

@@ -8,6 +8,7 @@ use kube::ResourceExt;
 use olm_api::keys;
 use olm_api::revision::Amendment;
 use olm_bundle::fields::{items, text};
+use olm_bundle::hooks::goes_after_failure;
 use olm_cluster::{Error, Target, kinds};
 use olm_plan::fate::run_key;
 use olm_plan::readiness::result_of_run;
@@ -18,13 +19,13 @@ use super::settle::Found;
 use crate::context::Context;
 
 /// Records and lets go of the family's Jobs that have completed or are being deleted. A failed one is held until it
-/// is deleted: if a person does that, it runs again.
+/// is deleted: if a person does that, it runs again. If its own policy asks for that, it doesn't.
 pub async fn record(context: &Context, family: &str) -> Result<(), Error> {
     for kind in [&kinds::JOB, &kinds::POD] {
         for cached in
             context.managed.if_watched(kind).iter().flat_map(|cache| cache.group(family)).collect::<Vec<_>>()
         {
-            let has_ended = result_of_run(&cached.for_readiness()) == Some(true)
+            let has_ended = result_of_run(&cached.for_readiness()).is_some()
                 || cached.metadata.deletion_timestamp.is_some();
             if has_ended && cached.finalizers().iter().any(|name| name == keys::RECORD_RUN) {
                 release(context, family, &kind.object_of(&cached.metadata)).await?;
@@ -36,7 +37,9 @@ pub async fn record(context: &Context, family: &str) -> Result<(), Error> {
 
 async fn release(context: &Context, family: &str, target: &Target) -> Result<(), Error> {
     let Some(Found { object, summary }) = context.reader.get(target).await? else { return Ok(()) };
-    let result = result_of_run(&object).filter(|succeeded| *succeeded || has_expired(&object));
+    let is_discarded = result_of_run(&object) == Some(false) && goes_after_failure(&object);
+    let result =
+        result_of_run(&object).filter(|succeeded| *succeeded || is_discarded || has_expired(&object));
     if result.is_none() && summary.metadata.deletion_timestamp.is_none() {
         return Ok(());
     }
@@ -46,6 +49,10 @@ async fn release(context: &Context, family: &str, target: &Target) -> Result<(),
         let mut runs = revision.runs();
         runs.insert(run_key(target), succeeded);
         context.amend(revision, Amendment::Runs(&runs)).await?;
+    }
+    if is_discarded && summary.metadata.deletion_timestamp.is_none() {
+        // The finalizer goes at the next pass, so a crash in between leaves nothing undone.
+        return context.writer.delete_by_uid(target, &summary.uid().unwrap_or_default()).await.map(drop);
     }
     let others: Vec<_> = summary.finalizers().iter().filter(|name| *name != keys::RECORD_RUN).collect();
     let patch = json!({"metadata": {"resourceVersion": summary.resource_version(), "finalizers": others}});

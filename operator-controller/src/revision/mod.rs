@@ -6,6 +6,7 @@
 mod certificates;
 mod content;
 mod contention;
+mod delete_hooks;
 mod deletion;
 mod diagnosis;
 mod jobs;

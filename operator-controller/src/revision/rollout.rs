@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use olm_api::extension::DataPolicy;
-use olm_bundle::RESOURCES_PHASE;
+use olm_bundle::{HOOK_PHASES, RESOURCES_PHASE};
 use olm_cluster::{Definition, Id, Propagation, Target, is_built_in, kinds};
 use olm_plan::fate::{Fate, disposal};
 use olm_plan::{Entry, Outline, Placement, access, readiness};
@@ -67,7 +67,8 @@ impl Pass<'_> {
     pub async fn inspect(&self, outline: &Outline) -> Result<Progress, Setback> {
         let omitted = self.revision.status.iter().flat_map(|status| status.omitted.clone()).collect();
         let mut progress = Progress { omitted, ..Progress::default() };
-        let targets = outline.entries().filter_map(|entry| entry.target(&self.apis));
+        let lasting = outline.entries().filter(|entry| !entry.is_transient && !entry.is_idle);
+        let targets = lasting.filter_map(|entry| entry.target(&self.apis));
         for target in
             targets.filter(|target| readiness::is_judged(self.revision, &target.kind)).collect::<Vec<_>>()
         {
@@ -75,7 +76,7 @@ impl Pass<'_> {
                 None => self.context.reader.get(&target).await?.map(Arc::new),
                 cached => cached,
             };
-            // A Job or a Pod is absent once its TTL has passed, or if it is a hook for another event.
+            // A Job or a Pod is absent once its TTL has passed.
             let may_be_absent = target.kind.is(&kinds::JOB) || target.kind.is(&kinds::POD);
             if summary.is_some() || !may_be_absent {
                 let failure = self.judge(&target, summary.as_deref()).await?;
@@ -116,6 +117,7 @@ impl Pass<'_> {
             let mut setback: Option<Setback> = None;
             for (entry, target) in objects {
                 let is_custom = self.revision.is_generated() && target.kind.is_custom();
+                let waiting = progress.waiting_for.len();
                 // One broken object doesn't keep its neighbours from being repaired.
                 match self.apply(entry, target, &phase.name, outline, taken, &mut progress).await {
                     Ok(()) => {}
@@ -123,6 +125,11 @@ impl Pass<'_> {
                     Err(next) => {
                         setback = Some(if let Some(first) = setback { first.and(next) } else { next })
                     }
+                }
+                // A hook begins when the one before it has ended.
+                let is_running = setback.is_some() || progress.waiting_for.len() > waiting;
+                if is_running && entry.runs_once && HOOK_PHASES.contains(&phase.name.as_str()) {
+                    break;
                 }
             }
             setback.map_or(Ok(()), |setback| Err(setback.in_phase(&phase.name)))?;
@@ -275,7 +282,9 @@ impl Pass<'_> {
         if target.kind.namespaced && target.namespace.is_empty() {
             return Err(Setback::Refused(format!("{target} is not valid: it needs a namespace")));
         }
-        let (settled, summary) = match self.verdict(&target) {
+        let is_spent = entry.is_transient && self.revision.has_succeeded();
+        let verdict = self.verdict(&target).filter(|(it, _)| !(is_spent && matches!(it, Settled::Present)));
+        let (settled, summary) = match verdict {
             _ if !taken.insert(target.id()) => match self.context.managed.get(&target) {
                 // How a later revision's Job ends is that revision's news.
                 Some(summary) if !entry.runs_once => (Settled::Present, Some(summary)),
@@ -327,7 +336,7 @@ impl Pass<'_> {
         !self.revision.is_generated()
             || target.kind.is(&kinds::CRD)
             || target.kind.is(&kinds::NAMESPACE)
-            || target.kind.is_workload() && (outline.is_bundle || phase.starts_with("pre-hooks"))
+            || target.kind.is_workload() && (outline.is_bundle || phase.starts_with(HOOK_PHASES[0]))
     }
 
     /// Why an object is not ready, if it isn't.

@@ -12,6 +12,7 @@ use olm_plan::autoscalers::would_be_overruled;
 use olm_plan::fate::{
     Claim, Fate, Ownership, Reason, Recreation, Refusal, Situation, Update, fate, is_install_namespace,
 };
+use olm_plan::inventory::Reach;
 use olm_plan::{access, crd};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -187,6 +188,13 @@ impl Pass<'_> {
             (Fate::Create(object), _) => self.create(target, object).await,
             (Fate::Update(update), Some(found)) => self.update(target, update, found).await,
             (Fate::Recreate(recreation), Some(found)) => self.recreate(target, recreation, found).await,
+            (Fate::Delete, Some(found)) if found.summary.metadata.deletion_timestamp.is_none() => {
+                if target.kind.is_workload() {
+                    self.prepare_deletion(&[(target, &found)], &Reach::default()).await?;
+                }
+                self.delete(target, &found).await?;
+                Ok(Done::new(Settled::Done, None))
+            }
             (Fate::Refuse(refusal), _) => Err(self.refuse(target, refusal).await?),
             (Fate::Share { with: None, .. }, None) => Err(Setback::NoNamespace(target.name.clone())),
             (Fate::Share { with, patch }, found) => {
@@ -206,7 +214,7 @@ impl Pass<'_> {
                 let (revision, key) = (self.revision.name(), olm_api::keys::RUNS);
                 let way_out =
                     format!("to run it again, remove the annotation {key} from ClusterObjectSet {revision}");
-                leave(Settled::Unready(format!("it failed, and its TTL has removed it: {way_out}")), found)
+                leave(Settled::Unready(format!("it failed, and has been cleaned up: {way_out}")), found)
             }
             (_, found) => leave(Settled::Done, found),
         }

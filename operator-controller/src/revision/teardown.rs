@@ -12,6 +12,7 @@ use olm_plan::inventory::Reach;
 use serde::de::IgnoredAny;
 use serde_json::json;
 
+use super::delete_hooks::{POST_DELETE, PRE_DELETE};
 use super::pass::Pass;
 use super::setback::Setback;
 use super::settle::Found;
@@ -21,6 +22,19 @@ use crate::storage_versions;
 impl Pass<'_> {
     /// Removes what this revision holds, except data and the objects that are `wanted` by revisions in force.
     pub async fn tear_down(&mut self, wanted: &HashSet<Id>) -> Result<(), Setback> {
+        let mut runs = self.revision.runs();
+        self.run_hooks(PRE_DELETE, &mut runs).await?;
+        if !self.has_begun(POST_DELETE) {
+            self.remove_holdings(wanted).await?;
+        }
+        // Once more, for what those hooks brought.
+        if self.run_hooks(POST_DELETE, &mut runs).await? || self.has_begun(POST_DELETE) {
+            self.remove_holdings(wanted).await?;
+        }
+        Ok(())
+    }
+
+    async fn remove_holdings(&mut self, wanted: &HashSet<Id>) -> Result<(), Setback> {
         let (phases, reach) = self.holdings().await?;
         let (inherited, mut phases): (Vec<_>, Vec<Vec<_>>) = (phases.into_iter().rev())
             .map(|phase| {

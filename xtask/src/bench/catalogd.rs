@@ -155,7 +155,7 @@ impl Bench<'_> {
     }
 }
 
-fn is_serving(catalog: &olm_e2e::Value) -> Result<bool> {
+pub(super) fn is_serving(catalog: &olm_e2e::Value) -> Result<bool> {
     let progress = condition(catalog, "Progressing");
     let has_failed = matches!(progress["reason"].as_str(), Some("Blocked" | "Retrying"));
     ensure!(!has_failed, "the catalog cannot be served: {}", progress["message"]);
@@ -163,10 +163,10 @@ fn is_serving(catalog: &olm_e2e::Value) -> Result<bool> {
 }
 
 /// The harness polls ever more slowly, which would blur a measurement. This adds at most 2%, or 10 ms.
-fn promptly(mut holds: impl FnMut() -> Result<bool>) -> Result<()> {
+pub(super) fn promptly(mut holds: impl FnMut() -> Result<bool>) -> Result<()> {
     let start = Instant::now();
     while !holds()? {
-        ensure!(start.elapsed() < PATIENCE, "catalogd did not serve within {PATIENCE:?}");
+        ensure!(start.elapsed() < PATIENCE, "nothing came of it within {PATIENCE:?}");
         sleep((start.elapsed() / 50).max(Duration::from_millis(10)));
     }
     Ok(())

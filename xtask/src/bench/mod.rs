@@ -2,6 +2,7 @@
 
 mod authoring;
 mod catalogd;
+mod charts;
 mod console;
 mod controller;
 mod generator;
@@ -23,6 +24,8 @@ pub enum Part {
     Catalogd(catalogd::Options),
     /// Time, requests and memory of operator-controller for many small operators, and for large ones
     Controller(controller::Options),
+    /// Ingest of a large Helm index, and the time to install and upgrade charts
+    Charts(charts::Options),
     /// Page size and search time of the web console
     Console(console::Options),
     /// Time and transfer of the plugin's search and describe
@@ -37,6 +40,7 @@ pub fn run(part: &Part) -> Result<()> {
     let report = match part {
         Part::Catalogd(options) => catalogd::run(options)?,
         Part::Controller(options) => controller::run(options)?,
+        Part::Charts(options) => charts::run(options)?,
         Part::Console(options) => console::run(options)?,
         Part::Plugin(options) => plugin::run(options)?,
         Part::Authoring(options) => authoring::run(options)?,

@@ -89,7 +89,9 @@ spec:
                     - name
                     type: object
                   http:
-                    description: A catalog file or tarball to download. Required when type is HTTP.
+                    description: >-
+                      A catalog file, a tarball or a Helm repository's index.yaml to download.
+                      Required when type is HTTP.
                     properties:
                       checksum:
                         description: The SHA-256 that the download must have, as sha256:<hex>.
@@ -103,10 +105,17 @@ spec:
                         format: int64
                         minimum: 1.0
                         type: integer
+                      secret:
+                        description: |-
+                          The name of a Secret in the system namespace, with the keys username and password, or token. They are sent
+                          to the URL's own scheme, host and port alone, for the catalog and for the charts that are there.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                        type: string
                       url:
                         description: |-
-                          The URL of one JSON or YAML file, or of a tarball of them. Either may be compressed with gzip or zstd.
-                          Link-local addresses are refused.
+                          The URL of one JSON or YAML file, or of a tarball of them, or of a Helm repository's index.yaml. Each
+                          may be compressed with gzip or zstd. Link-local addresses are refused.
                         maxLength: 2048
                         type: string
                         x-kubernetes-validations:
@@ -169,12 +178,40 @@ spec:
                     x-kubernetes-validations:
                     - message: cannot specify pollIntervalMinutes while using digest-based image
                       rule: self.ref.find('(@.*:)') == '' || !has(self.pollIntervalMinutes)
+                  repository:
+                    description: >-
+                      An OCI repository whose tags are the versions of a Helm chart. Required when
+                      type is Repository.
+                    properties:
+                      pollIntervalMinutes:
+                        description: >-
+                          Minutes between looks at its tags. Without it, they are listed only when the
+                          spec changes or catalogd starts.
+                        format: int64
+                        minimum: 1.0
+                        type: integer
+                      pullSecret:
+                        description: The name of a pull secret in the system namespace.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                        type: string
+                      url:
+                        description: "The repository, as Helm names it: oci://registry.example.com/charts/kite."
+                        maxLength: 1000
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be oci://, a registry and a path, without a tag or a digest
+                          rule: self.matches(r'^oci://[^/@]+/[^:@]+$')
+                    required:
+                    - url
+                    type: object
                   type:
-                    description: "The kind of source: Image, HTTP or ConfigMap."
+                    description: "The kind of source: Image, HTTP, ConfigMap or Repository."
                     enum:
                     - Image
                     - HTTP
                     - ConfigMap
+                    - Repository
                     type: string
                 required:
                 - type
@@ -186,6 +223,8 @@ spec:
                   rule: (has(self.type) && self.type == 'HTTP') == has(self.http)
                 - message: configMap is required when type is ConfigMap, and forbidden otherwise
                   rule: (has(self.type) && self.type == 'ConfigMap') == has(self.configMap)
+                - message: repository is required when type is Repository, and forbidden otherwise
+                  rule: (has(self.type) && self.type == 'Repository') == has(self.repository)
               verify:
                 description: |-
                   Requires a cosign signature on the catalog's image, and on the image of each bundle that is installed
@@ -290,7 +329,9 @@ spec:
                 description: The exact source of the content being served.
                 properties:
                   digest:
-                    description: The SHA-256 of the download or of the ConfigMap's data, for those types.
+                    description: >-
+                      The SHA-256 of the download, of the ConfigMap's data or of the repository's
+                      list of versions.
                     type: string
                   filteredWith:
                     description: A digest of the spec.packages that was applied, if any.
@@ -329,12 +370,16 @@ spec:
                     required:
                     - ref
                     type: object
+                  relativeTo:
+                    description: "For an index.yaml: a digest of its URL, which those of its charts may be relative to."
+                    type: string
                   type:
                     description: The kind of source.
                     enum:
                     - Image
                     - HTTP
                     - ConfigMap
+                    - Repository
                     type: string
                   verifiedWith:
                     description: >-

@@ -75,7 +75,7 @@ impl fmt::Display for ConfigError {
 pub(crate) struct Config {
     pub watch: Watch,
     deployment: DeploymentConfig,
-    values: Value,
+    pub values: Value,
 }
 
 impl Config {
@@ -109,11 +109,15 @@ impl Config {
             None if is_empty(&self.values) => {}
             None => return Err("field \"values\" is set, but the package declares none".to_owned().into()),
         }
+        self.apply_to_deployments(salt, objects);
+        Ok(())
+    }
+
+    pub fn apply_to_deployments(&self, salt: Option<&str>, objects: &mut [Object]) {
         for deployment in objects.iter_mut().filter(|it| (it.group(), it.kind()) == ("apps", "Deployment")) {
             self.deployment.apply(deployment.value_mut());
             salt.inspect(|salt| deployment.annotate(keys::SALT, salt));
         }
-        Ok(())
     }
 }
 

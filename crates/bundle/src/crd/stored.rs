@@ -154,11 +154,14 @@ fn schema_of<'a>(crd: &'a Value, object: &Value) -> Option<&'a Value> {
     Some(version(crd, text(&object["apiVersion"]).rsplit('/').next()?)?.schema)
 }
 
-/// Removes the fields of a custom resource that `crd` doesn't declare, and returns their paths.
+/// Removes the fields of a custom resource that `crd` doesn't declare, and returns their paths. Nulls that it
+/// doesn't allow go too.
 ///
 /// Creating the object would drop them too, but server-side apply refuses them.
 pub fn prune(crd: &Value, object: &mut Value) -> Vec<String> {
-    schema_of(crd, object).map(|schema| structure::prune(schema, object)).unwrap_or_default()
+    let Some(schema) = schema_of(crd, object) else { return Vec::new() };
+    structure::remove_nulls(schema, object);
+    structure::prune(schema, object)
 }
 
 /// Every fault of a custom resource under `crd`, undeclared fields included.

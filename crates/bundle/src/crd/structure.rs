@@ -46,6 +46,26 @@ fn prune_at(path: &str, schema: &Value, open: bool, value: &mut Value, lost: &mu
     }
 }
 
+/// Removes the nulls that the schema doesn't allow.
+pub fn remove_nulls(schema: &Value, value: &mut Value) {
+    match value {
+        Value::Object(map) => map.retain(|key, value| {
+            let Some(member) = member(schema, key) else { return true };
+            remove_nulls(member, value);
+            !is_void(member, value)
+        }),
+        Value::Array(items) => items.retain_mut(|item| {
+            remove_nulls(&schema["items"], item);
+            !is_void(&schema["items"], item)
+        }),
+        _ => {}
+    }
+}
+
+fn is_void(schema: &Value, value: &Value) -> bool {
+    value.is_null() && schema.is_object() && schema["nullable"] != true
+}
+
 /// Removes the fields that have just what [`default`] would give them.
 pub fn remove_defaults(schema: &Value, value: &mut Value) {
     match value {
@@ -66,8 +86,6 @@ pub fn remove_defaults(schema: &Value, value: &mut Value) {
 
 /// Fills in defaults. A null that the schema doesn't allow counts as absent.
 pub fn default(schema: &Value, value: &mut Value) {
-    let is_void =
-        |schema: &Value, value: &Value| value.is_null() && schema.is_object() && schema["nullable"] != true;
     if is_void(schema, value) {
         *value = schema["default"].clone();
     }

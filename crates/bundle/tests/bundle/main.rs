@@ -1,6 +1,7 @@
 //! Tests of the public API, on a small made-up operator.
 
 mod blobs;
+mod charts;
 mod config;
 mod customizing;
 mod fixture;

@@ -46,6 +46,9 @@ struct Label {
 }
 
 impl Bundle {
+    /// The value of [`Property::MEDIA_TYPE`] for plain manifests.
+    pub const PLAIN: &str = "plain+v0";
+
     /// The one `olm.package` property.
     pub fn version(&self) -> Result<PackageVersion, DecodeError> {
         let missing = || DecodeError::new("property is missing").within(Property::PACKAGE);
@@ -95,6 +98,11 @@ impl Bundle {
     /// The newest Kubernetes that it runs on, as written.
     pub fn max_kube_version(&self) -> Result<Option<String>, DecodeError> {
         self.platform_version(Property::MAX_KUBE_VERSION)
+    }
+
+    /// The range of Kubernetes versions that it runs on, as written.
+    pub fn kube_version(&self) -> Result<Option<String>, DecodeError> {
+        self.platform_version(Property::KUBE_VERSION)
     }
 
     /// What it asks of a cluster, from `olm.csv.metadata` or else from its embedded CSV.

@@ -41,6 +41,12 @@ impl Property {
     pub const MAX_OPENSHIFT_VERSION: &str = "olm.maxOpenShiftVersion";
     /// The newest Kubernetes that the bundle runs on.
     pub const MAX_KUBE_VERSION: &str = "olm.maxKubeVersion";
+    /// The range of Kubernetes versions that a chart runs on, in the grammar of `spec.version`.
+    pub const KUBE_VERSION: &str = "olm.kubeVersion";
+    /// The bundle's format, if it is not registry+v1.
+    pub const MEDIA_TYPE: &str = "olm.bundle.mediatype";
+    /// The digest of the tarball or the manifest that a chart's tag must lead to.
+    pub const CHART_DIGEST: &str = "olm.chart.digest";
 
     /// Makes a property of any value.
     pub fn new(kind: &str, value: &impl Serialize) -> Result<Self, serde_json::Error> {

@@ -8,7 +8,7 @@ use std::{
 use aws_lc_rs::digest::{Context, SHA256};
 use flate2::{Compression, write::GzEncoder};
 use oci_spec::image::MediaType;
-use serde_json::json;
+use serde_json::{Value, json};
 use tar::{EntryType, Header};
 use tempfile::TempDir;
 
@@ -17,6 +17,7 @@ use super::{
     store::{Place, Store},
 };
 use crate::{
+    charts,
     digest::Digest,
     files::Files,
     manifest::{Descriptor, Manifest},
@@ -58,13 +59,25 @@ impl Built {
             "os": "linux",
             "rootfs": {"diff_ids": [diff_id.as_str()], "type": "layers"},
         });
-        let config = config.to_string().into_bytes();
+        Self::store((&config, MediaType::ImageConfig), (&layer, MediaType::ImageLayerGzip), stored)
+    }
 
-        let folder = tempfile::tempdir()?;
+    /// A chart's tarball and its Chart.yaml, as `helm push` stores them. Blocks.
+    pub fn chart(tarball: &[u8], metadata: &Value) -> io::Result<Self> {
+        let layer = (&Descriptor::of_bytes(tarball), charts::CONTENT.into());
+        Self::store((metadata, charts::CONFIG.into()), layer, tarball)
+    }
+
+    fn store(
+        (config, config_type): (&Value, MediaType),
+        (layer, layer_type): (&Descriptor, MediaType),
+        stored: impl Read,
+    ) -> io::Result<Self> {
+        let (config, folder) = (config.to_string().into_bytes(), tempfile::tempdir()?);
         let store = || {
             let (layout, blob) = (Layout::open_or_create(folder.path())?, Descriptor::of_bytes(&config));
-            let layers = vec![layer.listed_as(MediaType::ImageLayerGzip)?];
-            let manifest = Manifest::image(blob.listed_as(MediaType::ImageConfig)?, layers)?;
+            let layers = vec![layer.listed_as(layer_type)?];
+            let manifest = Manifest::image(blob.listed_as(config_type)?, layers)?;
             layout.put(&layer.digest, stored)?;
             layout.put(&blob.digest, &config[..])?;
             layout.put(&manifest.digest, &manifest.bytes[..]).map(|()| (layout, manifest.digest))

@@ -32,6 +32,11 @@ impl Remote {
         self.puller.with_credentials(self.logins.at(self.puller.hosts(image).await).await)
     }
 
+    /// A puller that is logged in nowhere, for downloads.
+    pub fn anonymous(&self) -> &Puller {
+        &self.puller
+    }
+
     pub(super) async fn pusher(&self, image: &ImageRef) -> Pusher {
         self.pusher.with_credentials(self.logins.at(vec![image.registry().to_owned()]).await)
     }

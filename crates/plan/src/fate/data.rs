@@ -3,6 +3,7 @@
 use std::fmt;
 
 use olm_api::extension::DataPolicy;
+use olm_bundle::chart::is_generated;
 use olm_bundle::fields::text;
 use olm_cluster::{Kind, kinds};
 use serde_json::Value;
@@ -32,6 +33,8 @@ pub enum Data {
     CustomResource,
     /// It existed before its extension did.
     Adopted,
+    /// Its chart made up a value in it, such as the password to what else is kept.
+    Generated,
     /// Someone else wrote this field of it.
     Written(String),
     /// This annotation says to keep it.
@@ -47,6 +50,7 @@ impl fmt::Display for Data {
             Self::Storage => f.write_str("it may hold data"),
             Self::CustomResource => f.write_str("it is a custom resource"),
             Self::Adopted => f.write_str("it was adopted"),
+            Self::Generated => f.write_str("it holds a generated value"),
             Self::Written(field) => write!(f, "someone else wrote its {field}"),
             Self::Annotated(key) => write!(f, "its annotation {key} says to keep it"),
             Self::Promised => f.write_str("another extension takes it over"),
@@ -68,6 +72,7 @@ pub fn disposal(kind: &Kind, live: &Value, is_empty: bool, policy: DataPolicy) -
         Some(key) => Some(Data::Annotated(key)),
         None if is_storage(kind) => Some(Data::Storage),
         None if is_custom_data(kind) => Some(Data::CustomResource),
+        None if has_keys(kind) && is_generated(live) => Some(Data::Generated),
         None if owner.adopted && (is_crd || has_keys(kind)) => Some(Data::Adopted),
         None if owner.adopted && kind.is(&kinds::SERVICE_ACCOUNT) => prepared(live).then_some(Data::Adopted),
         None => foreign_key(kind, live).map(Data::Written),

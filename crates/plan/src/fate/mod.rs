@@ -36,7 +36,7 @@ pub use runs::{run_key, runs_once};
 use serde_json::Value;
 pub use sharing::{is_install_namespace, with_suffix};
 pub(crate) use theirs::would_rescale;
-pub use update::{Change, Recreation, Update};
+pub use update::{Change, Recreation, Update, fresh};
 
 use crate::Family;
 
@@ -79,7 +79,7 @@ pub enum Reason {
     Terminating,
     /// It is being deleted on request, with the rest of the data.
     Uninstalling,
-    /// It is a Job that has run.
+    /// It is a Job that has run, or a hook that has been cleaned up.
     Ran {
         /// Whether it completed.
         succeeded: bool,
@@ -183,6 +183,7 @@ fn when_wanted(wanted: Value, live: Option<&Value>, situation: &Situation) -> Fa
     match owner.claim(family, revision, situation.protection, situation.is_active) {
         Claim::Yield => Fate::Leave(Reason::NotOurs),
         Claim::Collide(collision) => sharing::join(&wanted, live, collision, situation),
+        _ if runs::is_spent(&wanted, revision) => when_dropped(live, situation),
         _ if !live["metadata"]["deletionTimestamp"].is_null() => Fate::Leave(Reason::Terminating),
         claim => match sharing::objection(&wanted, live, &owner, situation) {
             Some(refusal) => Fate::Refuse(refusal),

@@ -2,7 +2,7 @@
 
 use olm_api::Revision;
 use olm_bundle::fields::text;
-use olm_bundle::hooks::{Timing, timing};
+use olm_bundle::hooks::{Timing, goes_after_success, timing};
 use olm_cluster::Target;
 use serde_json::Value;
 
@@ -18,6 +18,11 @@ pub fn runs_once(object: &Value, revision: &Revision) -> bool {
         }
 }
 
+/// Whether an object is a hook that has done its work, and asks to be deleted then.
+pub fn is_spent(wanted: &Value, revision: &Revision) -> bool {
+    revision.is_generated() && revision.has_succeeded() && goes_after_success(wanted)
+}
+
 /// The name under which a revision records how such an object ended.
 pub fn run_key(target: &Target) -> String {
     format!("{}/{}/{}", target.kind.name, target.namespace, target.name)
@@ -27,6 +32,9 @@ pub fn reason_to_skip(wanted: &Value, live: Option<&Value>, situation: &Situatio
     let revision = situation.revision;
     if revision.is_generated() && timing(wanted, revision.occasion()) == Timing::Never {
         return Some(Reason::OtherEvent);
+    }
+    if live.is_none() && is_spent(wanted, revision) {
+        return Some(Reason::Ran { succeeded: true });
     }
     let is_present = live.is_some_and(|live| live["metadata"]["deletionTimestamp"].is_null());
     result(wanted, situation).filter(|_| !is_present).map(|succeeded| Reason::Ran { succeeded })

@@ -51,7 +51,8 @@ pub fn would_rescale(wanted: &Value, live: &Value) -> bool {
 /// Whoever applies a Secret's key as `stringData` changes its value under `data`, and doesn't take it from us.
 fn keep_strings(wanted: &mut Value, root: &Field) {
     for (name, key) in root.child("data").children() {
-        if root.at(&["stringData", name]).others().next().is_none() {
+        // The value that we shipped last is nobody's change, even if Helm wrote it before us.
+        if root.at(&["stringData", name]).others().next().is_none() || key.live == key.previous {
             continue;
         }
         if key.is_ours() {

@@ -18,6 +18,15 @@ const DERIVED: [&str; 2] = ["Endpoints", "PodMetrics"];
 const LABELS: [&str; 3] =
     ["kustomize.toolkit.fluxcd.io/name", "applyset.kubernetes.io/part-of", "app.kubernetes.io/instance"];
 
+/// What stays behind.
+#[derive(Clone, Debug, Default)]
+pub struct Leftovers {
+    /// The objects that the extension doesn't take.
+    pub objects: Vec<String>,
+    /// The installer's own records, each with what to do about it.
+    pub records: Vec<String>,
+}
+
 /// Who installed an object, as its metadata says.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Installer {
@@ -58,7 +67,7 @@ pub async fn leftovers(
     fates: &[ObjectFate],
     apis: &Apis,
     cluster: &impl Objects,
-) -> Result<Vec<String>, Error> {
+) -> Result<Leftovers, Error> {
     let mut installers = BTreeSet::new();
     for adopted in fates.iter().filter(|fate| fate.action == Action::Adopt) {
         installers.extend(cluster.object(&adopted.target).await?.as_ref().and_then(Installer::of));
@@ -84,7 +93,7 @@ pub async fn leftovers(
         )),
         Installer::Labelled(_) => None,
     });
-    Ok(lines.into_iter().chain(warnings).collect())
+    Ok(Leftovers { objects: lines.into_iter().collect(), records: warnings.collect() })
 }
 
 async fn left(

@@ -12,9 +12,10 @@ use kube::ResourceExt;
 use olm_api::extension::{AvailableUpgrade, DependencyStatus, Upgrade, VersionNote};
 use olm_api::{ClusterExtension, Revision};
 use olm_cluster::storage::Unreadable;
-use olm_resolve::{Decision, FailureKind, Hold, Member, NewExtension};
+use olm_resolve::{Decision, FailureKind, Format, Hold, Member, NewExtension};
 use serde::Serialize;
 
+pub use self::leftovers::Leftovers;
 pub use self::objects::{Action, ObjectFate};
 use crate::offer::{added_permissions, itinerary};
 use crate::{Finding, Findings, Inputs, Plan, Reads, Snapshot, Step, Stop, plan};
@@ -43,7 +44,7 @@ pub struct Preview {
     /// The objects that change, in the order in which they do.
     pub objects: Vec<ObjectFate>,
     /// What the installer of the adopted ones leaves behind.
-    pub leftovers: Vec<String>,
+    pub leftovers: Leftovers,
     /// Whether they hold values from a Secret, and so must not be shown.
     pub confidential: bool,
     /// What it and its new dependencies would be allowed to do, on any step of the way, that it isn't now.
@@ -104,6 +105,13 @@ pub async fn destination(
     extension.spec.upgrade =
         approved_catalog.is_some().then(|| Upgrade { approved_catalog, ..Upgrade::default() });
     extension.spec.paused = false;
+    // A range lets a chart's next major version through, as an approval would.
+    if let Some(filter) = extension.spec.source.catalog.as_mut()
+        && seen.family.installed_release().is_some_and(|it| it.format() == Format::Chart)
+    {
+        let range = if filter.channels.is_empty() { "*" } else { ">=0.0.0-0" };
+        filter.version.get_or_insert_with(|| range.into());
+    }
     let mut seen = propose(&extension, seen, reads).await?;
     if let Some(member) = seen.members.get(&name) {
         seen =
@@ -253,7 +261,12 @@ fn lasting_hold(decision: &Decision) -> Option<Finding> {
     let offer = decision.offer.as_ref()?;
     let passes = matches!(
         offer.hold,
-        Hold::Cleared | Hold::Approval | Hold::Catalog(_) | Hold::Window { .. } | Hold::Paused(_)
+        Hold::Cleared
+            | Hold::Approval
+            | Hold::Major
+            | Hold::Catalog(_)
+            | Hold::Window { .. }
+            | Hold::Paused(_)
     );
     (!passes).then(|| Finding::Stopped(format!("{} is held back: {}", offer.release, offer.hold)))
 }

@@ -46,6 +46,8 @@ pub struct ObjectFate {
     pub action: Action,
     /// Why, or with what consequence. Empty if that is plain.
     pub detail: String,
+    /// If it is adopted, the fields that change.
+    pub changes: Vec<Change>,
     /// Its manifest in the revision that holds it now.
     pub before: Option<Object>,
     /// Its manifest in the new revision.
@@ -181,7 +183,10 @@ impl<'a, R: Reads> Trial<'a, R> {
     ) -> Option<ObjectFate> {
         let (action, detail) = match fate {
             Fate::Create(_) | Fate::Leave(Reason::Terminating) => (Action::Create, String::new()),
-            Fate::Update(update) if update.adopts => (Action::Adopt, overwritten(&update)),
+            Fate::Update(update) if update.adopts => {
+                let adopted = ObjectFate::new(target, Action::Adopt, overwritten(&update));
+                return Some(ObjectFate { changes: update.changes, ..adopted });
+            }
             Fate::Update(_) | Fate::Share { with: None, patch: Some(_) } if !is_same => {
                 (Action::Change, String::new())
             }
@@ -261,7 +266,14 @@ impl<'a, R: Reads> Trial<'a, R> {
 
 impl ObjectFate {
     fn new(target: &Target, action: Action, detail: impl Into<String>) -> Self {
-        Self { target: target.clone(), action, detail: detail.into(), before: None, after: None }
+        Self {
+            target: target.clone(),
+            action,
+            detail: detail.into(),
+            changes: Vec::new(),
+            before: None,
+            after: None,
+        }
     }
 }
 

@@ -1,6 +1,6 @@
 //! The kite operator, to be bent into each story's shape.
 
-use olm_api::extension::PLAIN_MANIFESTS;
+use olm_fbc::{Bundle, Property};
 use serde_json::{Value, json};
 
 pub const CRD: &str = "kites.example.com";
@@ -61,7 +61,7 @@ impl Kite {
     pub fn blob(&self) -> Value {
         let identity =
             json!({"type": "olm.package", "value": {"packageName": "kite", "version": self.version}});
-        let plain = self.is_plain.then(|| json!({"type": PLAIN_MANIFESTS.0, "value": PLAIN_MANIFESTS.1}));
+        let plain = self.is_plain.then(|| json!({"type": Property::MEDIA_TYPE, "value": Bundle::PLAIN}));
         let properties: Vec<_> = plain.into_iter().chain([identity]).collect();
         json!({"schema": "olm.bundle", "package": "kite", "name": self.name(), "image": self.image(), "properties": properties})
     }

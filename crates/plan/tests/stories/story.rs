@@ -246,6 +246,14 @@ impl Reads for Story {
         Ok(PULLER.clone())
     }
 
+    async fn web_login(&self, secret: &str, _: &url::Url) -> Result<olm_image::WebLogin, Stop> {
+        Err(Stop::Unavailable(format!("there is no Secret {secret}")))
+    }
+
+    fn helm(&self) -> &olm_helm::Helm {
+        unreachable!("no story has a chart")
+    }
+
     fn is_active(&self, family: &str) -> bool {
         family == "kite" && !self.revisions.is_empty()
     }

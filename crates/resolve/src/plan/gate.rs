@@ -1,5 +1,7 @@
 //! Whether an extension may make a move now: pauses, approvals, windows and the operator's own say.
 
+use std::sync::Arc;
+
 use croner::Cron;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
@@ -9,7 +11,7 @@ use super::menu::{Choice, Move};
 use crate::cel_rule::Meter;
 use crate::links::Links;
 use crate::requirement::Test;
-use crate::{Hold, Member, Version};
+use crate::{Format, Hold, Member, Release, Version};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Gate {
@@ -67,6 +69,9 @@ impl<'a> Gates<'a> {
         if choice.kind != Move::Upgrade {
             return Gate::Open;
         }
+        if self.is_unasked_major(choice) {
+            return Gate::Closed(Hold::Major);
+        }
         let approved = self.approves(choice, circumstances.brings_extensions);
         if !approved && !self.sponsors_approve() {
             return Gate::Closed(Hold::Approval);
@@ -78,6 +83,17 @@ impl<'a> Gates<'a> {
             None if approved => Gate::Open,
             None => Gate::OnDemand,
         }
+    }
+
+    /// A chart's edges come from its version numbers, and a new major version is how its authors say that an
+    /// upgrade may take more than that.
+    fn is_unasked_major(&self, choice: &Choice) -> bool {
+        let (to, filter) = (choice.destination(), self.member.filter());
+        let is_major = |from: &Arc<Release>| to.version.number().major > from.version.number().major;
+        to.format() == Format::Chart
+            && self.member.current().is_some_and(is_major)
+            && filter.is_some_and(|filter| filter.version.as_deref().is_none_or(str::is_empty))
+            && !approved(self.member).is_some_and(|text| to.version.is_called(text))
     }
 
     /// Whose approval modes and windows count. An automatic extension's own were copied from its dependent when

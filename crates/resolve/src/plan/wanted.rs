@@ -8,7 +8,7 @@ use olm_api::extension::UpgradeConstraintPolicy as Policy;
 use crate::package::Listing;
 use crate::ranking::Ranking;
 use crate::upgrade_graph::{Path, UpgradeGraph};
-use crate::{Failure, FailureKind, Member, Package, Platform, Release, SpecRange};
+use crate::{Failure, FailureKind, Format, Member, Package, Platform, Release, SpecRange};
 
 /// How many edges an extension may be asked to walk for the sake of a dependent.
 const MAX_DETOUR: usize = 32;
@@ -74,7 +74,12 @@ impl<'a> Wanted<'a> {
     }
 
     pub fn accepts(&self, listing: &Listing) -> bool {
-        self.in_range(&listing.release) && listing.is_in(self.channels)
+        // As with Helm, a chart's prerelease must be asked for, unless the chart has nothing else.
+        let is_unasked = self.version.is_none() && self.channels.is_empty() && self.member.direct.is_none();
+        let is_early = || listing.release.format() == Format::Chart && !listing.in_default_channel;
+        self.in_range(&listing.release)
+            && listing.is_in(self.channels)
+            && !(is_unasked && !listing.release.version.number().pre.is_empty() && is_early())
     }
 
     /// The best bundle that the range would match if it were no prerelease, unless the range matches any.

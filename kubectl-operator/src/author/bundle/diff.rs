@@ -88,7 +88,10 @@ impl Diff {
         if self.settings.is_empty() {
             return Ok(extensions::settings::example(bundle, &self.namespace)?);
         }
-        let (namespace, config) = (self.namespace.clone(), self.settings.config(bundle, &self.namespace)?);
+        let (namespace, config) = (
+            self.namespace.clone(),
+            self.settings.config(bundle.name(), bundle.install_modes(), &self.namespace)?,
+        );
         Ok(olm_bundle::render(bundle, &Options { namespace, config, ..Options::default() })?.objects)
     }
 }

@@ -38,7 +38,7 @@ impl FromStr for Input {
             Err("there is no such folder".to_owned())
         } else {
             let neither = |error| format!("there is no such folder, and it is not an image: {error}");
-            text.parse().map(Self::Image).map_err(neither)
+            text.trim_start_matches("oci://").parse().map(Self::Image).map_err(neither)
         }
     }
 }

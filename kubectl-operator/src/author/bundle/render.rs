@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::{Args, ValueEnum};
 use olm_api::extension::ClusterExtensionSpec;
-use olm_bundle::{Bundle, Certificates, Object, Options, Rendered};
+use olm_bundle::{Certificates, InstallModes, Object, Options, Rendered};
 use serde_json::{Map, Value, json};
 
 use super::input::Input;
@@ -72,7 +72,7 @@ impl Render {
     pub async fn run(self, flags: &Flags) -> Result<()> {
         let bundle = self.bundle.load(flags).await?;
         let options = Options {
-            config: self.settings.config(&bundle, &self.namespace)?,
+            config: self.settings.config(bundle.name(), bundle.install_modes(), &self.namespace)?,
             namespace: self.namespace,
             certificates: match self.certificates {
                 Issuer::BuiltIn => Certificates::BuiltIn,
@@ -110,10 +110,10 @@ impl Settings {
             && self.set.is_empty()
     }
 
-    /// Configuration that suits the bundle, for an install into `namespace`.
-    pub fn config(&self, bundle: &Bundle, namespace: &str) -> Result<Map<String, Value>> {
-        let (file, modes) = (values::settings(self.config.as_deref())?, bundle.install_modes());
-        let config = settings::watching(file, &self.watch_namespace, bundle.name(), Some(modes), namespace)?;
+    /// Configuration that suits a bundle with these modes, for an install into `namespace`.
+    pub fn config(&self, name: &str, modes: InstallModes, namespace: &str) -> Result<Map<String, Value>> {
+        let file = values::settings(self.config.as_deref())?;
+        let config = settings::watching(file, &self.watch_namespace, name, Some(modes), namespace)?;
         modes.check(&config, namespace)?;
         let mut spec = ClusterExtensionSpec::default();
         spec.config.get_or_insert_default().inline = Some(config);

@@ -1,6 +1,7 @@
 //! The `catalog` commands that make, check, compare, publish and mirror catalogs. They need no cluster.
 
 mod add_bundle;
+mod charts;
 mod content;
 mod diff;
 mod edit;

@@ -8,7 +8,8 @@ use std::{fmt, fs, io};
 use anyhow::{Context, Result, bail};
 use futures::{StreamExt, TryStreamExt, stream};
 use olm_image::publish::{Layout, Store};
-use olm_image::{Entry, EntryKind, Image, ImageRef, Tree, clean_path, decompress, walk};
+use olm_image::{Entry, EntryKind, Image, ImageRef, Tree, charts, clean_path, decompress, walk};
+use url::Url;
 
 use super::content::Catalog;
 use crate::registry::{PARALLEL_PULLS, Registries, progress};
@@ -26,6 +27,10 @@ pub enum Source {
     Image(ImageRef),
     /// `oci:DIR`, or `oci:DIR#REFERENCE` if the layout has several catalogs.
     Layout(PathBuf, Option<ImageRef>),
+    /// A Helm repository, by the URL of its index.
+    Index(Url),
+    /// `oci://`, and the repository of a chart.
+    Repository(ImageRef),
 }
 
 impl FromStr for Source {
@@ -35,6 +40,10 @@ impl FromStr for Source {
         let path = Path::new(text);
         if path.exists() {
             Ok(Self::Path(path.into()))
+        } else if text.starts_with("oci://") {
+            charts::repository(text).map(Self::Repository).map_err(|it| it.to_string())
+        } else if text.starts_with("https://") || text.starts_with("http://") {
+            text.parse().map(|url| Self::Index(charts::index_url(url))).map_err(|it| format!("{it}"))
         } else if let Some(layout) = text.strip_prefix("oci:") {
             let (folder, image) = layout.split_once('#').map_or((layout, None), |(a, b)| (a, Some(b)));
             Ok(Self::Layout(
@@ -57,14 +66,19 @@ impl fmt::Display for Source {
             Self::Path(path) => path.display().fmt(f),
             Self::Image(image) => image.fmt(f),
             Self::Layout(folder, _) => write!(f, "oci:{}", folder.display()),
+            Self::Index(url) => url.fmt(f),
+            Self::Repository(name) => write!(f, "oci://{}/{}", name.registry(), name.repository()),
         }
     }
 }
 
 impl Source {
     pub async fn open(&self, registries: &Registries) -> Result<Catalog> {
-        if let Self::Path(path) = self {
-            return Catalog::at(path);
+        match self {
+            Self::Path(path) => return Catalog::at(path),
+            Self::Index(url) => return super::charts::of_index(url, registries).await,
+            Self::Repository(name) => return super::charts::of_repository(name, registries).await,
+            Self::Image(_) | Self::Layout(..) => {}
         }
         let (store, image) = self.locate(registries)?;
         let image = store.image(&image.context("a folder has no image")?).await?;
@@ -74,7 +88,7 @@ impl Source {
     /// The store with the catalog's bundles, and the catalog's own image there.
     pub fn locate(&self, registries: &Registries) -> Result<(Store, Option<ImageRef>)> {
         let (layout, named) = match self {
-            Self::Path(_) => return Ok((registries.store(), None)),
+            Self::Path(_) | Self::Index(_) | Self::Repository(_) => return Ok((registries.store(), None)),
             Self::Image(image) => return Ok((registries.store(), Some(image.clone()))),
             Self::Layout(folder, named) => (Layout::open(folder)?, named.clone()),
         };

@@ -7,12 +7,12 @@ use kube::ResourceExt;
 use kube::api::{Patch, PatchParams};
 use olm_api::ClusterExtension;
 use olm_api::extension::{Config, DirectImage, DirectSource, Source, SourceType};
-use olm_bundle::Bundle;
 use olm_image::{Files, ImageRef};
 use olm_resolve::Version;
 use serde_json::json;
 
 use super::archive::{self, Archive};
+use super::runnable::Runnable;
 use crate::author::bundle::names;
 use crate::author::bundle::render::Settings;
 use crate::commands::wait::Wait;
@@ -46,7 +46,7 @@ impl Placement {
     pub async fn carry(
         &self,
         cluster: &Connection,
-        bundle: &Bundle,
+        bundle: &Runnable,
         files: &Files,
         intent: Intent,
     ) -> Result<()> {
@@ -57,7 +57,7 @@ impl Placement {
             "{} takes only signed images, and files have no signature",
             extension.name_any()
         );
-        let archive = Archive::new(cluster, &extension.spec.namespace, bundle.package(), files)?;
+        let archive = Archive::new(cluster, &extension.spec.namespace, &bundle.package, files)?;
         extensions::ensure_namespace(cluster, &extension.spec.namespace).await?;
         archive.store().await?;
         let source = DirectSource { archive: Some(archive.reference()), ..DirectSource::default() };
@@ -70,7 +70,7 @@ impl Placement {
     pub async fn pull(
         &self,
         cluster: &Connection,
-        bundle: &Bundle,
+        bundle: &Runnable,
         image: &ImageRef,
         secret: Option<&str>,
         intent: Intent,
@@ -92,10 +92,10 @@ impl Placement {
     async fn extension(
         &self,
         cluster: &Connection,
-        bundle: &Bundle,
+        bundle: &Runnable,
         intent: Intent,
     ) -> Result<ClusterExtension> {
-        let package = bundle.package();
+        let package = &bundle.package;
         let mut extension = match installed(cluster, package).await? {
             Some(existing) => self.may_change(&existing, bundle, intent).map(|()| existing)?,
             None if intent == Intent::Upgrade => {
@@ -109,15 +109,15 @@ impl Placement {
             }
         };
         if extension.uid().is_none() || !self.settings.is_empty() {
-            let inline =
-                Some(self.settings.config(bundle, &extension.spec.namespace)?).filter(|it| !it.is_empty());
+            let inline = Some(self.settings.config(&bundle.name, bundle.modes, &extension.spec.namespace)?)
+                .filter(|it| !it.is_empty());
             let config = Config { inline, ..extension.spec.config.take().unwrap_or_default() };
             extension.spec.config = (config != Config::default()).then_some(config);
         }
         Ok(extension)
     }
 
-    fn may_change(&self, extension: &ClusterExtension, bundle: &Bundle, intent: Intent) -> Result<()> {
+    fn may_change(&self, extension: &ClusterExtension, bundle: &Runnable, intent: Intent) -> Result<()> {
         let (name, spec) = (extension.name_any(), &extension.spec);
         ensure!(
             extension.metadata.deletion_timestamp.is_none(),
@@ -139,10 +139,10 @@ impl Placement {
         let running =
             &running.with_context(|| format!("{name} runs no version yet: `run bundle` replaces it"))?.bundle;
         ensure!(
-            Version::new(bundle.version(), None)?
+            Version::new(&bundle.version, None)?
                 > Version::new(&running.version, running.release.as_deref())?,
             "{} is no upgrade from the installed {}: `run bundle` takes any version",
-            bundle.version(),
+            bundle.version,
             running.version
         );
         if follows_catalog {
@@ -162,18 +162,20 @@ pub async fn installed(cluster: &Connection, package: &str) -> Result<Option<Clu
     })
 }
 
-/// Writes the extension with `source` as its `spec.source.bundle`, and returns what the cluster then has.
+/// Writes the extension with `source` as its source, and returns what the cluster then has.
 async fn point(
     cluster: &Connection,
     mut extension: ClusterExtension,
     source: DirectSource,
-    bundle: &Bundle,
+    bundle: &Runnable,
 ) -> Result<ClusterExtension> {
-    let source = DirectSource { package_name: bundle.package().to_owned(), ..source };
-    extension.spec.source =
-        Source { source_type: SourceType::Bundle, bundle: Some(source), ..Source::default() };
+    let source = DirectSource { package_name: bundle.package.clone(), ..source };
+    extension.spec.source = match bundle.is_chart {
+        true => Source { source_type: SourceType::Manifests, manifests: Some(source), ..Source::default() },
+        false => Source { source_type: SourceType::Bundle, bundle: Some(source), ..Source::default() },
+    };
     let name = extension.name_any();
-    note!("Running {} in namespace {}", bundle.name(), extension.spec.namespace);
+    note!("Running {} in namespace {}", bundle.name, extension.spec.namespace);
     let Some(uid) = extension.uid() else {
         extensions::install(cluster, &extension).await?;
         return extensions::get(cluster, &name).await;

@@ -2,6 +2,7 @@
 
 mod archive;
 mod deploy;
+mod runnable;
 mod watch;
 
 use std::path::PathBuf;
@@ -14,15 +15,15 @@ use semver::Version;
 
 pub use self::archive::possible_archives;
 use self::deploy::{Intent, Placement, installed};
+use self::runnable::{Runnable, read_folder};
 use super::bundle::input::Input;
 use super::bundle::package_manifests::Package;
-use super::bundle::validate::require_valid;
 use crate::commands::uninstall::{self, Uninstall};
 use crate::connection::Connection;
 
 #[derive(Debug, Subcommand)]
 pub enum Command {
-    /// Install a bundle, or replace the one that was run before
+    /// Install a bundle or a chart, or replace the one that was run before
     ///
     /// A folder needs no registry: its files are carried into the cluster.
     Bundle(RunBundle),
@@ -43,7 +44,7 @@ pub struct RunBundle {
 
 #[derive(Args, Debug)]
 pub struct Source {
-    /// A bundle folder or image
+    /// The folder or the image of a bundle or a chart
     #[arg(value_name = "DIR|IMAGE")]
     bundle: Input,
     /// The Secret in the namespace with which the cluster pulls the bundle's image
@@ -90,15 +91,20 @@ impl Command {
 
 impl Source {
     async fn run(self, cluster: &Connection, intent: Intent) -> Result<()> {
-        let Input::Image(image) = &self.bundle else {
-            let files = self.bundle.files(&cluster.flags).await?;
-            let bundle = require_valid(&files, &self.bundle)?;
-            return self.placement.carry(cluster, &bundle, &files, intent).await;
+        let image = match &self.bundle {
+            Input::Image(image) => image,
+            Input::Folder(folder) => {
+                let files = read_folder(folder)?;
+                return self
+                    .placement
+                    .carry(cluster, &Runnable::of(&files, &self.bundle)?, &files, intent)
+                    .await;
+            }
         };
         // By digest, so that the cluster runs what was checked here, and a tag that moved rolls out.
         let registries = cluster.registries().await?;
         let image = image.with_digest(registries.resolve(image).await?);
-        let bundle = require_valid(&registries.pull_files(&image).await?, &self.bundle)?;
+        let bundle = Runnable::of(&registries.pull_files(&image).await?, &self.bundle)?;
         self.placement.pull(cluster, &bundle, &image, self.pull_secret.as_deref(), intent).await
     }
 }
@@ -110,7 +116,7 @@ impl RunPackage {
             format!("{name} has no version {}, only {}", self.version, bundles.keys().join(", "))
         })?;
         let bundle = olm_bundle::Bundle::load(files.clone())?;
-        self.placement.carry(cluster, &bundle, files, Intent::Try).await
+        self.placement.carry(cluster, &Runnable::from(&bundle), files, Intent::Try).await
     }
 }
 

@@ -8,8 +8,8 @@ use olm_image::Files;
 use tokio::task::block_in_place;
 
 use super::deploy::{Intent, Placement};
-use crate::author::bundle::input::{Input, read_folder};
-use crate::author::bundle::validate::require_valid;
+use super::runnable::{Runnable, read_folder};
+use crate::author::bundle::input::Input;
 use crate::connection::{Connection, explain};
 use crate::extensions;
 use crate::terminal::note;
@@ -29,7 +29,7 @@ pub async fn run(cluster: &Connection, folder: &Path, placement: &Placement) -> 
     loop {
         let apply = async {
             let files = current.as_ref().map_err(|error| anyhow::anyhow!("{error}"))?;
-            placement.carry(cluster, &require_valid(files, &input)?, files, Intent::Try).await
+            placement.carry(cluster, &Runnable::of(files, &input)?, files, Intent::Try).await
         };
         let next = {
             let mut change = std::pin::pin!(next_change(folder, &current));

@@ -1,5 +1,6 @@
 //! `catalog mirror`: a catalog and every image that it needs, copied to where an air-gapped cluster reaches.
 
+mod charts;
 mod destination;
 mod merge;
 mod selection;
@@ -17,6 +18,7 @@ use olm_fbc::Package;
 use olm_image::ImageRef;
 use olm_image::publish::{Built, Place, Store};
 
+use self::charts::Charts;
 use self::destination::Destination;
 use self::selection::{Selection, Selector};
 use super::content::Catalog;
@@ -31,7 +33,7 @@ const PARTIAL_LABEL: &str = "io.operatorframework.olm.catalog.partial";
 
 #[derive(Debug, clap::Args)]
 pub struct Mirror {
-    /// The catalog: an image, a folder, a file, or the oci:DIR of an earlier mirror
+    /// The catalog: an image, a folder, a file, a Helm repository, or the oci:DIR of an earlier mirror
     source: Source,
     /// A registry with an optional path, such as registry.example.com/mirror, or oci:DIR
     destination: Destination,
@@ -82,7 +84,8 @@ impl Mirror {
         };
         let (packages, known) = (packages_of(Some(&origin.catalog))?, packages_of(earlier.as_ref())?);
         let selection = Selection::new(&packages, &self.packages, &known)?;
-        let images = self.references(selection.images())?;
+        let (charts, images) = self.gather(&selection, registries).await?;
+        let built = charts.built();
         note!("{}, with {}", selection.summary(), count(images.len(), "image"));
         selection.remarks.iter().for_each(|remark| note!("{remark}"));
         if self.dry_run {
@@ -95,7 +98,10 @@ impl Mirror {
         let copier = copier(&progress);
         let copied = async {
             let copy = async |image: &ImageRef| {
-                let (from, target) = (Place { store: &origin.store, image }, self.place_of(image)?);
+                let (from, target) = (
+                    built.get(image).map_or(Place { store: &origin.store, image }, |it| it.place()),
+                    self.place_of(image)?,
+                );
                 let copied = copier.publish(from, Place { store: &to, image: &target }, None).await;
                 copied.inspect(|_| progress.inc(1)).with_context(|| format!("cannot copy {image}"))
             };
@@ -104,8 +110,10 @@ impl Mirror {
             progress.suspend(|| self.tolerate(outcomes.into_iter().filter_map(Result::err).collect()))?;
 
             // The catalog goes last, so that it never offers what is not there yet.
-            let (built, to) =
-                (self.rebuild(&origin, &selection, earlier.as_ref())?, Place { store: &to, image: &target });
+            let (built, to) = (
+                self.rebuild(&origin, &selection, &charts, earlier.as_ref())?,
+                Place { store: &to, image: &target },
+            );
             let from = match (&built, &origin.whole) {
                 (Some(built), _) => built.place(),
                 (None, whole) => {
@@ -146,7 +154,7 @@ impl Mirror {
                 let is_partial = is_selection || image.labels.contains_key(PARTIAL_LABEL);
                 (unpack(&store, &image).await?, is_whole.then_some(image.reference), is_partial)
             }
-            None => (self.source.open(registries).await?, None, is_selection),
+            None => (self.source.open(registries).await?, None, is_selection || self.is_of_charts()),
         };
         // A catalog that is built here has a digest of its own, so it cannot go by the old one.
         let name = match self.catalog_ref.clone().or(named) {
@@ -170,10 +178,27 @@ impl Mirror {
         earlier.context("cannot read the mirror's catalog, to add to it; --replace does without")
     }
 
-    fn references<'a>(&self, written: impl Iterator<Item = &'a str>) -> Result<BTreeSet<ImageRef>> {
-        let (images, errors) =
-            written.unique().map(|it| anyhow::Ok(ImageRef::of_container(it)?)).partition_result();
-        self.tolerate(errors).map(|()| images)
+    /// Such a catalog is rewritten, and adds to the mirror, since repositories drop their old versions.
+    fn is_of_charts(&self) -> bool {
+        matches!(self.source, Source::Index(_) | Source::Repository(_))
+    }
+
+    /// The images of the bundles, and those that they run.
+    async fn gather(
+        &self,
+        selection: &Selection<'_>,
+        registries: &Registries,
+    ) -> Result<(Charts, BTreeSet<ImageRef>)> {
+        let (charts, bundles): (Vec<_>, Vec<_>) = selection.bundles().partition(|_| self.is_of_charts());
+        let login = if let Source::Index(url) = &self.source { super::charts::login(url)? } else { None };
+        let (charts, mut errors) = Charts::ready(&charts, login.as_ref(), registries).await;
+        let listed =
+            bundles.iter().flat_map(|it| it.related_images.iter().map(|it| &it.image).chain([&it.image]));
+        let written = listed.filter(|image| !image.is_empty()).cloned().chain(charts.images()).unique();
+        let (images, unusable): (_, Vec<_>) =
+            written.map(|it| anyhow::Ok(ImageRef::of_container(&it)?)).partition_result();
+        errors.extend(unusable);
+        self.tolerate(errors).map(|()| (charts, images))
     }
 
     fn tolerate(&self, errors: Vec<anyhow::Error>) -> Result<()> {
@@ -193,6 +218,7 @@ impl Mirror {
         &self,
         origin: &Origin,
         selection: &Selection,
+        charts: &Charts,
         earlier: Option<&Catalog>,
     ) -> Result<Option<Built>> {
         if !origin.is_partial {
@@ -200,6 +226,7 @@ impl Mirror {
         }
         let prune = |blob| if self.packages.is_empty() { Ok(Some(blob)) } else { selection.prune(blob) };
         let new = origin.catalog.blobs().filter_map(|blob| blob.and_then(prune).transpose());
+        let new = new.map(|blob| charts.rewrite(blob?));
         let (folder, mut has_added) = (tempfile::tempdir()?, false);
         atomic::write_with(&folder.path().join("catalog.json"), |out| {
             has_added = merge::write(new, earlier.into_iter().flat_map(Catalog::blobs), out)?;

@@ -139,14 +139,9 @@ impl<'a> Selection<'a> {
         format!("{} of {}", count(bundles, "bundle"), count(self.chosen.len(), "package"))
     }
 
-    /// The images of the bundles, and those that they run, as written.
-    pub fn images(&self) -> impl Iterator<Item = &str> {
-        let bundles = self
-            .chosen
-            .values()
-            .flat_map(|it| it.package.bundles.iter().filter(|b| it.bundles.contains(&b.name)));
-        let images = bundles.flat_map(|it| it.related_images.iter().map(|it| &it.image).chain([&it.image]));
-        images.map(String::as_str).filter(|image| !image.is_empty())
+    /// The bundles that are taken.
+    pub fn bundles(&self) -> impl Iterator<Item = &olm_fbc::Bundle> {
+        self.chosen.values().flat_map(|it| it.package.bundles.iter().filter(|b| it.bundles.contains(&b.name)))
     }
 
     /// What is left of a blob. Fields and schemas that OLM doesn't know stay.

@@ -13,11 +13,11 @@ const METADATA: [IpAddr; 3] = [
 ];
 
 #[derive(Debug, thiserror::Error)]
-#[error("{0} is a link-local or metadata address, which no catalog may come from")]
-pub(super) struct Forbidden(IpAddr);
+#[error("{0} is a link-local or metadata address, which nothing is downloaded from")]
+pub(crate) struct Forbidden(IpAddr);
 
 /// Screens the very addresses that are connected to, so a name cannot answer differently the second time.
-pub(super) struct Resolver;
+pub(crate) struct Resolver;
 
 impl Resolve for Resolver {
     fn resolve(&self, name: Name) -> Resolving {
@@ -29,7 +29,7 @@ impl Resolve for Resolver {
 }
 
 /// Covers what the [`Resolver`] never sees: a literal address, and a name that a proxy will look up.
-pub(super) async fn check(url: &Url) -> Result<(), Forbidden> {
+pub(crate) async fn check(url: &Url) -> Result<(), Forbidden> {
     let addresses = match (literal(url), url.host_str()) {
         (Some(address), _) => vec![SocketAddr::new(address, 0)],
         // Behind a proxy, outside names need not resolve here.
