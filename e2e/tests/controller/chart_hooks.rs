@@ -9,7 +9,7 @@ fn hooks_run_one_by_one_around_the_rest_and_are_cleaned_up_as_they_ask() {
     let world = World::shared();
     let cleaned = ("delete-policy", "before-hook-creation,hook-succeeded");
     let chart = |version| {
-        Chart::new("hooked", version)
+        Chart::new("staged", version)
             .hook(job("zeroth", None), "pre-install", &[("weight", "-5")])
             .hook(object("v1", "ServiceAccount", "helper", json!({})), "pre-install,pre-upgrade", &[cleaned])
             .hook(job("first", None), "pre-install,pre-upgrade", &[cleaned])
@@ -17,12 +17,12 @@ fn hooks_run_one_by_one_around_the_rest_and_are_cleaned_up_as_they_ask() {
             .hook(job("probe", None), "test", &[])
     };
     let (extension, _repository) = start_chart(world, &[chart("1.0.0"), chart("1.1.0")], json!({}));
-    let (at, helper) = (|name| job_at("hooked", name), core("hooked", "serviceaccounts", "helper"));
+    let (at, helper) = (|name| job_at("staged", name), core("staged", "serviceaccounts", "helper"));
     world.wait_exists(&at("zeroth"));
     stays("the next hook waits", || !world.exists(&at("first")));
     let zeroth = end(world, &at("zeroth"), true);
     world.wait_exists(&at("first"));
-    assert!(world.exists(&helper) && !world.exists(&core("hooked", "secrets", "hooked")));
+    assert!(world.exists(&helper) && !world.exists(&core("staged", "secrets", "staged")));
     end(world, &at("first"), true);
     end(world, &at("last"), true);
     world.reaches(&extension, "1.0.0");

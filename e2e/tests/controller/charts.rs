@@ -34,13 +34,13 @@ fn pair(name: &str) -> [Chart; 2] {
 #[test]
 fn a_password_stays_through_upgrades_rollbacks_and_reinstalls_until_the_values_set_it() {
     let world = World::shared();
-    let (extension, _repository) = start_chart(world, &pair("vault"), json!({}));
-    let (login, app) = (core("vault", "secrets", "vault"), deployment("vault"));
+    let (extension, _repository) = start_chart(world, &pair("strongbox"), json!({}));
+    let (login, app) = (core("strongbox", "secrets", "strongbox"), deployment("strongbox"));
     let state = || (key(&world.get(&login), "password"), world.get(&app)["spec"]["template"].take());
     world.reaches(&extension, "1.0.0");
     let first = state();
-    for version in ["1.1.0", "1.0.0"] {
-        world.pin(&extension, version);
+    for (command, version) in [(&["upgrade", "strongbox"], "1.1.0"), (&["rollback", "strongbox"], "1.0.0")] {
+        world.plugin().ok(command);
         world.reaches(&extension, version);
         assert_eq!(state(), first, "no pod restarts for a checksum of what has not changed");
     }
@@ -50,7 +50,7 @@ fn a_password_stays_through_upgrades_rollbacks_and_reinstalls_until_the_values_s
     assert_ne!(state().1, first.1);
 
     world.remove(&extension);
-    world.reaches(&world.install("vault", "vault", json!({})), "1.1.0");
+    world.reaches(&world.install("strongbox", "strongbox", json!({})), "1.1.0");
     assert_eq!(state().0, first.0);
     world.patch(&extension, values(json!({"password": "chosen"})));
     world.reaches(&extension, "1.1.0");
@@ -130,7 +130,7 @@ fn bad_values_are_named_and_never_quoted() {
     let check =
         r#"{{ if eq .Values.host "far-away" }}{{ fail (print "no route to " .Values.host) }}{{ end }}"#;
     let (extension, _repository) =
-        start_chart(world, &[Chart::new("picky", "1.0.0").file("templates/check.yaml", check)], json!({}));
+        start_chart(world, &[Chart::new("fussy", "1.0.0").file("templates/check.yaml", check)], json!({}));
     world.reaches(&extension, "1.0.0");
     for (given, named, hidden) in [
         (json!({"password": "two words"}), "/password", "two words"),
@@ -141,7 +141,7 @@ fn bad_values_are_named_and_never_quoted() {
         assert_eq!(condition(&refused, "Progressing")["reason"], "InvalidConfiguration");
         assert!(!refused["status"].to_string().contains(hidden), "{}", refused["status"]);
     }
-    assert!(!world.exists(&revision("picky", 2)));
+    assert!(!world.exists(&revision("fussy", 2)));
 }
 
 #[test]
@@ -192,7 +192,7 @@ fn behind_its_socket_helm_is_held_to_its_limits_and_runs_only_for_a_change() {
 #[test]
 fn a_new_major_version_waits_for_approval_and_one_for_another_kubernetes_is_passed_over() {
     let world = World::shared();
-    let mut charts = ["1.0.0", "1.1.0", "1.2.0", "2.0.0"].map(|version| Chart::new("major", version));
+    let mut charts = ["1.0.0", "1.1.0", "1.2.0", "2.0.0"].map(|version| Chart::new("leaper", version));
     charts[2].metadata["kubeVersion"] = "<1.20.0-0".into();
     let (extension, _repository) = start_chart(world, &charts, json!({}));
     world.reaches(&extension, "1.0.0");
@@ -201,6 +201,6 @@ fn a_new_major_version_waits_for_approval_and_one_for_another_kubernetes_is_pass
     let held =
         world.wait_until(&extension, "an offer", |it| it["status"]["availableUpgrade"]["version"] == "2.0.0");
     assert_eq!(held["status"]["install"]["bundle"]["version"], "1.1.0");
-    world.plugin().ok(&["approve", "major", "--yes"]);
+    world.plugin().ok(&["approve", "leaper"]);
     world.reaches(&extension, "2.0.0");
 }

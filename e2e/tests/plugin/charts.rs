@@ -85,12 +85,12 @@ fn a_mirror_takes_charts_and_their_images_into_a_registry() {
     let image = source.push("app:1", &Image::new([Layer::new().file("app", "x")]));
     let values = json!({"copies": 1, "host": "here", "image": image.tagged});
     let repository = ChartRepository::new(
-        &["1.0.0", "1.1.0"].map(|it| Chart::new("ferry", it).file("values.yaml", &values)),
+        &["1.0.0", "1.1.0"].map(|it| Chart::new("barge", it).file("values.yaml", &values)),
     );
     let (settings, disk) =
         (folder.path().join("settings"), format!("oci:{}", folder.path().join("disk").display()));
     let plugin = World::shared().plugin();
-    plugin.ok(&["catalog", "mirror", &repository.url, &disk, "--package", "ferry@latest"]);
+    plugin.ok(&["catalog", "mirror", &repository.url, &disk, "--package", "barge@latest"]);
     drop((repository, source));
     let catalog =
         plugin.ok(&["catalog", "mirror", &disk, &gap.host, "--settings-dir", &settings.to_string_lossy()]);
@@ -99,7 +99,7 @@ fn a_mirror_takes_charts_and_their_images_into_a_registry() {
     let conf = format!("--registries-conf={}", settings.join("registries.conf").display());
     let world = World::builder().controller_flags(&[&conf]).start();
     world.create_catalog("gap", catalog.trim(), json!({}));
-    world.reaches(&world.install("gap", "ferry", json!({})), "1.1.0");
+    world.reaches(&world.install("gap", "barge", json!({})), "1.1.0");
 }
 
 #[test]
@@ -107,7 +107,7 @@ fn a_release_leaves_helm_with_its_name_values_and_pods() {
     let (world, folder) = (World::shared(), scratch_dir("backup"));
     let pod = json!({"restartPolicy": "Never", "containers": [{"name": "main", "image": "registry.invalid/job:1"}]});
     let job = json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "seed"}, "spec": {"template": {"spec": pod}}});
-    let chart = Chart::new("lodger", "1.0.0").hook(job, "pre-install", &[]);
+    let chart = Chart::new("boarder", "1.0.0").hook(job, "pre-install", &[]);
     // Another publisher's chart of that name and version, which would be preferred.
     let namesake =
         chart.clone().file("values.yaml", "{copies: 1, host: here, image: registry.invalid/other:1}");
@@ -116,37 +116,37 @@ fn a_release_leaves_helm_with_its_name_values_and_pods() {
         &world.serve_charts("namesake", &repositories[0], json!({})),
         json!({"spec": {"priority": 9}}),
     );
-    world.serve_charts("lodgers", &repositories[1], json!({}));
-    helm_install(world, "attic", &chart, &["--set=host=top-secret,copies=3", "--no-hooks"]);
-    let login = "/api/v1/namespaces/attic/secrets/attic";
+    world.serve_charts("boarders", &repositories[1], json!({}));
+    helm_install(world, "garret", &chart, &["--set=host=top-secret,copies=3", "--no-hooks"]);
+    let login = "/api/v1/namespaces/garret/secrets/garret";
     let state = || {
         (
-            world.get("/apis/apps/v1/namespaces/attic/deployments/attic")["spec"].take(),
+            world.get("/apis/apps/v1/namespaces/garret/deployments/garret")["spec"].take(),
             world.get(login)["data"].take(),
         )
     };
-    let (before, record, plugin) = (state(), records(world, "attic").remove(0), world.plugin());
+    let (before, record, plugin) = (state(), records(world, "garret").remove(0), world.plugin());
 
     says(
-        &plugin.ok(&["migrate", "--helm", "attic/attic", "--dry-run"]),
-        &["attic/attic becomes extension attic"],
+        &plugin.ok(&["migrate", "--helm", "garret/garret", "--dry-run"]),
+        &["garret/garret becomes extension garret"],
     );
-    let (extension, backup) = (format!("{EXTENSIONS}/attic"), folder.path().join("backup.json"));
+    let (extension, backup) = (format!("{EXTENSIONS}/garret"), folder.path().join("backup.json"));
     assert!(!world.exists(&extension));
     let migrate =
-        || plugin.ok(&["migrate", "--helm", "-n", "attic", "--yes", "--backup", &backup.to_string_lossy()]);
+        || plugin.ok(&["migrate", "--helm", "-n", "garret", "--yes", "--backup", &backup.to_string_lossy()]);
     migrate();
     assert!(!world.reaches(&extension, "1.0.0").to_string().contains("top-secret"));
-    assert_eq!((state(), records(world, "attic")), (before.clone(), vec![]));
-    assert!(!world.exists("/apis/batch/v1/namespaces/attic/jobs/seed"));
+    assert_eq!((state(), records(world, "garret")), (before.clone(), vec![]));
+    assert!(!world.exists("/apis/batch/v1/namespaces/garret/jobs/seed"));
 
     // The backup brings Helm's record back, as an interruption would have left it.
     world.kubectl(&["create", "-f", &backup.to_string_lossy()]);
-    assert_eq!(records(world, "attic")[0]["data"], record["data"]);
-    says(&migrate(), &["Go on with:\n  attic"]);
-    assert!(records(world, "attic").is_empty() && fs::exists(backup.with_extension("2.json")).unwrap());
+    assert_eq!(records(world, "garret")[0]["data"], record["data"]);
+    says(&migrate(), &["Go on with:\n  garret"]);
+    assert!(records(world, "garret").is_empty() && fs::exists(backup.with_extension("2.json")).unwrap());
 
-    plugin.ok(&["configure", "attic", "--set", "host=elsewhere"]);
+    plugin.ok(&["configure", "garret", "--set", "host=elsewhere"]);
     assert_eq!(state().1["password"], before.1["password"]);
     assert_ne!(state().1["url"], before.1["url"]);
 }
@@ -156,10 +156,10 @@ fn a_release_stays_with_helm_if_its_pods_would_change() {
     let (world, chart) = (World::shared(), Chart::new("tinkered", "1.0.0"));
     let repository = ChartRepository::new(std::slice::from_ref(&chart));
     world.serve_charts("tinkered", &repository, json!({}));
-    helm_install(world, "shed", &chart, &[]);
-    world.kubectl(&["-n=shed", "set", "image", "deployment/shed", "main=registry.invalid/hotfix:1"]);
+    helm_install(world, "hutch", &chart, &[]);
+    world.kubectl(&["-n=hutch", "set", "image", "deployment/hutch", "main=registry.invalid/hotfix:1"]);
     helm_install(world, "barn", &Chart::new("tinkered", "0.9.0"), &[]);
-    let ran = world.plugin().exits(3, &["migrate", "--helm", "shed/shed", "barn/barn", "--yes"]);
+    let ran = world.plugin().exits(3, &["migrate", "--helm", "hutch/hutch", "barn/barn", "--yes"]);
     says(&ran.stdout, &["would lose what kubectl-set wrote", "no catalog has version 0.9.0"]);
-    assert!(records(world, "shed").len() == 1 && !world.exists(&format!("{EXTENSIONS}/shed")));
+    assert!(records(world, "hutch").len() == 1 && !world.exists(&format!("{EXTENSIONS}/hutch")));
 }

@@ -7,6 +7,7 @@ use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 use kube::ResourceExt;
 use kube::api::{Patch, PatchParams};
+use olm_api::keys;
 use serde_json::json;
 
 use super::migrate::print_skipped;
@@ -47,6 +48,10 @@ impl FromHelm {
             syntax.print(
                 &fresh.flat_map(|it| it.secret.iter().cloned().chain([json!(it.extension)])).collect_vec(),
             )?;
+            note!(
+                "note: once an extension is Ready, take its annotation {} out of Git",
+                keys::INSTALLED_VERSION
+            );
             skipped.iter().for_each(|it| note!("skipped {}: {}", it.object, it.reason));
         } else {
             print_plan(&moves, &skipped);

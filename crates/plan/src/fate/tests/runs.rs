@@ -69,5 +69,7 @@ fn a_hook_that_asks_for_it_goes_once_its_revision_has_succeeded() {
     let account = annotated(object("v1", "ServiceAccount", json!({})), "helm.sh/hook", "pre-install");
     let hook = annotated(account, "helm.sh/hook-delete-policy", "hook-succeeded");
     let mut story = Story::installed(hook.clone());
-    assert_eq!([story.pass(), story.pass(), story.ship(hook)], ["Delete", RAN, "Leave(OtherEvent)"]);
+    assert_eq!(story.pass(), "Delete");
+    story.server = Server::default();
+    assert_eq!([story.pass(), story.ship(hook)], [RAN, "Leave(OtherEvent)"]);
 }
