@@ -75,7 +75,7 @@ fn clients_that_do_not_read_hold_little_memory_delay_nobody_and_are_dropped() {
     let stuck: Vec<_> = (0..CLIENTS).map(|_| send(&serve, &(head("GET", "all") + "\r\n"))).collect();
     assert_eq!(serve.packages(), ["small"]);
     serve.wait_until("all to be dropped", || serve.log().matches("stopped reading").count() >= CLIENTS);
-    assert!(serve.peak_bytes() - before < content.len() as u64);
+    assert!(serve.peak_bytes().saturating_sub(before) < content.len() as u64);
     assert!(stuck.into_iter().all(|stream| rest_of(stream).len() < content.len()));
 }
 
@@ -104,7 +104,7 @@ fn unread_icons_hold_no_copies() {
     let before = serve.peak_bytes();
     let unread: Vec<_> = (0..24).map(|_| ask().unwrap()).collect();
     assert!(unread.iter().all(|reply| reply.status() == 200));
-    assert!(serve.peak_bytes() - before < 12 * ICON_BYTES as u64);
+    assert!(serve.peak_bytes().saturating_sub(before) < 12 * ICON_BYTES as u64);
 }
 
 #[test]

@@ -192,7 +192,7 @@ fn behind_its_socket_helm_is_held_to_its_limits_and_runs_only_for_a_change() {
 #[test]
 fn a_new_major_version_waits_for_approval_and_one_for_another_kubernetes_is_passed_over() {
     let world = World::shared();
-    let mut charts = ["1.0.0", "1.1.0", "1.2.0", "2.0.0"].map(|version| Chart::new("leaper", version));
+    let mut charts = ["1.0.0", "1.1.0", "1.2.0", "2.0.0"].map(|version| Chart::new("vaulter", version));
     charts[2].metadata["kubeVersion"] = "<1.20.0-0".into();
     let (extension, _repository) = start_chart(world, &charts, json!({}));
     world.reaches(&extension, "1.0.0");
@@ -201,6 +201,6 @@ fn a_new_major_version_waits_for_approval_and_one_for_another_kubernetes_is_pass
     let held =
         world.wait_until(&extension, "an offer", |it| it["status"]["availableUpgrade"]["version"] == "2.0.0");
     assert_eq!(held["status"]["install"]["bundle"]["version"], "1.1.0");
-    world.plugin().ok(&["approve", "leaper"]);
+    world.plugin().ok(&["approve", "vaulter"]);
     world.reaches(&extension, "2.0.0");
 }

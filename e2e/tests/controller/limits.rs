@@ -63,7 +63,7 @@ fn heavy_bundles_take_turns_and_one_past_its_budget_is_named() {
     world.wait_says(&extensions[8], "Progressing", "manifests/rule.json, line 1: once parsed");
     extensions[..8].iter().for_each(|extension| becomes_ready(&world, extension));
     // Side by side, the eight would take 225 MB once, and as much again when their revisions are read.
-    let grown = world.controller().peak_bytes() - before;
+    let grown = world.controller().peak_bytes().saturating_sub(before);
     assert!(grown < 150 << 20, "{grown}");
 }
 
