@@ -25,6 +25,10 @@ pub const READY: &str = "Ready";
 pub const RECONCILING: &str = "Reconciling";
 /// For kstatus: present while only a change by the user can help.
 pub const STALLED: &str = "Stalled";
+/// A run of an action has succeeded.
+pub const COMPLETE: &str = "Complete";
+/// A run of an action has failed, or was refused.
+pub const FAILED: &str = "Failed";
 /// The package, a channel or the bundle is deprecated.
 pub const DEPRECATED: &str = "Deprecated";
 /// The package is deprecated.
@@ -38,6 +42,11 @@ pub const BUNDLE_DEPRECATED: &str = "BundleDeprecated";
 pub const CONTENT_MISSING: &str = "ContentMissing";
 /// A reason of a revision's Available: it is being torn down, and some of its objects have yet to go.
 pub const AWAITING_DELETION: &str = "AwaitingDeletion";
+
+/// A reason of a revision's Available: its objects are ready, and an action that follows it has yet to end.
+pub const ACTION_RUNNING: &str = "ActionRunning";
+/// A reason of a revision's Available: such an action has failed.
+pub const ACTION_FAILED: &str = "ActionFailed";
 
 /// The condition of that type.
 pub fn find<'a>(conditions: &'a [Condition], type_: &str) -> Option<&'a Condition> {
@@ -126,6 +135,11 @@ pub enum Readiness {
 /// The present time, in the whole seconds that the API server stores.
 pub fn now() -> Time {
     Time(Timestamp::from_second(Timestamp::now().as_second()).unwrap_or_default())
+}
+
+/// The API server's time, in the version of jiff that the rest of the code uses.
+pub fn moment(time: &Time) -> jiff::Timestamp {
+    jiff::Timestamp::from_second(time.0.as_second()).unwrap_or_default()
 }
 
 /// Cuts text to `limit` bytes, and shows that it did.

@@ -21,6 +21,8 @@ keys! {
     REVISION_NAME = "revision-name";
     /// Label on an extension: `true` while it exists only as a dependency of others.
     AUTOMATIC = "automatic";
+    /// Label on an ExtensionAction that the controller made: why, such as `Schedule` or `BeforeUpgrade`.
+    TRIGGER = "trigger";
 
     /// Annotation on revisions and managed objects: the package.
     PACKAGE_NAME = "package-name";
@@ -52,9 +54,23 @@ keys! {
     SOURCED = "sourced";
     /// Annotation on a revision: the Jobs that have finished, as JSON.
     RUNS = "runs";
+    /// Annotation on a revision: the actions and endpoints that its package declares, as JSON.
+    DECLARATIONS = "declarations";
+    /// Annotation on a revision, and on a workload: the names of the integrations that it uses, joined by commas.
+    INTEGRATIONS = "integrations";
+    /// Annotation on an integration's copy of a Secret, and on the pods that use it: a salted digest of its content.
+    BINDING = "binding";
+    /// Annotation on an ExtensionAction: its Job. It is set before that is made, so that no run is repeated.
+    JOB = "job";
+    /// Annotation on the pods of a run: its parameters, as JSON.
+    PARAMETERS = "parameters";
+    /// Annotation on an extension: the runs that no step waits for, joined by commas.
+    SKIP_ACTION = "skip-action";
+    /// Annotation on an extension: up to when each action's schedule has been followed, as JSON.
+    SCHEDULED = "scheduled";
     /// Annotation on an extension: the kinds of which its revisions have left objects, joined by commas.
     KEPT_KINDS = "kept-kinds";
-    /// Annotation on a managed object: the number of the revision that holds it.
+    /// Annotation on a managed object: the number of the revision that holds it. On a run: the one that waits for it.
     REVISION = "revision";
     /// Annotation on a managed object that existed before its extension did.
     ADOPTED = "adopted";

@@ -6,20 +6,24 @@
 // kube repeats `printcolumn` for each column, which clippy takes for a slip.
 #![allow(clippy::duplicated_attributes)]
 
+pub mod action;
 pub mod catalog;
 pub mod conditions;
+pub mod declarations;
 pub mod extension;
 pub mod keys;
 pub mod labels;
 pub mod object_set;
 pub mod revision;
 mod schema;
+pub mod timetable;
 
+pub use action::ExtensionAction;
 pub use catalog::ClusterCatalog;
 pub use extension::ClusterExtension;
 pub use object_set::ClusterObjectSet;
 pub use revision::{History, Revision};
 pub use schema::crds;
 
-/// The API group of all three resources.
+/// The API group of all resources.
 pub const GROUP: &str = "olm.operatorframework.io";

@@ -16,6 +16,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::conditions::{self, Condition};
+use crate::declarations::Declarations;
 use crate::extension::{ClusterExtensionSpec, Config, Customization, Source};
 use crate::object_set::LifecycleState;
 use crate::{ClusterObjectSet, keys};
@@ -88,6 +89,10 @@ pub struct Provenance {
     pub request: Option<Request>,
     /// When its chart is to be rendered again, for a certificate's sake.
     pub renew_at: Option<jiff::Timestamp>,
+    /// What its package offers.
+    pub declarations: Declarations,
+    /// The names of the integrations that its workloads use.
+    pub integrations: Vec<String>,
 }
 
 impl Provenance {
@@ -105,6 +110,8 @@ impl Provenance {
             (keys::OCCASION, json!(self.occasion).as_str().map(str::to_owned)),
             (keys::REQUEST, self.request.as_ref().and_then(Request::encode)),
             (keys::RENEW_AT, self.renew_at.map(|at| at.to_string())),
+            (keys::DECLARATIONS, Some(json!(self.declarations).to_string()).filter(|json| json != "{}")),
+            (keys::INTEGRATIONS, Some(self.integrations.join(",")).filter(|names| !names.is_empty())),
         ];
         entries.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))).collect()
     }
@@ -295,7 +302,19 @@ impl Revision {
             occasion: self.occasion(),
             request: self.parsed(keys::REQUEST),
             renew_at: self.renew_at(),
+            declarations: self.declarations(),
+            integrations: self.integrations().map(str::to_owned).collect(),
         }
+    }
+
+    /// See [`Provenance::declarations`].
+    pub fn declarations(&self) -> Declarations {
+        self.parsed(keys::DECLARATIONS).unwrap_or_default()
+    }
+
+    /// See [`Provenance::integrations`].
+    pub fn integrations(&self) -> impl Iterator<Item = &str> {
+        self.annotation(keys::INTEGRATIONS).into_iter().flat_map(|names| names.split(','))
     }
 
     /// See [`Provenance::renew_at`].
@@ -447,6 +466,8 @@ mod tests {
             inputs: Some("abc".into()),
             left_out: vec!["README.md".into()],
             kept_crds: true,
+            integrations: vec!["db".into(), "queue".into()],
+            declarations: Declarations { tests: vec!["ping".into()], ..Declarations::default() },
             occasion: Occasion::Rollback,
             request: Some(Request::of(&ClusterExtensionSpec::default())),
             ..Provenance::default()

@@ -18,3 +18,6 @@ releases:
 deprecations:
   - reference: {schema: olm.channel, name: release-2}
     message: Version 2 gets no more fixes. Move to the stable channel.
+declares:
+  requires:
+    - {name: history, interface: postgresql, optional: true}

@@ -33,6 +33,7 @@ mod deployments;
 mod faults;
 mod http;
 mod image;
+mod jobs;
 mod plugin;
 mod process;
 mod registry;

@@ -24,6 +24,11 @@ struct Sample {
     requires: BTreeMap<String, String>,
     #[serde(default)]
     deprecations: Vec<Value>,
+    /// Its `metadata/extension.yaml`.
+    declares: Option<Value>,
+    /// Further manifests.
+    #[serde(default)]
+    objects: Vec<Value>,
 }
 
 #[derive(Deserialize)]
@@ -73,6 +78,10 @@ impl Sample {
             "skipRange": release.skip_range,
         }));
         bundle.channels.clone_from(&release.channels);
+        bundle.objects.clone_from(&self.objects);
+        bundle
+            .files
+            .extend(self.declares.iter().map(|it| ("metadata/extension.yaml".into(), it.to_string().into())));
 
         let plural = format!("{}s", self.kind.to_lowercase());
         let crd = format!("{plural}.{package}.example.com");

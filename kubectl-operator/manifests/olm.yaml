@@ -756,6 +756,87 @@ spec:
                 required:
                 - serviceAccount
                 type: object
+              actions:
+                description: What an ExtensionAction can run, besides what the package
+                  declares. Changing them restarts nothing.
+                items:
+                  description: Something that can be run on the extension, as a Job.
+                  properties:
+                    after:
+                      description: The steps that succeed only once it has.
+                      items:
+                        description: A step that an action can follow.
+                        enum:
+                        - Install
+                        - Upgrade
+                        type: string
+                      maxItems: 2
+                      type: array
+                    before:
+                      description: The steps that wait until it has succeeded.
+                      items:
+                        description: A step that an action can precede.
+                        enum:
+                        - Upgrade
+                        - Uninstall
+                        type: string
+                      maxItems: 2
+                      type: array
+                    claim:
+                      description: A PersistentVolumeClaim in the install namespace.
+                        Each run gets a folder of it, at $OLM_FILES.
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                      type: string
+                    description:
+                      description: What it does.
+                      maxLength: 1024
+                      type: string
+                    job:
+                      description: The spec of its Job. Unless it says otherwise,
+                        a pod that fails is not tried again.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    name:
+                      description: |-
+                        What an ExtensionAction calls it. If the package has an action of this name, the fields that are set here
+                        replace that one's.
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    parameters:
+                      description: The schema of its parameters, as a CRD has it,
+                        with defaults and CEL rules. Without one, it takes none.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    schedule:
+                      description: 'When it runs by itself, as a cron schedule: "0
+                        2 * * *" is every day at 02:00. An empty one is never.'
+                      maxLength: 128
+                      type: string
+                    timeZone:
+                      description: The schedule's time zone, such as "Europe/Berlin".
+                        The default is UTC.
+                      maxLength: 64
+                      type: string
+                    timeout:
+                      description: How long it may take, such as "90s" or "2h". The
+                        default is the Job's activeDeadlineSeconds, or else 1h.
+                      maxLength: 32
+                      type: string
+                      x-kubernetes-validations:
+                      - message: timeout must be a positive duration in hours, minutes
+                          and seconds, such as 10m or 1h30m
+                        rule: self.matches('^([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,8}s)?$')
+                          && self.matches('[1-9]')
+                  required:
+                  - name
+                  type: object
+                maxItems: 32
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
               config:
                 description: |-
                   Settings for the package: values, deploymentConfig, and one of watchNamespace, watchNamespaces and
@@ -948,6 +1029,58 @@ spec:
                 - message: at least one of [preflight, adopt, releaseName] are required
                     when install is specified
                   rule: has(self.preflight) || has(self.adopt) || has(self.releaseName)
+              integrations:
+                description: |-
+                  The Secrets of other extensions that its pods get, as files and as variables. A change to such a Secret
+                  restarts them.
+                items:
+                  description: A provider's Secret, given to this extension's pods
+                    and kept current.
+                  properties:
+                    endpoint:
+                      description: An endpoint that the provider's package declares.
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    env:
+                      additionalProperties:
+                        type: string
+                      description: Keys of the Secret, each with the variable that
+                        gets its value.
+                      maxProperties: 64
+                      type: object
+                    extension:
+                      description: The ClusterExtension that provides it. Without
+                        one, the Secret is in this extension's own namespace.
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                      type: string
+                    name:
+                      description: |-
+                        The folder under $SERVICE_BINDING_ROOT that holds the Secret's keys. If the package declares what it
+                        requires, this is one of those names.
+                      maxLength: 55
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    secret:
+                      description: A Secret in the provider's namespace, in place
+                        of an endpoint.
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                      type: string
+                  required:
+                  - name
+                  type: object
+                  x-kubernetes-validations:
+                  - message: exactly one of endpoint and secret is required
+                    rule: has(self.endpoint) != has(self.secret)
+                  - message: an endpoint needs an extension
+                    rule: has(self.extension) || !has(self.endpoint)
+                maxItems: 32
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
               namespace:
                 description: The namespace that the extension's namespaced objects
                   go into. It must exist. Immutable.
@@ -2309,6 +2442,160 @@ spec:
     subresources:
       status: {}
 ---
+# Source: olm/templates/crds.yaml
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    helm.sh/resource-policy: keep
+  labels:
+    app.kubernetes.io/part-of: olm
+  name: extensionactions.olm.operatorframework.io
+spec:
+  group: olm.operatorframework.io
+  names:
+    kind: ExtensionAction
+    plural: extensionactions
+    singular: extensionaction
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.extension
+      name: Extension
+      type: string
+    - jsonPath: .spec.action
+      name: Action
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].reason
+      name: Status
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: ExtensionAction runs one of an extension's actions, at most once.
+          Deleting it cancels the run.
+        properties:
+          spec:
+            description: Which action to run. Immutable.
+            properties:
+              action:
+                description: An action that its package or its spec declares.
+                maxLength: 253
+                minLength: 1
+                type: string
+              extension:
+                description: A ClusterExtension whose install namespace is this one.
+                maxLength: 253
+                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                type: string
+              parameters:
+                description: They must suit the action's schema. Whoever may read
+                  this resource or its Job sees them.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+            required:
+            - action
+            - extension
+            type: object
+            x-kubernetes-validations:
+            - message: spec is immutable
+              rule: self == oldSelf
+          status:
+            default:
+              observedGeneration: -1
+            description: How a run goes.
+            properties:
+              conditions:
+                description: |-
+                  Complete or Failed is True once the run has ended. Ready says how far it is, with Reconciling until it ends,
+                  and Stalled if it has failed.
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: lastTransitionTime is the last time the condition
+                        transitioned from one status to another. This should be when
+                        the underlying condition changed.  If that is not known, then
+                        using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: message is a human readable message indicating
+                        details about the transition. This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: observedGeneration represents the .metadata.generation
+                        that the condition was set based upon. For instance, if .metadata.generation
+                        is currently 12, but the .status.conditions[x].observedGeneration
+                        is 9, the condition is out of date with respect to the current
+                        state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: reason contains a programmatic identifier indicating
+                        the reason for the condition's last transition. Producers
+                        of specific condition types may define expected values and
+                        meanings for this field, and whether the values are considered
+                        a guaranteed API. The value should be a CamelCase string.
+                        This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              files:
+                description: Where its files are. They outlast this resource.
+                properties:
+                  claim:
+                    description: The PersistentVolumeClaim.
+                    type: string
+                  path:
+                    description: The folder, from the volume's root.
+                    type: string
+                required:
+                - claim
+                - path
+                type: object
+              job:
+                description: The name of its Job.
+                type: string
+              observedGeneration:
+                default: -1
+                description: The generation of the spec that this status describes.
+                format: int64
+                type: integer
+              outputs:
+                description: The Job's termination message, if that is a JSON object.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+            type: object
+        required:
+        - spec
+        title: ExtensionAction
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
 # Source: olm/templates/catalogd-rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -2390,6 +2677,18 @@ rules:
     resources: [clustercatalogs, clusterextensions, clusterobjectsets]
     verbs: [get, list, watch]
   - {apiGroups: [olm.operatorframework.io], resources: [clustercatalogs/content], verbs: [get]}
+---
+# Source: olm/templates/readers.yaml
+# For a RoleBinding in an extension's namespace. It runs what is declared, and gives no choice of image or account.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: olm-action-runner
+  labels:
+    app.kubernetes.io/part-of: olm
+    app.kubernetes.io/name: olm
+rules:
+  - {apiGroups: [olm.operatorframework.io], resources: [extensionactions], verbs: [get, list, watch, create, delete]}
 ---
 # Source: olm/templates/catalogd-rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1

@@ -5,8 +5,9 @@ use clap::{Parser, Subcommand};
 
 use crate::author::{bundle, run};
 use crate::commands::{
-    browse, catalog, check, completion, configure, describe, extensions, install, logs, migrate, olm, olmv1,
-    outdated, permissions, plan, reference, support, token, uninstall, upgrade, why,
+    action, actions, browse, catalog, check, completion, configure, describe, extensions, install, integrate,
+    logs, migrate, olm, olmv1, outdated, permissions, plan, reference, support, token, topology, uninstall,
+    upgrade, why,
 };
 use crate::connection::{Connection, Flags};
 
@@ -50,6 +51,14 @@ enum Command {
     Logs(logs::Logs),
     /// Collect resources, Events, pod states and logs into an archive, without secrets
     SupportBundle(support::SupportBundle),
+    /// List an extension's actions, with their parameters
+    Actions(actions::Actions),
+    /// Run an action, follow its log and print its outputs; exit with 1 if it fails
+    Action(action::Action),
+    /// Give one extension the Secret of another, and keep it current
+    Integrate(integrate::Integrate),
+    /// Draw the extensions with their dependencies and integrations
+    Graph(topology::Graph),
     /// Move an extension to a newer version, or to another channel
     Upgrade(upgrade::Upgrade),
     /// Approve the upgrade or the change of settings that an extension is waiting with
@@ -121,6 +130,10 @@ impl Cli {
             Command::ListOperands(it) => it.run(&cluster().await?).await,
             Command::History(it) => it.run(&cluster().await?).await,
             Command::Why(it) => it.run(&cluster().await?).await,
+            Command::Actions(it) => it.run(&cluster().await?).await,
+            Command::Action(it) => it.run(&cluster().await?).await,
+            Command::Integrate(it) => it.run(&cluster().await?).await,
+            Command::Graph(it) => it.run(&cluster().await?).await,
             Command::Upgrade(it) => it.run(&cluster().await?).await,
             Command::Approve(it) => it.run(&cluster().await?).await,
             Command::Rollback(it) => it.run(&cluster().await?).await,

@@ -1,8 +1,9 @@
 //! `kubectl operator`: finds, installs, upgrades and publishes Kubernetes extensions.
 //!
-//! `catalogs`, `packages`, `extensions` and `planning` do the work over a [`connection::Connection`], and print
+//! `catalogs`, `packages`, `extensions`, `actions` and `planning` do the work over a [`connection::Connection`], and print
 //! nothing. `commands` puts them on the command line, through `terminal`, and `console` in a browser.
 
+mod actions;
 mod atomic;
 mod author;
 mod catalogd;

@@ -1,4 +1,4 @@
-//! What both reconcilers share: the caches, the clients, and the writes to our own resources that keep the two in step.
+//! What the reconcilers share: the caches, the clients, and the writes to our own resources that keep them in step.
 
 use std::collections::{BTreeSet, HashMap};
 use std::fmt::Debug;
@@ -11,7 +11,7 @@ use kube::{Resource, ResourceExt};
 use olm_api::conditions::shorten;
 use olm_api::object_set::Account;
 use olm_api::revision::Amendment;
-use olm_api::{ClusterCatalog, ClusterExtension, ClusterObjectSet, Revision};
+use olm_api::{ClusterCatalog, ClusterExtension, ClusterObjectSet, ExtensionAction, Revision};
 use olm_cluster::{Error, Reader, Target, Writer, kinds};
 use olm_plan::{Family, Settings, Snapshot};
 use parking_lot::Mutex;
@@ -44,9 +44,10 @@ pub struct Context {
     pub resolutions: Resolutions,
 
     pub catalogs: Cache<ClusterCatalog>,
-    /// Grouped by family, as are the sets.
+    /// Grouped by family, as are the sets and the runs.
     pub extensions: Cache<ClusterExtension>,
     pub sets: Cache<ClusterObjectSet>,
+    pub runs: Cache<ExtensionAction>,
     /// What upstream's Helm runtime left, grouped by family.
     pub helm_releases: Cache<Summary>,
     pub roster: Roster,
@@ -59,6 +60,7 @@ pub struct Context {
 
     pub extension_queue: Waker,
     pub revision_queue: Waker,
+    pub action_queue: Waker,
 }
 
 impl Context {

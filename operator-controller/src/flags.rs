@@ -68,6 +68,12 @@ pub enum Command {
         #[arg(long, value_name = "PATH")]
         socket: PathBuf,
     },
+    /// Do nothing until terminated, in a pod that `send-files` is run in
+    #[command(hide = true)]
+    Idle,
+    /// Write a folder to standard output, as a tar archive
+    #[command(hide = true)]
+    SendFiles { folder: PathBuf },
     #[command(flatten)]
     Common(olm_service::flags::Command),
 }

@@ -1,11 +1,15 @@
 //! operator-controller: resolves, installs, upgrades and removes ClusterExtensions.
 //!
-//! [`extension`] decides what should run and records it as a revision; [`revision`] makes it so.
+//! [`extension`] decides what should run and records it as a revision; [`revision`] makes it so. [`action`] runs Jobs
+//! on what is installed.
 
+mod action;
 mod budget;
 mod cache;
 mod context;
+mod diagnosis;
 mod extension;
+mod files;
 mod flags;
 mod metrics;
 mod queue;
@@ -38,6 +42,8 @@ async fn main() -> anyhow::Result<()> {
                 _ = terminated.recv() => {}
             }
         }
+        Some(Command::Idle) => drop(signal(SignalKind::terminate())?.recv().await),
+        Some(Command::SendFiles { folder }) => files::send(&folder, std::io::stdout().lock())?,
         None => tokio::spawn(server::run(flags)).await??,
     }
     Ok(())

@@ -15,6 +15,8 @@ pub struct Roster {
     pub refusals: Mutex<HashMap<String, String>>,
     /// The release that a source other than a catalog was last found to name, by family.
     pub identified: Mutex<HashMap<String, Arc<Release>>>,
+    /// The families whose extensions have integrations with a family.
+    pub consumers: Mutex<HashMap<String, BTreeSet<String>>>,
     /// Held while a decision that bears on other extensions is confirmed and written.
     pub agreement: tokio::sync::Mutex<()>,
 }

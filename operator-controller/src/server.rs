@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::bail;
 use kube::Api;
 use kube::runtime::watcher;
-use olm_api::{ClusterObjectSet, Revision};
+use olm_api::{ClusterObjectSet, ExtensionAction, Revision, keys};
 use olm_cluster::{Error, Precondition, Reader, Writer, kinds};
 use olm_image::{CacheOptions, Puller, PullerOptions};
 use olm_plan::{Family, Settings};
@@ -17,6 +17,7 @@ use serde::de::IgnoredAny;
 use serde_json::json;
 use tokio::sync::Notify;
 
+use crate::action::Actions;
 use crate::cache::{ApiCache, Cache, ManagedObjects, Namespaces};
 use crate::context::Context;
 use crate::extension::{Extensions, helm_release};
@@ -74,6 +75,7 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
 struct Inboxes {
     extensions: Queue,
     revisions: Queue,
+    actions: Queue,
     api_hints: Arc<Notify>,
 }
 
@@ -115,6 +117,7 @@ async fn assemble(
     let apis = persist(|| ApiCache::new(&reader, &managed)).await;
 
     let ((extension_queue, extensions), (revision_queue, revisions)) = (queue::channel(), queue::channel());
+    let (action_queue, actions) = queue::channel();
     let context = Arc::new(Context {
         settings: settings.into(),
         helm: flags.helm(),
@@ -126,6 +129,10 @@ async fn assemble(
         sets: Cache::new(
             |set: &ClusterObjectSet| Some(Revision::family_of(set)),
             late.observer(Context::set_changed),
+        ),
+        runs: Cache::new(
+            |run: &ExtensionAction| Some(keys::label_value(&run.spec.extension)),
+            late.observer(Context::run_changed),
         ),
         helm_releases: Cache::new(helm_release::family_of, late.observer(Context::helm_release_changed)),
         namespaces: Namespaces::new(client.clone(), revision_queue.clone()),
@@ -142,14 +149,15 @@ async fn assemble(
         apis,
         extension_queue,
         revision_queue,
+        action_queue,
     });
     late.0.get_or_init(|| Arc::downgrade(&context));
 
-    (context, Inboxes { extensions, revisions, api_hints })
+    (context, Inboxes { extensions, revisions, actions, api_hints })
 }
 
 async fn reconcile(context: Arc<Context>, inboxes: Inboxes, metrics: Arc<ReconcileMetrics>) {
-    let Inboxes { extensions, revisions, api_hints } = inboxes;
+    let Inboxes { extensions, revisions, actions, api_hints } = inboxes;
     let Context { catalogs, sets, helm_releases, reader, .. } = &*context;
     let client = context.identities.client();
     let secrets =
@@ -161,12 +169,18 @@ async fn reconcile(context: Arc<Context>, inboxes: Inboxes, metrics: Arc<Reconci
         tokio::join!(
             extensions.run(Extensions(context.clone()), metrics.clone()),
             revisions.run(Revisions(context.clone()), metrics.clone()),
+            // Extensions are served even if this CRD has yet to be installed.
+            async {
+                context.runs.listed().await;
+                actions.run(Actions(context.clone()), metrics.clone()).await
+            },
         )
     };
     tokio::join!(
         catalogs.follow(Api::all(client.clone()), config(), |_| true),
         context.extensions.follow(Api::all(client.clone()), config(), |_| true),
         sets.follow(Api::all(client.clone()), config(), |_| true),
+        context.runs.follow(Api::all(client.clone()), config(), |_| true),
         context.apis.follow(reader, &context.managed, &api_hints, |old, new| context.apis_changed(old, new)),
         helm_releases.follow(secrets, config().page_size(4).labels(helm_release::SELECTOR), |_| true),
         context.follow_pull_secrets(),

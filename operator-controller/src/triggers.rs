@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use kube::api::ObjectMeta;
 use olm_api::conditions::{self, READY, SERVING};
-use olm_api::{ClusterCatalog, ClusterExtension, ClusterObjectSet, Revision, keys};
+use olm_api::{ClusterCatalog, ClusterExtension, ClusterObjectSet, ExtensionAction, Revision, keys};
 
 use olm_cluster::{Apis, Kind, kinds};
 use olm_plan::Family;
@@ -46,8 +46,11 @@ impl Context {
         let linked = self.update_roster(extension);
         if edited {
             self.revision_queue.wake(&name);
+            self.action_queue.wake(&name);
+            self.relink_providers(&name, old, new);
         }
         if edited || republished {
+            self.wake_consumers(&name);
             linked.iter().chain([&name]).for_each(|name| self.extension_queue.wake(name));
         }
     }
@@ -56,6 +59,8 @@ impl Context {
         for name in [old, new].into_iter().flatten().map(|set| Revision::family_of(set)) {
             if old.zip(new).is_none_or(|(old, new)| is_edited(&old.metadata, &new.metadata)) {
                 self.revision_queue.wake(&name);
+                self.action_queue.wake(&name);
+                self.wake_consumers(&name);
             }
             let Some(extension) = self.extensions.group(&name).pop() else { continue };
             let linked = self.update_roster(&extension);
@@ -68,6 +73,21 @@ impl Context {
         }
     }
 
+    pub fn run_changed(&self, old: Version<ExtensionAction>, new: Version<ExtensionAction>) {
+        let Some(run) = new.or(old) else { return };
+        let name = keys::label_value(&run.spec.extension);
+        let has_ended = |run: &Arc<ExtensionAction>| run.ending().is_some();
+        let is_news = old.map(has_ended) != new.map(has_ended);
+        if is_news {
+            self.action_queue.wake(&name);
+        }
+        // A step quotes its own run, and waits for the end of any other.
+        if is_news || run.metadata.annotations.iter().any(|all| all.contains_key(keys::REVISION)) {
+            self.extension_queue.wake(&name);
+            self.revision_queue.wake(&name);
+        }
+    }
+
     pub fn helm_release_changed(&self, old: Version<Summary>, new: Version<Summary>) {
         new.or(old)
             .and_then(|index| helm_release::family_of(index))
@@ -76,6 +96,16 @@ impl Context {
 
     pub fn object_changed(&self, kind: &Kind, family: &str, came_or_went: bool) {
         self.revision_queue.wake(family);
+        if kind.is(&kinds::JOB) {
+            self.action_queue.wake(family);
+        } else if kind.is_workload() {
+            self.wake_consumers(family);
+        }
+        let may_be_a_copy = || {
+            let is_bound = |it: &Arc<ClusterExtension>| !it.spec.customization.integrations.is_empty();
+            (kind.is(&kinds::SECRET) || kind.is(&kinds::CONFIG_MAP))
+                && self.extensions.group(family).iter().any(is_bound)
+        };
         // Status lists what earlier revisions have left.
         let may_be_listed = || {
             let Some(extension) = self.extensions.group(family).pop() else { return false };
@@ -83,7 +113,7 @@ impl Context {
             has_some && kind.is(&kinds::CRD)
                 || self.family(family).kept_kinds().any(|it| it == (&kind.group, &kind.name))
         };
-        if kind.name == "OperatorCondition" || came_or_went && may_be_listed() {
+        if kind.name == "OperatorCondition" || came_or_went && may_be_listed() || may_be_a_copy() {
             self.extension_queue.wake(family);
         }
     }
@@ -107,6 +137,30 @@ impl Context {
         while changes.changed().await.is_ok() {
             self.wake_all_extensions();
         }
+    }
+
+    /// A provider that is on its way out may be waiting for this consumer.
+    fn relink_providers(
+        &self,
+        consumer: &str,
+        old: Version<ClusterExtension>,
+        new: Version<ClusterExtension>,
+    ) {
+        let mut consumers = self.roster.consumers.lock();
+        for provider in old.iter().flat_map(|old| old.spec.providers()).map(keys::label_value) {
+            if consumers.get_mut(&provider).is_some_and(|all| all.remove(consumer) && all.is_empty()) {
+                consumers.remove(&provider);
+            }
+            self.extension_queue.wake(&provider);
+        }
+        for provider in new.iter().flat_map(|new| new.spec.providers()) {
+            consumers.entry(keys::label_value(provider)).or_default().insert(consumer.into());
+        }
+    }
+
+    fn wake_consumers(&self, provider: &str) {
+        let consumers = self.roster.consumers.lock();
+        consumers.get(provider).into_iter().flatten().for_each(|name| self.extension_queue.wake(name));
     }
 
     fn wake_all_extensions(&self) {

@@ -4,7 +4,7 @@ use std::{fs, panic, path::Path};
 
 use anyhow::{Context, Result, ensure};
 use olm_e2e::{
-    Chart, ChartRepository, Image, Layer, World, block_on, certificates, sample_catalog,
+    Chart, ChartRepository, Image, Layer, World, block_on, certificates, json, sample_catalog,
     tools::{binary, find},
 };
 
@@ -14,6 +14,7 @@ const SAMPLES: &str = "samples";
 const OWN: &str = "custom";
 const CHART: &str = "lantern";
 const PACKAGE: &str = "larder";
+const CONSUMER: &str = "lookout";
 /// A large catalog may come over a slow line.
 const CATALOG_PATIENCE: &str = "30m";
 
@@ -45,8 +46,9 @@ pub fn run(options: &Options) -> Result<()> {
 
     step("Starting etcd, kube-apiserver, the controller manager, a registry and both servers");
     let world = World::private();
-    println!("No pods run here, so the demo itself marks Deployments as available.");
+    println!("No pods run here, so the demo itself marks Deployments as available, and Jobs as complete.");
     tour(&world)?;
+    operations_tour(&world)?;
     let _repository = chart_tour(&world)?;
     if let Some(source) = &options.catalog {
         serve_own(&world, source)?;
@@ -77,6 +79,21 @@ fn tour(world: &World) -> Result<()> {
     show(world, &format!("upgrade {PACKAGE} --version 1.1.0"))?;
     show(world, "list")?;
     show(world, &format!("history {PACKAGE}"))
+}
+
+fn operations_tour(world: &World) -> Result<()> {
+    step(&format!("Running an action of {PACKAGE}"));
+    show(world, &format!("actions {PACKAGE}"))?;
+    let run = format!("action {PACKAGE} backup target=offsite");
+    println!("$ kubectl operator {run}");
+    let mut plugin = world.plugin().command(&run.split(' ').collect::<Vec<_>>()).spawn()?;
+    world.complete_next_job(PACKAGE, &json!({"databases": 0, "target": "offsite"}));
+    ensure!(plugin.wait()?.success(), "the demo cannot go on");
+
+    step(&format!("Giving {CONSUMER} the login of {PACKAGE}"));
+    show(world, &format!("install {CONSUMER}"))?;
+    show(world, &format!("integrate {CONSUMER} {PACKAGE} --env host=DATABASE_HOST"))?;
+    show(world, "graph")
 }
 
 /// Gives the repository, which serves until it is dropped.
@@ -115,7 +132,7 @@ fn suggest(world: &World, catalog: &str) -> Result<()> {
     println!("  export KUBECONFIG={} PATH={path}:\"$PATH\"", quoted(&world.admin_kubeconfig));
     println!("  export OLM_REGISTRY_CA_DIR={}", quoted(&certificates().ca_dir));
     println!("  kubectl operator search --catalog {catalog}");
-    println!("  kubectl operator install lookout --dry-run");
+    println!("  kubectl operator install dovecote --dry-run");
     println!("  kubectl operator get {PACKAGE}");
     println!("  kubectl operator rollback {PACKAGE}");
     println!("  kubectl explain clusterextension.spec");

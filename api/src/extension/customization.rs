@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::Integration;
 use crate::schema::{SHA256, is_default, matches, rule};
 
 const REPOSITORY: &str = r"^[a-zA-Z0-9][a-zA-Z0-9.-]*(:[0-9]+)?(/[a-z0-9][a-z0-9._-]*)*$";
@@ -24,6 +25,11 @@ pub struct Customization {
         "x-kubernetes-preserve-unknown-fields": true,
     }))]
     pub objects: Vec<Map<String, Value>>,
+    /// The Secrets of other extensions that its pods get, as files and as variables. A change to such a Secret
+    /// restarts them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 32), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
+    pub integrations: Vec<Integration>,
     /// Changes to the package's objects, in order. They hold through upgrades and repairs.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 64))]

@@ -1,15 +1,19 @@
 //! ClusterExtension: one package that should be installed.
 
 mod access;
+mod actions;
 mod customization;
 mod install;
+mod integration;
 mod source;
 mod status;
 mod upgrade;
 
 pub use access::*;
+pub use actions::*;
 pub use customization::*;
 pub use install::*;
+pub use integration::*;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -87,6 +91,10 @@ pub struct ClusterExtensionSpec {
     /// Who may use the extension's APIs. Without it, no roles are created for them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub access: Option<Access>,
+    /// What an ExtensionAction can run, besides what the package declares. Changing them restarts nothing.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 32), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
+    pub actions: Vec<Action>,
 }
 
 impl ClusterExtensionSpec {
@@ -116,6 +124,11 @@ impl ClusterExtensionSpec {
     pub fn account(&self) -> Option<Account> {
         let service_account = self.act_as.as_ref()?.service_account.clone();
         Some(Account { namespace: self.namespace.clone(), service_account })
+    }
+
+    /// The extensions that it has integrations with.
+    pub fn providers(&self) -> impl Iterator<Item = &str> {
+        self.customization.integrations.iter().filter_map(|integration| integration.extension.as_deref())
     }
 
     /// What an uninstall does to data.

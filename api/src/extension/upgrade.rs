@@ -111,11 +111,11 @@ impl Window {
     }
 }
 
-fn parse_duration(text: &str) -> Option<Duration> {
+pub(super) fn parse_duration(text: &str) -> Option<Duration> {
     text.parse::<SignedDuration>().ok()?.try_into().ok()
 }
 
-fn duration(field: &str) -> Value {
+pub(super) fn duration(field: &str) -> Value {
     rule(
         r"self.matches('^([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,8}s)?$') && self.matches('[1-9]')",
         &format!("{field} must be a positive duration in hours, minutes and seconds, such as 10m or 1h30m"),

@@ -40,6 +40,14 @@ rules:
     verbs: [get, create]
   - {apiGroups: [""], resources: [pods], verbs: [get, list]}
   - {apiGroups: [""], resources: [pods/portforward], verbs: [get, create]}
+---
+# For a RoleBinding in an extension's namespace. It runs what is declared, and gives no choice of image or account.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  {{- include "olm.clusterMetadata" (list . "olm-action-runner" "olm") | nindent 2 }}
+rules:
+  - {apiGroups: [olm.operatorframework.io], resources: [extensionactions], verbs: [get, list, watch, create, delete]}
 {{- if .Values.readers }}
 {{- range $kind, $metadata := dict "ClusterRole" "olm.clusterMetadata" "Role" "olm.metadata" }}
 ---

@@ -50,6 +50,11 @@ pub fn has_event(object: &Value, event: &str) -> bool {
     is_hook(object) && lists(object, EVENTS, event)
 }
 
+/// Whether it is a test, or something that tests need.
+pub fn is_for_tests(object: &Value) -> bool {
+    has_event(object, "test") || has_event(object, "test-success")
+}
+
 /// Whether it is a hook that is deleted once its revision has succeeded.
 pub fn goes_after_success(object: &Value) -> bool {
     is_hook(object) && lists(object, POLICIES, "hook-succeeded")

@@ -2,9 +2,10 @@
 //!
 //! [`Bundle::load`] reads a bundle's files, [`render`] makes its objects, a [`Customizer`] changes them as an admin
 //! asks, and [`phases`] orders them.
-//! [`chart`] has what comes before and after Helm.
+//! [`chart`] has what comes before and after Helm, and [`actions`] makes the Job for a run.
 //! [`crd`] judges changes to CRDs, and [`permissions`] answers questions about RBAC. Nothing here does I/O.
 
+pub mod actions;
 mod blob;
 pub mod chart;
 mod config;
@@ -12,6 +13,7 @@ mod conform;
 pub mod crd;
 mod csv;
 mod customize;
+mod declared;
 pub mod fields;
 mod finding;
 pub mod hooks;

@@ -6,10 +6,11 @@ use olm_fbc::{Limits, Property};
 use serde_json::{Value, json};
 
 use crate::config::Config;
+use crate::declared::Declared;
 use crate::fields::{is_empty, items, map_at, name, set, take, text};
 use crate::load::Reader;
 use crate::object::merge_duplicates;
-use crate::{ConfigError, Findings, InstallModes, InvalidBundle, Object, Options, Origin, Rendered, Values};
+use crate::{ConfigError, Findings, InstallModes, InvalidBundle, Object, Options, Origin, Rendered};
 
 const DIRECTORY: &str = "manifests/";
 const EXTENSIONS: [&str; 3] = [".yaml", ".yml", ".json"];
@@ -19,7 +20,7 @@ const KUSTOMIZE: &str = "kustomize.config.k8s.io/";
 #[derive(Clone, Debug, Default)]
 pub struct PlainManifests {
     pub(crate) objects: Vec<Object>,
-    values: Option<Values>,
+    declared: Declared,
     pub(crate) findings: Findings,
     parsed_size: usize,
 }
@@ -33,7 +34,7 @@ impl PlainManifests {
     /// [`PlainManifests::load`], with other limits than the default ones.
     pub fn load_within(mut files: BTreeMap<String, Vec<u8>>, limits: Limits) -> Result<Self, InvalidBundle> {
         let (mut plain, mut reader) = (Self::default(), Reader::new(limits));
-        plain.values = Values::take(&mut files, &mut reader, &mut plain.findings);
+        plain.declared = Declared::take(&mut files, &mut reader, &mut plain.findings);
         let root = if files.keys().any(|path| path.starts_with(DIRECTORY)) { DIRECTORY } else { "" };
         files.retain(|path, _| {
             let is_manifest = EXTENSIONS.iter().any(|it| path.to_ascii_lowercase().ends_with(it));
@@ -126,8 +127,8 @@ impl PlainManifests {
         objects.retain(|object| !is_bare_home(object, namespace));
         objects.iter_mut().for_each(|object| scopes.place(object, namespace, &is_namespaced));
         let mut objects = merge_duplicates(objects, &mut left_out);
-        config.apply(self.values.as_ref(), options.salt.as_deref(), &mut objects)?;
-        Ok(Rendered { objects, left_out })
+        config.apply(self.declared.values.as_ref(), options.salt.as_deref(), &mut objects)?;
+        Ok(Rendered { objects, left_out, declarations: self.declared.declarations })
     }
 }
 

@@ -12,10 +12,8 @@ use crate::config::Problem;
 use crate::crd::{self, Expressions};
 use crate::customize::{keeping_identity, pick};
 use crate::fields::{entries, map_at};
-use crate::load::Reader;
-use crate::{ConfigError, Finding, Findings, Object, Origin};
+use crate::{ConfigError, Finding, Object, Origin};
 
-const FILES: [&str; 3] = ["metadata/extension.yaml", "metadata/extension.yml", "metadata/extension.json"];
 /// What the patches may add to the objects, in bytes of memory.
 const ADDED_BYTES: usize = 32 << 20;
 
@@ -39,28 +37,7 @@ struct ValuePatch {
 }
 
 impl Values {
-    /// Takes the declaration out of a package's files, if it has one.
-    pub(crate) fn take(
-        files: &mut BTreeMap<String, Vec<u8>>,
-        reader: &mut Reader,
-        findings: &mut Findings,
-    ) -> Option<Self> {
-        let (path, bytes) = FILES.iter().find_map(|path| files.remove_entry(*path))?;
-        let mut documents = reader.documents(&path, &bytes).map_err(|it| findings.errors.push(it)).ok()?;
-        let (origin, document) = documents.pop()?;
-        if !documents.is_empty() || !document.is_object() {
-            findings.errors.push(origin.finding("it must hold one map").fix("put `values` at its top"));
-            return None;
-        }
-        for (key, _) in entries(&document).filter(|(key, _)| *key != "values") {
-            let finding = origin.finding(format!("unknown field {key:?} is ignored")).at(key);
-            findings.warnings.push(finding.fix("check its spelling, or remove it"));
-        }
-        let parsed = Self::parse(document.get("values")?, &origin);
-        parsed.map_err(|finding| findings.errors.push(finding)).ok()
-    }
-
-    fn parse(declared: &Value, origin: &Origin) -> Result<Self, Finding> {
+    pub(crate) fn parse(declared: &Value, origin: &Origin) -> Result<Self, Finding> {
         let fault = |field: String, fault: String| {
             origin.finding(format!("{field}: {fault}")).at(field).fix("correct the declaration of values")
         };

@@ -155,11 +155,14 @@ pub mod kinds {
     }
 
     kinds! {
+        ACTION = olm_api::GROUP, "ExtensionAction", "extensionactions", true;
         API_SERVICE = "apiregistration.k8s.io", "APIService", "apiservices", false;
         CLUSTER_ROLE = "rbac.authorization.k8s.io", "ClusterRole", "clusterroles", false;
         CLUSTER_ROLE_BINDING = "rbac.authorization.k8s.io", "ClusterRoleBinding", "clusterrolebindings", false;
         CONFIG_MAP = "", "ConfigMap", "configmaps", true;
         CRD = "apiextensions.k8s.io", "CustomResourceDefinition", "customresourcedefinitions", false;
+        DAEMON_SET = "apps", "DaemonSet", "daemonsets", true;
+        DEPLOYMENT = "apps", "Deployment", "deployments", true;
         EVENT = "", "Event", "events", true;
         EXTENSION = olm_api::GROUP, "ClusterExtension", "clusterextensions", false;
         JOB = "batch", "Job", "jobs", true;

@@ -6,7 +6,7 @@ use olm_bundle::hooks::{Timing, timing};
 use olm_cluster::{Target, is_built_in, kinds};
 use olm_resolve::Handover;
 
-use crate::{Draft, Finding, Reads, Snapshot, Stop, crd, permissions, sourced};
+use crate::{Draft, Finding, Reads, Snapshot, Stop, crd, integrations, permissions, sourced};
 
 /// Records in the draft what the checks find, and the CRDs that it takes from others.
 pub async fn run(
@@ -19,6 +19,8 @@ pub async fn run(
     let mut findings = std::mem::take(&mut draft.findings);
     findings.enforcement = spec.crd_enforcement();
     findings.all.extend(unserved(draft, seen));
+    let faults = integrations::faults(spec, &draft.provenance.declarations, |name| reads.family(name));
+    findings.all.extend(faults.into_iter().map(Finding::Integration));
     let lacking = lacking_permissions(draft, spec, seen, reads).await;
     let lacking = findings.unless_inaccessible("the permissions of the account in actAs", lacking)?;
     findings.all.extend(lacking.flatten());

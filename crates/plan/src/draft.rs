@@ -16,7 +16,7 @@ use olm_cluster::storage::{self, Content};
 use olm_cluster::{Target, compute, kinds};
 use olm_resolve::{Format, Release};
 
-use crate::{Family, Fetched, Findings, Inputs, Reads, Snapshot, Stop, chart, readiness, source};
+use crate::{Family, Fetched, Findings, Inputs, Reads, Snapshot, Stop, actions, chart, readiness, source};
 
 const LEFT_OUT_LIMIT: usize = 32;
 
@@ -75,7 +75,8 @@ impl Draft {
         let Inputs { release, spec, configuration, .. } = *inputs;
         let Fetched { packed, terms, .. } = source::fetch(release, spec, seen, reads).await?;
         let (mut renew_at, mut findings) = Default::default();
-        let (Rendered { objects, left_out }, properties) = if release.format() == Format::Chart {
+        let (Rendered { objects, left_out, declarations }, properties) = if release.format() == Format::Chart
+        {
             let chart = chart::render(packed, inputs, seen, reads).await?;
             (renew_at, findings) = (chart.renew_at, chart.findings);
             (compute(|| customize(chart.rendered, chart.size, inputs, seen))?, None)
@@ -94,6 +95,8 @@ impl Draft {
             sourced: configuration.sourced.clone(),
             properties,
             renew_at,
+            declarations,
+            integrations: spec.customization.integrations.iter().map(|it| it.name.clone()).collect(),
             ..Provenance::default()
         };
         Ok(Self { findings, ..Self::new(release.clone().into(), objects, provenance) })
@@ -227,14 +230,17 @@ fn customize(
 ) -> Result<Rendered, Stop> {
     let (Inputs { spec, configuration, settings, .. }, is_namespaced) =
         (*inputs, &|it: &Object| seen.apis.is_namespaced(it));
-    if let Some((access, extension)) = spec.access.as_ref().zip(seen.family.extension.as_ref()) {
+    let extension = &seen.family.extension.as_ref().map(|it| it.name_any()).unwrap_or_default();
+    if let Some(access) = &spec.access {
         let shipped = rendered.objects.iter().map(|object| &**object);
-        let roles = olm_bundle::permissions::tenant_roles(&extension.name_any(), shipped, access);
+        let roles = olm_bundle::permissions::tenant_roles(extension, shipped, access);
         rendered.objects.extend(roles);
     }
     let (defaults, own, room) =
         (&settings.defaults, &spec.customization, settings.document_limits.parsed_bytes.saturating_sub(size));
-    let customizer = Customizer { defaults, own, namespace: &spec.namespace, is_namespaced, room };
+    let (declarations, namespace) = (&rendered.declarations, &spec.namespace);
+    let customizer = Customizer { defaults, own, extension, declarations, namespace, is_namespaced, room };
     customizer.apply(&mut rendered.objects).map_err(|error| configuration.refusal(error))?;
+    rendered.declarations.tests = actions::tests_among(&rendered.objects, namespace);
     Ok(rendered)
 }

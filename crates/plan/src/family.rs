@@ -20,6 +20,11 @@ pub struct Family {
 }
 
 impl Family {
+    /// One with neither an extension nor revisions.
+    pub fn empty(name: &str) -> Self {
+        Self { name: name.into(), extension: None, history: History::default() }
+    }
+
     /// The name of an extension's family.
     pub fn name_of(extension: &ClusterExtension) -> String {
         keys::label_value(&extension.name_any())

@@ -43,6 +43,8 @@ pub enum Finding {
     },
     /// A change to `config.from` reaches beyond the install namespace.
     Unapproved(PendingSettings),
+    /// An integration is missing, or doesn't fit.
+    Integration(String),
     /// Objects go into this namespace, which doesn't exist.
     MissingNamespace(String),
     /// An object's fate is to be refused.
@@ -107,7 +109,7 @@ impl fmt::Display for Finding {
                 write!(f, "namespace {name:?} doesn't exist or is being deleted: create it")
             }
             Self::Object { object, refusal } => write!(f, "{object} {refusal}"),
-            Self::Stopped(message) => f.write_str(message),
+            Self::Stopped(message) | Self::Integration(message) => f.write_str(message),
             Self::NotChecked { what, because } => write!(f, "{what}: not checked, because {because}"),
         }
     }

@@ -4,6 +4,7 @@
 //! The controller carries both out, and [`preview`] runs both for the plugin.
 
 pub mod access;
+pub mod actions;
 pub mod autoscalers;
 mod chart;
 mod checks;
@@ -14,6 +15,7 @@ mod family;
 pub mod fate;
 mod finding;
 mod inputs;
+pub mod integrations;
 pub mod inventory;
 mod offer;
 mod outline;

@@ -163,8 +163,13 @@ pub trait Reads: Objects {
     /// What renders charts.
     fn helm(&self) -> &Helm;
 
+    /// Another family, which is empty if there is none of that name.
+    fn family(&self, name: &str) -> Family;
+
     /// Whether a family has a revision in force.
-    fn is_active(&self, family: &str) -> bool;
+    fn is_active(&self, family: &str) -> bool {
+        self.family(family).history.newest().is_some()
+    }
 
     /// Checks an image's signature, and downloads its layers.
     fn pull(

@@ -50,6 +50,9 @@ pub enum Stop {
     /// Other extensions, or Kubernetes, must move first.
     #[error("{0}")]
     Wait(String),
+    /// An action or a provider is waited for, and a watch tells when that ends. What is installed is none the worse.
+    #[error("{0}")]
+    Awaited(String),
     /// The extension is paused.
     #[error("Nothing is changed or repaired until spec.paused is removed")]
     Paused,
@@ -71,7 +74,11 @@ impl Stop {
     #[must_use]
     pub fn about(self, release: &Release) -> Self {
         match self {
-            Self::Unresolved(_) | Self::Wait(_) | Self::Paused | Self::ForBundle { .. } => self,
+            Self::Unresolved(_)
+            | Self::Wait(_)
+            | Self::Awaited(_)
+            | Self::Paused
+            | Self::ForBundle { .. } => self,
             cause => Self::ForBundle {
                 name: release.name.clone(),
                 version: release.version.to_string(),

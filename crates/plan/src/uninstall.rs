@@ -9,11 +9,17 @@ use olm_cluster::{Definition, Error, Objects, Target, kinds};
 use olm_resolve::{Members, Removal};
 
 use crate::inventory::holdings;
-use crate::{Family, Snapshot};
+use crate::{Family, Snapshot, integrations};
 
 /// The extensions that need this one. Its uninstall waits until they are gone.
 pub fn needed_by(extension: &ClusterExtension, seen: &Snapshot) -> Vec<String> {
-    olm_resolve::needed_by(&extension.name_any(), &seen.members, &seen.apis.platform())
+    let name = extension.name_any();
+    let dependents = olm_resolve::needed_by(&name, &seen.members, &seen.apis.platform());
+    let consumers = integrations::consumers(&name, &seen.members).into_iter();
+    dependents
+        .into_iter()
+        .chain(consumers.map(|consumer| format!("{consumer} (for an integration)")))
+        .collect()
 }
 
 /// The automatic extensions that only this one needs, each with the custom resource that keeps it running all the
@@ -26,8 +32,10 @@ pub async fn dependencies(
 ) -> Vec<(String, Result<Option<Target>, Error>)> {
     let (platform, mut rest) = (seen.apis.platform(), Members::clone(&seen.members));
     rest.remove(&extension.name_any());
-    let is_unneeded =
-        |name: &str, members: &Members| olm_resolve::removal(name, members, &platform) != Removal::Keep;
+    let is_unneeded = |name: &str, members: &Members| {
+        olm_resolve::removal(name, members, &platform) != Removal::Keep
+            && integrations::consumers(name, members).is_empty()
+    };
     let freed = rest.keys().filter(|it| is_unneeded(it, &rest) && !is_unneeded(it, &seen.members));
     let doomed = (policy == DataPolicy::Delete).then(|| Family::name_of(extension));
     let mut all = Vec::new();

@@ -1,7 +1,8 @@
 //! A small operator for tests with real pods: all three kinds of webhook, and an API service.
 //!
 //! A Widget's `spec.size` defaults to 1 and may not be negative. Version v2 calls it `spec.length`.
-//! With the argument `hook`, it ends at once.
+//! With the argument `hook`, it ends at once. With `backup`, it writes its parameters to a file, and with `show`, it
+//! prints files and variables.
 
 use std::path::Path;
 
@@ -26,7 +27,8 @@ const CERTIFICATES: &str = "/tmp/k8s-webhook-server/serving-certs";
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), Error> {
-    if std::env::args().any(|argument| argument == "hook") {
+    if let Some(errand) = std::env::args().nth(1) {
+        run(&errand).unwrap_or_else(|error| panic!("{errand}: {error}"));
         return Ok(());
     }
     let (stop, readiness) = (shutdown::on_signal()?, Readiness::default());
@@ -50,6 +52,29 @@ async fn main() -> Result<(), Error> {
     );
     let plain = Listener::bind(&BindAddress::Any(8081)).await?;
     tokio::join!(secure.serve(api, stop.clone()), plain.serve(probes, stop));
+    Ok(())
+}
+
+fn run(errand: &str) -> Result<(), Box<dyn std::error::Error>> {
+    use std::{env, fs};
+    match errand {
+        "backup" => {
+            let (target, parameters) =
+                (env::var("OLM_PARAMETER_TARGET")?, fs::read(env::var("OLM_PARAMETERS")?)?);
+            println!("copying to {target}");
+            fs::write(Path::new(&env::var("OLM_FILES")?).join("dump.json"), &parameters)?;
+            fs::write("/dev/termination-log", json!({"target": target}).to_string())?;
+        }
+        "show" => {
+            for name in env::args().skip(2) {
+                println!(
+                    "{}",
+                    if name.starts_with('/') { fs::read_to_string(name)? } else { env::var(name)? }
+                );
+            }
+        }
+        _ => {}
+    }
     Ok(())
 }
 

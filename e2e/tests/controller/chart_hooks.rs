@@ -20,17 +20,17 @@ fn hooks_run_one_by_one_around_the_rest_and_are_cleaned_up_as_they_ask() {
     let (at, helper) = (|name| job_at("staged", name), core("staged", "serviceaccounts", "helper"));
     world.wait_exists(&at("zeroth"));
     stays("the next hook waits", || !world.exists(&at("first")));
-    let zeroth = end(world, &at("zeroth"), true);
+    let zeroth = world.end_job(&at("zeroth"), true);
     world.wait_exists(&at("first"));
     assert!(world.exists(&helper) && !world.exists(&core("staged", "secrets", "staged")));
-    end(world, &at("first"), true);
-    end(world, &at("last"), true);
+    world.end_job(&at("first"), true);
+    world.end_job(&at("last"), true);
     world.reaches(&extension, "1.0.0");
     [&at("first"), &helper].into_iter().for_each(|path| world.wait_gone(path));
     stays("neither returns", || !world.exists(&at("first")) && !world.exists(&helper));
 
     world.pin(&extension, "1.1.0");
-    end(world, &at("first"), true);
+    world.end_job(&at("first"), true);
     world.reaches(&extension, "1.1.0");
     world.wait_gone(&helper);
     assert_eq!(world.get(&at("zeroth"))["metadata"]["uid"], zeroth);
@@ -46,7 +46,7 @@ fn a_failed_hook_that_is_deleted_by_its_policy_holds_the_rollout_and_does_not_ru
         &[("delete-policy", "hook-failed")],
     );
     let (extension, _repository) = start_chart(world, &[chart], json!({}));
-    end(world, &job_at("tripped", "check"), false);
+    world.end_job(&job_at("tripped", "check"), false);
     world.wait_says(&extension, "Ready", "it failed, and has been cleaned up");
     stays("nothing runs", || {
         !world.exists(&job_at("tripped", "check")) && !world.exists(&deployment("tripped"))
@@ -69,11 +69,11 @@ fn the_hooks_of_an_uninstall_run_only_if_data_is_to_be_deleted() {
     world.delete(&extension);
     world.wait_exists(&job_at("sweeper", "before"));
     assert!(world.exists(&deployment("sweeper")));
-    end(world, &job_at("sweeper", "before"), true);
+    world.end_job(&job_at("sweeper", "before"), true);
     world.wait_exists(&job_at("sweeper", "after"));
     let broom = core("sweeper", "serviceaccounts", "broom");
     stays("only the hook is left", || world.exists(&broom) && !world.exists(&deployment("sweeper")));
-    end(world, &job_at("sweeper", "after"), true);
+    world.end_job(&job_at("sweeper", "after"), true);
     world.wait_gone(&extension);
     assert!(
         ![broom, job_at("sweeper", "after"), core("sweeper", "secrets", "sweeper")]

@@ -1,5 +1,6 @@
 //! operator-controller, as its users see it.
 
+mod actions;
 mod admission;
 mod adoption;
 mod bad_input;
@@ -11,6 +12,7 @@ mod data;
 mod dependencies;
 mod faults;
 mod fixtures;
+mod integrations;
 mod lifecycle;
 mod limits;
 mod manifests;

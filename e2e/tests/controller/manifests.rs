@@ -99,19 +99,3 @@ pub fn job(name: &str, hook: Option<&str>) -> Value {
 pub fn job_at(namespace: &str, name: &str) -> String {
     format!("/apis/batch/v1/namespaces/{namespace}/jobs/{name}")
 }
-
-/// Ends a Job that is running, once there is one, and gives its UID.
-#[track_caller]
-pub fn end(world: &World, job: &str, succeeds: bool) -> Value {
-    world.wait_until(job, "a run", |it| !it.is_null() && it["status"]["startTime"].is_null());
-    let time = "2020-01-01T00:00:00Z";
-    let (types, reason) = match succeeds {
-        true => (["SuccessCriteriaMet", "Complete"], "CompletionsReached"),
-        false => (["FailureTarget", "Failed"], "BackoffLimitExceeded"),
-    };
-    let conditions =
-        types.map(|it| json!({"type": it, "status": "True", "reason": reason, "lastTransitionTime": time}));
-    let status =
-        json!({"startTime": time, "completionTime": succeeds.then_some(time), "conditions": conditions});
-    world.patch(&format!("{job}/status"), json!({"status": status}))["metadata"]["uid"].take()
-}

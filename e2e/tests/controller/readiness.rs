@@ -65,12 +65,12 @@ fn a_failed_job_is_named_and_runs_again_when_deleted_but_a_completed_one_does_no
         &migrate,
         container_that(json!({"terminated": {"exitCode": 4, "reason": "Error"}}), json!({})),
     );
-    end(world, &migrate, false);
+    world.end_job(&migrate, false);
     world.wait_says(&extension, "Ready", "BackoffLimitExceeded");
     world.wait_says(&extension, "Ready", "has failed: exit code 4");
     let delete = || world.delete(&format!("{migrate}?propagationPolicy=Background"));
     delete();
-    end(world, &migrate, true);
+    world.end_job(&migrate, true);
     delete();
     world.reaches(&extension, "1.0.0");
     shipped(world, "chore", "2.0.0", &[job("migrate", None)]);
@@ -79,7 +79,7 @@ fn a_failed_job_is_named_and_runs_again_when_deleted_but_a_completed_one_does_no
     let mut changed = job("migrate", None);
     changed["spec"]["completions"] = 2.into();
     ship(world, "chore", "3.0.0", &[changed]);
-    end(world, &migrate, false);
+    world.end_job(&migrate, false);
     world.remove(&extension);
     assert!(!world.exists(&migrate));
 }
@@ -104,7 +104,7 @@ fn hooks_run_around_an_upgrade_and_a_rollback_each_at_its_own_event() {
     let extension = ship(world, "hooked", "1.0.0", &objects(1));
     world.wait_says(&extension, "Ready", "hooked/before");
     assert!(!world.exists(&app));
-    end(world, &before, true);
+    world.end_job(&before, true);
     world.wait_exists(&check);
     let running = json!({"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]});
     world.patch(&format!("{check}/status"), json!({"status": running}));
@@ -116,12 +116,12 @@ fn hooks_run_around_an_upgrade_and_a_rollback_each_at_its_own_event() {
     ship(world, "hooked", "2.0.0", &objects(2));
     world.wait_says(&extension, "Ready", "hooked/before");
     assert_eq!(world.get(&app)["spec"]["replicas"], 1);
-    let runs = [end(world, &before, true), end(world, &after, true)];
+    let runs = [world.end_job(&before, true), world.end_job(&after, true)];
     world.reaches(&extension, "2.0.0");
     assert!(!world.exists(&undo));
 
     ship(world, "hooked", "1.0.0", &objects(1));
-    end(world, &undo, true);
+    world.end_job(&undo, true);
     world.reaches(&extension, "1.0.0");
     assert_eq!([&before, &after].map(|it| world.get(it)["metadata"]["uid"].take()), runs);
     world.remove(&extension);

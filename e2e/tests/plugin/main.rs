@@ -1,5 +1,6 @@
 //! The kubectl plugin's cluster commands, against a real API server, registry and both servers.
 
+mod actions;
 mod agreement;
 mod browsing;
 mod catalogs;

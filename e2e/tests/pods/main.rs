@@ -3,5 +3,6 @@
 mod catalogd;
 mod charts;
 mod cluster;
+mod operations;
 mod operator;
 mod scenarios;

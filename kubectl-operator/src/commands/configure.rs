@@ -4,6 +4,8 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use clap::builder::{StringValueParser, TypedValueParser};
+use kube::ResourceExt;
+use olm_api::ClusterExtension;
 
 use super::preview::{self, Preview};
 use super::wait::Wait;
@@ -31,6 +33,9 @@ pub struct Additions {
     /// Replace a registry or a repository, such as quay.io=mirror.example/quay
     #[arg(long, value_name = "NAME=[NEW][:TAG][@DIGEST]", value_parser = Edit::image)]
     image: Vec<Edit>,
+    /// Another extension's endpoint, for an integration of this name
+    #[arg(long, value_name = "NAME=PROVIDER:ENDPOINT", value_parser = Edit::integration)]
+    integrate: Vec<Edit>,
     /// A file of patches, in place of those with the same targets: parts of objects, or entries of spec.patches
     #[arg(long, value_name = "FILE")]
     patch: Vec<PathBuf>,
@@ -48,7 +53,10 @@ impl Additions {
             Edit::patches(read.clone()).with_context(|| file.display().to_string())?;
             documents.extend(read);
         }
-        edits.extend([self.set, self.env, self.replicas, self.image, Edit::patches(documents)?].concat());
+        edits.extend(
+            [self.set, self.env, self.replicas, self.image, self.integrate, Edit::patches(documents)?]
+                .concat(),
+        );
         Ok(edits)
     }
 }
@@ -91,9 +99,7 @@ pub struct Configure {
     #[arg(add = completion::extensions())]
     name: String,
     #[command(flatten)]
-    preview: Preview,
-    #[command(flatten)]
-    wait: Wait,
+    change: Change,
     #[command(flatten)]
     additions: Additions,
     #[command(flatten)]
@@ -108,10 +114,32 @@ impl Configure {
             "name a setting to change, as `kubectl operator configure --help` lists them"
         );
         let (current, planner) = (extensions::get(cluster, name).await?, Planner::new(cluster).await?);
-        let mut desired = current.clone();
+        self.change.make(cluster, &planner, &current, &edits).await
+    }
+}
+
+/// How a change of settings is shown and waited for.
+#[derive(Debug, clap::Args)]
+pub struct Change {
+    #[command(flatten)]
+    preview: Preview,
+    #[command(flatten)]
+    wait: Wait,
+}
+
+impl Change {
+    /// Shows what the edits do, makes them unless that is refused, and waits.
+    pub async fn make(
+        &self,
+        cluster: &Connection,
+        planner: &Planner,
+        current: &ClusterExtension,
+        edits: &[Edit],
+    ) -> Result<()> {
+        let (name, mut desired) = (&current.name_any(), current.clone());
         edits.iter().try_for_each(|edit| edit.apply(&mut desired.spec))?;
         if self.preview.is_wanted() {
-            return self.preview.show(&planner, &desired, planner.report(&desired, None)).await;
+            return self.preview.show(planner, &desired, planner.report(&desired, None)).await;
         }
         if desired.spec == current.spec {
             out!("{name} has these settings already");
@@ -121,7 +149,7 @@ impl Configure {
         let report = planner.report(&desired, None).await?;
         preview::print_text(&report, false);
         preview::verdict(&[report])?;
-        extensions::replace_spec(cluster, &current, &desired).await?;
+        extensions::replace_spec(cluster, current, &desired).await?;
         out!();
         self.wait.until_ready(cluster, name, None).await
     }

@@ -106,7 +106,7 @@ fn print(package: &Description) {
 }
 
 /// Each value's key for `--set`, its type, its default and its description.
-fn value_rows(prefix: &str, schema: &Value) -> Vec<Vec<String>> {
+pub fn value_rows(prefix: &str, schema: &Value) -> Vec<Vec<String>> {
     let rows = entries(&schema["properties"]).flat_map(|(name, property)| {
         let key = format!("{prefix}{}", name.replace('.', "\\."));
         if property["properties"].is_object() {

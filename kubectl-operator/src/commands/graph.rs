@@ -56,12 +56,7 @@ fn arrows(channel: &Channel) -> impl Iterator<Item = (usize, usize, Option<&str>
 }
 
 fn mermaid(id: usize, channel: &Channel) -> String {
-    let quoted = |text: &str| -> String {
-        let escape = |c: char| {
-            if c.is_alphanumeric() || " .-=".contains(c) { c.into() } else { format!("#{};", u32::from(c)) }
-        };
-        text.chars().map(escape).collect()
-    };
+    let quoted = for_mermaid;
     let nodes = channel
         .versions
         .iter()
@@ -75,7 +70,7 @@ fn mermaid(id: usize, channel: &Channel) -> String {
 }
 
 fn dot(id: usize, channel: &Channel) -> String {
-    let quoted = |text: &str| brief(text, 253).replace('\\', "\\\\").replace('"', "\\\"");
+    let quoted = for_dot;
     let nodes = channel
         .versions
         .iter()
@@ -90,4 +85,17 @@ fn dot(id: usize, channel: &Channel) -> String {
         quoted(&channel.name),
         nodes.chain(edges).join("\n")
     )
+}
+
+/// Text for between Mermaid's quotes.
+pub fn for_mermaid(text: &str) -> String {
+    let escape = |c: char| {
+        if c.is_alphanumeric() || " .-=".contains(c) { c.into() } else { format!("#{};", u32::from(c)) }
+    };
+    text.chars().map(escape).collect()
+}
+
+/// Text for between DOT's.
+pub fn for_dot(text: &str) -> String {
+    brief(text, 253).replace('\\', "\\\\").replace('"', "\\\"")
 }

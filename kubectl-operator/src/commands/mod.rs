@@ -1,5 +1,7 @@
 //! The commands that work on a cluster: their flags, and how their results are shown.
 
+pub mod action;
+pub mod actions;
 pub mod browse;
 pub mod catalog;
 pub mod check;
@@ -10,6 +12,7 @@ pub mod describe;
 pub mod extensions;
 mod graph;
 pub mod install;
+pub mod integrate;
 pub mod logs;
 pub mod migrate;
 mod migrate_helm;
@@ -22,6 +25,7 @@ pub mod preview;
 pub mod reference;
 pub mod support;
 pub mod token;
+pub mod topology;
 pub mod uninstall;
 pub mod upgrade;
 pub mod values;

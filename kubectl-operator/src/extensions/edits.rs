@@ -1,7 +1,7 @@
 //! Changes to an extension's settings, as `configure` and `install` make them.
 
 use anyhow::{Context, Result, bail, ensure};
-use olm_api::extension::{ClusterExtensionSpec, Config, ImageOverride, ObjectFilter, Patch};
+use olm_api::extension::{ClusterExtensionSpec, Config, ImageOverride, Integration, ObjectFilter, Patch};
 use olm_bundle::fields::{items, map_at, text};
 use serde_json::{Map, Value, json};
 
@@ -16,6 +16,8 @@ pub enum Edit {
     Replicas(Option<String>, Option<u32>),
     /// The override for the images of this name.
     Image(String, Option<ImageOverride>),
+    /// The integration of this name.
+    Integration(String, Option<Integration>),
     /// The patches for this target.
     Patches(ObjectFilter, Vec<Patch>),
 }
@@ -49,6 +51,10 @@ impl Edit {
             }
             Self::Image(name, new) => {
                 replace(images, |it| it.name == *name, new.clone(), &format!("an image for {name}"))
+            }
+            Self::Integration(name, new) => {
+                let all = &mut spec.customization.integrations;
+                replace(all, |it| it.name == *name, new.clone(), &format!("the integration {name}"))
             }
             Self::Patches(target, new) => {
                 let is_meant = |it: &Patch| match new.is_empty() {
@@ -117,6 +123,17 @@ impl Edit {
             .map_or((new, None), |it| (it.0, Some(it.1.into())));
         let new_name = (!new.is_empty()).then(|| new.into());
         Ok(Self::Image(name.into(), Some(ImageOverride { name: name.into(), new_name, new_tag, digest })))
+    }
+
+    /// From `NAME=PROVIDER:ENDPOINT`.
+    pub fn integration(argument: &str) -> Result<Self> {
+        let parts = argument.split_once('=').and_then(|(name, rest)| Some((name, rest.split_once(':')?)));
+        let (name, (extension, endpoint)) = parts.context("expected NAME=PROVIDER:ENDPOINT")?;
+        let (extension, endpoint) = (Some(extension.into()), Some(endpoint.into()));
+        Ok(Self::Integration(
+            name.into(),
+            Some(Integration { name: name.into(), extension, endpoint, ..Default::default() }),
+        ))
     }
 
     /// From `KIND[/NAME]`.

@@ -1,9 +1,9 @@
 //! Installed extensions: their state, and changes to them.
 
-mod actions;
 mod compatibility;
 mod edits;
 mod install;
+pub mod integrations;
 mod pods;
 mod progress;
 mod removal;
@@ -11,14 +11,13 @@ mod rollback;
 pub mod settings;
 mod state;
 mod upgrade;
+mod writes;
 
 use anyhow::{Context, Result};
 use kube::ResourceExt;
-use olm_api::{ClusterExtension, keys};
+use olm_api::{ClusterExtension, ClusterObjectSet, keys};
+use olm_plan::Family;
 
-pub use self::actions::{
-    apply, change, ensure_namespace, install, is_dependency, replace_spec, set_paused, uninstall,
-};
 pub use self::compatibility::{Incompatibility, incompatibilities};
 pub use self::edits::Edit;
 pub use self::install::InstallRequest;
@@ -30,6 +29,9 @@ pub use self::state::{
     Event, HistoryEntry, Operand, State, events, history, installed_objects, notes, operands,
 };
 pub use self::upgrade::{Move, approval, upgrade};
+pub use self::writes::{
+    apply, change, ensure_namespace, install, is_dependency, replace_spec, set_paused, uninstall,
+};
 use crate::connection::{self, Connection, unless_uninstalled};
 use crate::packages::suggestion;
 
@@ -49,6 +51,14 @@ pub async fn get(cluster: &Connection, name: &str) -> Result<ClusterExtension> {
         None => suggestion(name, known.iter().map(ResourceExt::name_any)),
     };
     None.context(format!("there is no extension {name:?}{hint}"))
+}
+
+/// An extension with its revisions.
+pub async fn family(cluster: &Connection, name: &str) -> Result<Family> {
+    let (sets, selector) = (cluster.api::<ClusterObjectSet>(), owned_by(name));
+    let (extension, sets) = tokio::try_join!(get(cluster, name), connection::list(&sets, &selector))?;
+    let (name, history) = (Family::name_of(&extension), sets.into_iter().collect());
+    Ok(Family { name, extension: Some(extension.into()), history })
 }
 
 /// Selects the revisions and objects of an extension.

@@ -15,7 +15,7 @@ use olm_api::{ClusterCatalog, ClusterExtension, ClusterObjectSet, Revision, keys
 use olm_bundle::Object;
 use olm_cluster::{Apis, Error, Id, List, Objects, Reader, Target, kinds};
 use olm_plan::fate::Ownership;
-use olm_plan::{Family, Finding, Findings, Settings, Snapshot};
+use olm_plan::{Family, Finding, Findings, Reads, Settings, Snapshot};
 use olm_resolve::{Decision, Release};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -68,7 +68,7 @@ impl Planner {
         let members =
             families.values().filter_map(|it| olm_plan::member(it, refusals.remove(&it.name), None));
         let seen = Snapshot {
-            family: empty_family(""),
+            family: Family::empty(""),
             members: Arc::new(members.collect()),
             catalogs: catalogs.into_iter().map(Arc::new).collect(),
             apis: apis.into(),
@@ -82,9 +82,7 @@ impl Planner {
 
     /// The cluster as the extension of this name sees it, whether or not that exists.
     pub fn snapshot(&self, name: &str) -> Snapshot {
-        let name = keys::label_value(name);
-        let family = self.families.get(&name).cloned().unwrap_or_else(|| empty_family(&name));
-        Snapshot { family, ..self.seen.clone() }
+        Snapshot { family: self.family(&keys::label_value(name)), ..self.seen.clone() }
     }
 
     /// Lets plans count on a Namespace, a Secret, a ConfigMap or a binding that is written together with them.
@@ -128,10 +126,6 @@ impl Planner {
     }
 }
 
-fn empty_family(name: &str) -> Family {
-    Family { name: name.into(), extension: None, history: Default::default() }
-}
-
 /// By name.
 async fn families(cluster: &Connection) -> Result<HashMap<String, Family>> {
     let api = cluster.api::<ClusterObjectSet>();
@@ -143,7 +137,7 @@ async fn families(cluster: &Connection) -> Result<HashMap<String, Family>> {
     let mut families: HashMap<_, _> = sets.into_iter().map(family).collect();
     for extension in extensions {
         let family =
-            families.entry(Family::name_of(&extension)).or_insert_with_key(|name| empty_family(name));
+            families.entry(Family::name_of(&extension)).or_insert_with_key(|name| Family::empty(name));
         family.extension = Some(extension.into());
     }
     Ok(families)

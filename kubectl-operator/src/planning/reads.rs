@@ -11,7 +11,7 @@ use olm_bundle::permissions::Rule;
 use olm_cluster::{Error, List, Objects, Page, Reader, Target, kinds};
 use olm_helm::Helm;
 use olm_image::{ImageRef, Puller, PullerOptions, WebLogin};
-use olm_plan::{AccountDenied, PullSecrets, Reads, Stop};
+use olm_plan::{AccountDenied, Family, PullSecrets, Reads, Stop};
 use olm_resolve::{Resolution, World};
 use serde_json::Value;
 use url::Url;
@@ -124,8 +124,8 @@ impl Reads for Planner {
         &ON_PATH
     }
 
-    fn is_active(&self, family: &str) -> bool {
-        self.families.get(family).is_some_and(|family| family.history.newest().is_some())
+    fn family(&self, name: &str) -> Family {
+        self.families.get(name).cloned().unwrap_or_else(|| Family::empty(name))
     }
 }
 

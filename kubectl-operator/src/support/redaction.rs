@@ -73,6 +73,13 @@ impl Secrets {
             self.add_patch(text(&patch["patch"]));
             patch["patch"] = BLANK.into();
         }
+        for job in items_mut(extension, "/spec/actions").iter_mut().filter_map(|it| it.get_mut("job")) {
+            let pod = &job["template"]["spec"];
+            for container in items(&pod["containers"]).iter().chain(items(&pod["initContainers"])) {
+                self.add_settings(&container["env"]);
+            }
+            blank(job);
+        }
         items_mut(extension, "/spec/objects").iter_mut().for_each(|object| self.take_from_object(object));
     }
 

@@ -12,14 +12,14 @@ use serde::{Deserialize, Deserializer, Serialize, de};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
-/// The labels and annotations that say whose an object is.
-const OWNERSHIP: [&str; 5] =
-    [keys::OWNER_NAME, keys::PACKAGE_NAME, keys::REVISION, keys::ADOPTED, keys::HAND_OVER_TO];
+/// The labels and annotations that say whose an object is, and which copy of a Secret.
+const KEPT: [&str; 6] =
+    [keys::OWNER_NAME, keys::PACKAGE_NAME, keys::REVISION, keys::ADOPTED, keys::HAND_OVER_TO, keys::BINDING];
 
 /// A managed object, boiled down to a few hundred bytes however large it is.
 #[derive(Clone, Debug)]
 pub struct Summary {
-    /// Identity, versions, owners, finalizers and the keys in [`OWNERSHIP`]. Other labels and annotations only count in the digest.
+    /// Identity, versions, owners, finalizers and the keys in [`KEPT`]. Other labels and annotations only count in the digest.
     pub metadata: ObjectMeta,
     /// Changes with anything that an apply could have set. It is comparable within this process only.
     pub digest: u64,
@@ -66,6 +66,11 @@ impl Summary {
         self.metadata.annotations.as_ref()?.get(keys::OWNER_NAME).cloned()
     }
 
+    /// The digest of its content, if it was made for an integration.
+    pub fn binding(&self) -> Option<&str> {
+        self.metadata.annotations.as_ref()?.get(keys::BINDING).map(String::as_str)
+    }
+
     /// As much of the object as its readiness usually depends on.
     pub fn for_readiness(&self) -> Value {
         let [spec, status] =
@@ -110,7 +115,7 @@ impl Summary {
             .flatten()
             .for_each(|owner| (&owner.uid, owner.controller).hash(&mut hasher));
 
-        let is_kept = |key: &String| OWNERSHIP.contains(&key.as_str()) || key.starts_with(keys::SHARED_WITH);
+        let is_kept = |key: &String| KEPT.contains(&key.as_str()) || key.starts_with(keys::SHARED_WITH);
         let kept = metadata.annotations.into_iter().chain(metadata.labels).filter(|(key, _)| is_kept(key));
         let metadata = ObjectMeta {
             name: metadata.name,

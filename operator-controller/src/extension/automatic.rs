@@ -45,8 +45,13 @@ pub async fn leave_if_unneeded(
     }
     follow_account(context, &extension).await?;
     let name = extension.name_any();
-    let removal =
-        || olm_resolve::removal(&name, &context.roster.members(), &context.apis.current().platform());
+    let removal = || {
+        let members = context.roster.members();
+        match olm_resolve::removal(&name, &members, &context.apis.current().platform()) {
+            Removal::Now if !olm_plan::integrations::consumers(&name, &members).is_empty() => Removal::Keep,
+            removal => removal,
+        }
+    };
     match removal() {
         Removal::At(time) => return Ok(Next::at(time).into()),
         Removal::Now if !extension.spec.paused => {}

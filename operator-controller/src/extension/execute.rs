@@ -8,11 +8,13 @@ use kube::ResourceExt;
 use olm_api::revision::Amendment;
 use olm_api::{ClusterExtension, History, Revision};
 use olm_cluster::{Definition, Error, Propagation, kinds};
+use olm_plan::actions::Gate;
 use olm_plan::{Draft, Family, Plan, Reads, Step, Stop, lacks_content};
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use super::dependencies;
+use crate::action::gate;
 use crate::context::Context;
 use crate::storage_versions;
 
@@ -58,6 +60,10 @@ async fn revise(
 ) -> Result<(), Stop> {
     if !draft.findings.are_clear() {
         return Err(Stop::Refused(draft.findings));
+    }
+    let family = context.family_of(extension);
+    if let Some(hold) = gate::hold(Gate::before_upgrade(&draft, &family), &family, context).await? {
+        return Err(hold.into());
     }
     prepare_dropped_crds(&draft, extension, context).await?;
     let _agreement = dependencies::confirm(plan, extension, context, reads).await?;

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use kube::ResourceExt;
 use kube::runtime::events::EventType;
-use olm_api::conditions::{self, AVAILABLE, PROGRESSING, SOAKING};
+use olm_api::conditions::{self, ACTION_FAILED, ACTION_RUNNING, AVAILABLE, PROGRESSING, SOAKING};
 use olm_api::revision::Amendment;
 use olm_api::{ClusterExtension, Revision};
 use olm_cluster::{Error, kinds};
@@ -73,6 +73,12 @@ impl Upkeep {
             Some(_) => Duration::ZERO,
             None => left,
         };
+        // An action has a timeout of its own.
+        let left = match rolling.condition(AVAILABLE).map(|available| available.reason.as_str()) {
+            Some(ACTION_RUNNING) => return None,
+            Some(ACTION_FAILED) => Duration::ZERO,
+            _ => left,
+        };
         (installed.bundle_name() != rolling.bundle_name() && rolling.outcome().is_none())
             .then(|| (rolling.clone(), left))
     }
@@ -115,18 +121,18 @@ async fn pardon_failures(extension: &Arc<ClusterExtension>, context: &Context) -
 /// Giving up only records the failure. Resolution then passes that version over, and the installed one returns as
 /// a new revision, like any other change.
 async fn give_up(revision: &Revision, extension: &ClusterExtension, context: &Context) -> Result<(), Error> {
-    let how = if revision.condition(SOAKING).is_some() {
-        "stay ready through its soak"
-    } else {
-        "roll out in time"
-    };
     let last_word = [SOAKING, AVAILABLE, PROGRESSING].into_iter().find_map(|type_| revision.condition(type_));
-    let message = &format!(
-        "version {} did not {how}, and was rolled back: {}",
-        revision.version().unwrap_or_default(),
-        last_word
-            .map_or("its objects did not become ready".into(), |it| conditions::shorten(&it.message, 1024)),
-    );
+    let (how, cause) = match last_word {
+        Some(it) if it.type_ == SOAKING => ("stay ready through its soak", it.message.as_str()),
+        // The ways out of a hold, which follow, no longer apply.
+        Some(it) if it.reason == ACTION_FAILED => {
+            ("pass its actions", it.message.lines().next().unwrap_or_default())
+        }
+        Some(it) => ("roll out in time", it.message.as_str()),
+        None => ("roll out in time", "its objects did not become ready"),
+    };
+    let (version, cause) = (revision.version().unwrap_or_default(), conditions::shorten(cause, 1024));
+    let message = &format!("version {version} did not {how}, and was rolled back: {cause}");
     context.amend(revision, Amendment::Failed { request: &request_digest(&extension.spec), message }).await?;
     context.announce(extension, EventType::Warning, "RolledBack", message).await;
     Ok(())

@@ -6,6 +6,7 @@ mod automatic;
 mod dependencies;
 mod execute;
 pub mod helm_release;
+mod integrations;
 mod maintain;
 mod ownership;
 mod reads;
@@ -22,6 +23,7 @@ use olm_cluster::{Error, Target};
 use olm_plan::{Comparison, Family, Plan, Snapshot, Step, Stop};
 use olm_resolve::FailureKind;
 
+use self::integrations::{Binder, Troubles, Verified};
 use self::reads::{CachedReads, Sources};
 use crate::context::Context;
 use crate::queue::{Next, Reconciler};
@@ -36,6 +38,8 @@ pub struct Extensions(pub Arc<Context>);
 pub struct ExtensionState {
     sources: Sources,
     upkeep: maintain::Upkeep,
+    verified: Verified,
+    troubles: Troubles,
     compared: Option<Arc<Comparison>>,
     suspects: Vec<Target>,
     first_seen: Option<Instant>,
@@ -72,7 +76,7 @@ async fn reconcile(
     state.kept = None;
     ownership::establish(extension, context).await?;
     let (plan, outcome) = match converge(extension, context, state).await {
-        Ok((plan, outcome)) => (Some(plan), outcome),
+        Ok((plan, outcome)) => (Some(plan), outcome.and_then(|()| check_actions(extension, context))),
         Err(stop) => (None, Err(stop)),
     };
     ownership::record_installed(extension, context).await?;
@@ -82,13 +86,18 @@ async fn reconcile(
     let mut status = status::summarise(&context.latest(extension), &family, plan.as_ref(), &outcome);
     status.kept = status::abridged(ownership::leftovers(&family, context));
     status.warnings.extend(departure.warning.filter(|warning| !status.warnings.contains(warning)));
+    // Without a plan, the last warnings stand.
+    status.warnings.retain(|warning| !warning.starts_with("integration \""));
+    status.warnings.append(&mut state.troubles.warnings);
     let quiet = QUIET_TIME.saturating_sub(state.first_seen.get_or_insert_with(Instant::now).elapsed());
     if report::is_first_and_passing(extension, &status) && !quiet.is_zero() {
         return Ok(Next::After(quiet));
     }
     report::publish(extension, status, context).await?;
     let recheck = plan.and_then(|plan| plan.recheck_at).map_or(Next::OnChange, Next::at);
-    Ok(retry(&outcome).or(recheck).or(departure.next).or(state.upkeep.time_to_rollback(&family)))
+    let rebind =
+        if state.troubles.must_retry { Next::Retry(Duration::from_secs(60)) } else { Next::OnChange };
+    Ok(retry(&outcome).or(recheck).or(rebind).or(departure.next).or(state.upkeep.time_to_rollback(&family)))
 }
 
 /// The plan, and what came of carrying it out.
@@ -102,8 +111,17 @@ async fn converge(
     maintain::run(extension, context, &reads, &mut state.upkeep).await?;
     let (compared, suspects) = (state.compared.clone(), state.suspects.clone());
     let seen = Snapshot { compared, suspects, ..context.snapshot(extension) };
-    let mut plan = olm_plan::plan(extension, &seen, &reads).await?;
+    let plan = olm_plan::plan(extension, &seen, &reads).await;
     drop(seen);
+
+    // Copies are kept current even while no plan can be made.
+    let draft = match plan.as_ref().map(|plan| &plan.step) {
+        Ok(Ok(Step::Revise(draft))) if draft.findings.are_clear() => Some(&**draft),
+        _ => None,
+    };
+    state.troubles =
+        Binder { extension, context, reads: &reads, verified: &mut state.verified }.run(draft).await;
+    let (hold, mut plan) = (state.troubles.hold.take().filter(|_| draft.is_some()), plan?);
 
     // The next pass need not list or pull these again.
     if let Ok(Step::Revise(draft)) = &plan.step {
@@ -114,13 +132,23 @@ async fn converge(
         context.roster.identified.lock().insert(Family::name_of(extension), release);
     }
     let step = std::mem::replace(&mut plan.step, Ok(Step::Waiting));
-    let outcome = execute::run(step, &plan, extension, context, &reads).await;
+    let outcome = execute::run(hold.map_or(step, Err), &plan, extension, context, &reads).await;
     Ok((plan, outcome))
+}
+
+/// An action that can't run holds nothing else up, but is not left to be found when it is needed.
+fn check_actions(extension: &Arc<ClusterExtension>, context: &Context) -> Result<(), Stop> {
+    match olm_plan::actions::faults(&context.family_of(extension)).join("; ") {
+        none if none.is_empty() => Ok(()),
+        faults => Err(Stop::InvalidConfiguration(faults)),
+    }
 }
 
 fn retry(outcome: &Result<(), Stop>) -> Next {
     match outcome.as_ref().map_err(Stop::cause) {
-        Ok(()) | Err(Stop::InvalidConfiguration(_) | Stop::Blocked(_) | Stop::Paused) => Next::OnChange,
+        Ok(()) | Err(Stop::InvalidConfiguration(_) | Stop::Blocked(_) | Stop::Awaited(_) | Stop::Paused) => {
+            Next::OnChange
+        }
         Err(Stop::Unresolved(failure)) if failure.kind == FailureKind::CatalogDown => {
             Next::Retry(Duration::from_secs(30))
         }

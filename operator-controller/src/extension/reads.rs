@@ -22,6 +22,7 @@ use serde_json::Value;
 use tokio::task::JoinSet;
 use url::Url;
 
+use super::integrations;
 use crate::budget::Share;
 use crate::cache::{Cache, Summary};
 use crate::context::Context;
@@ -95,8 +96,8 @@ impl Reads for CachedReads<'_> {
         &self.context.helm
     }
 
-    fn is_active(&self, family: &str) -> bool {
-        self.context.is_active(family)
+    fn family(&self, name: &str) -> Family {
+        self.context.family(name)
     }
 
     async fn make_room(&self, bytes: usize) {
@@ -126,7 +127,8 @@ impl Reads for CachedReads<'_> {
     }
 }
 
-/// The watches on the Secrets and ConfigMaps in an extension's `config.from`, and what was last read from them.
+/// The watches on the Secrets and ConfigMaps of an extension's `config.from` and integrations, and what was last read
+/// from them.
 ///
 /// The watches have the controller's rights and only tell of changes. The values are read as the extension's account.
 #[derive(Default)]
@@ -142,7 +144,8 @@ pub struct Sources {
 impl Sources {
     /// Watches what the extension names now, and forgets what has changed.
     pub fn follow(&mut self, extension: &ClusterExtension, context: &Context) {
-        let targets = Configuration::sources(&extension.spec);
+        let targets =
+            [Configuration::sources(&extension.spec), integrations::secrets(extension, context)].concat();
         if self.watched != targets {
             *self = Self::default();
             targets.iter().for_each(|target| self.watch(target, Family::name_of(extension), context));

@@ -11,6 +11,7 @@ use olm_api::extension::DataPolicy;
 use olm_api::{ClusterExtension, keys};
 use olm_bundle::fields::{text, texts};
 use olm_cluster::{Definition, Error, Propagation, Target, Writer, kinds};
+use olm_plan::actions::Gate;
 use olm_plan::fate::{Fate, disposal};
 use olm_plan::inventory::{Inventory, holdings, kinds_of, leftover_kinds};
 use olm_plan::{Family, Stop};
@@ -18,6 +19,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{automatic, ownership, report, status};
+use crate::action::gate;
 use crate::context::Context;
 use crate::queue::Next;
 use crate::storage_versions::for_each_instance;
@@ -47,7 +49,8 @@ pub async fn run(
                     status::uninstalling(&context.latest(extension), &context.family_of(extension), &stop);
                 kept.iter().for_each(|kept| status.kept = status::abridged(kept.clone()));
                 report::publish(extension, status, context).await?;
-                return Ok(Next::Retry(Duration::from_secs(5)));
+                let is_held = matches!(stop, Stop::Awaited(_) | Stop::Blocked(_));
+                return Ok(if is_held { Next::OnChange } else { Next::Retry(Duration::from_secs(5)) });
             }
         },
     };
@@ -71,6 +74,9 @@ async fn uninstall(
         )));
     }
     let (family, writer) = (&seen.family, context.writer_as(extension.spec.account().as_ref())?);
+    if let Some(hold) = gate::hold(Gate::before_uninstall(family), family, context).await? {
+        return Err(hold.into());
+    }
     if family.history.newest().is_some() {
         if family.data_policy() == DataPolicy::Delete {
             delete_custom_resources(family, context, &writer).await?;

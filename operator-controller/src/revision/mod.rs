@@ -3,12 +3,12 @@
 //! It works on one [family](Family) at a time, so two revisions never race for an object. What becomes of each
 //! object is not decided here: it asks for the object's [fate](olm_plan::fate), and carries that out.
 
+mod bindings;
 mod certificates;
-mod content;
+pub mod content;
 mod contention;
 mod delete_hooks;
 mod deletion;
-mod diagnosis;
 mod jobs;
 mod pass;
 mod rollout;
@@ -30,12 +30,15 @@ use olm_api::revision::Amendment;
 use olm_api::{ClusterObjectSet, Revision, keys};
 use olm_cluster::{Error, Id, kinds};
 use olm_plan::Family;
+use olm_plan::actions::Gate;
 use serde_json::json;
 
 use self::pass::{Pass, RevisionState};
 use self::rollout::Progress;
 use self::setback::Setback;
+pub use self::settle::Found;
 use self::soak::Soak;
+use crate::action::gate;
 use crate::context::Context;
 use crate::queue::{Next, Reconciler};
 
@@ -116,19 +119,23 @@ async fn converge(context: &Context, family: &Family, states: &mut States) -> Re
 async fn drive(pass: &mut Pass<'_>, taken: &mut HashSet<Id>) -> Result<Next, Error> {
     let (context, family) = (pass.context, pass.family);
     let mut revision = set_finalizer(context, pass.revision, true).await?;
-    let outcome = pass.roll_out(taken).await;
+    let mut outcome = pass.roll_out(taken).await;
+    if let Some(progress) = outcome.as_mut().ok().filter(|progress| progress.waiting_for.is_empty()) {
+        progress.hold = gate::hold(Gate::after_rollout(&revision, family), family, context).await?;
+    }
     let next_look = diagnose(pass, &outcome).await;
-    let complete = outcome.as_ref().is_ok_and(|progress| progress.waiting_for.is_empty());
+    let complete =
+        outcome.as_ref().is_ok_and(|progress| progress.waiting_for.is_empty() && progress.hold.is_none());
     // No watch covers a hand-written set's Secrets, or every field that its probes can read.
     let must_poll = outcome.as_ref().map_or(true, |it| it.must_poll) || !revision.is_generated() && !complete;
     let retry = if must_poll { RETRY } else { Next::OnChange };
-    let quiet = QUIET_TIME.saturating_sub(pass.state.first_seen.get_or_insert_with(Instant::now).elapsed());
-    if outcome.is_ok()
-        && !complete
-        && revision.status.is_none()
-        && !revision.has_succeeded()
-        && !quiet.is_zero()
-    {
+    let age = pass.state.first_seen.get_or_insert_with(Instant::now).elapsed();
+    let quiet = match revision.has_succeeded() {
+        true => pass.state.bindings.quiet_time(),
+        false if revision.status.is_none() => QUIET_TIME.saturating_sub(age),
+        false => Duration::ZERO,
+    };
+    if outcome.is_ok() && !complete && !quiet.is_zero() {
         return Ok(Next::After(quiet).or(retry));
     }
     pass.state.release_content();

@@ -11,12 +11,13 @@ use olm_cluster::{Apis, Error, Id, Target, Writer};
 use olm_plan::fate::Recreation;
 use olm_plan::{Family, Outline};
 
+use super::bindings::Bindings;
 use super::content::{self, Predecessors};
 use super::contention::Contention;
-use super::diagnosis::Diagnosis;
 use super::setback::Setback;
 use crate::budget::Share;
 use crate::context::Context;
+use crate::diagnosis::Diagnosis;
 
 const KEPT_BYTES: usize = 128 << 10;
 
@@ -42,6 +43,7 @@ pub struct RevisionState {
     pub published: bool,
     /// The selected namespaces that have its roles, which its workloads are told to watch.
     pub watched: Vec<String>,
+    pub bindings: Bindings,
     pub diagnosis: Diagnosis,
     /// When this process first saw the revision.
     pub first_seen: Option<Instant>,

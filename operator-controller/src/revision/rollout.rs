@@ -14,6 +14,7 @@ use serde_json::Value;
 use super::pass::{Pass, Settled};
 use super::setback::Setback;
 use super::settle::Found;
+use crate::action::gate::Hold;
 use crate::cache::Summary;
 
 /// A CRD that discovery lacks for longer than this serves no version.
@@ -32,6 +33,8 @@ pub struct Progress {
     pub must_poll: bool,
     /// Whether a grant waits for its namespace, which no watch tells of either.
     pub awaits_namespace: bool,
+    /// The action that a revision whose objects are ready waits for.
+    pub hold: Option<Hold>,
 }
 
 pub struct Unready {
@@ -45,6 +48,7 @@ impl Pass<'_> {
     /// `taken` holds the objects that later revisions have reached in this pass, and gains ours.
     pub async fn roll_out(&mut self, taken: &mut HashSet<Id>) -> Result<Progress, Setback> {
         let outline = self.outline().await?;
+        self.follow_bindings(&outline).await;
         let result = self.apply_phases(&outline, taken).await;
         taken.extend(self.state.displaced.iter().cloned());
         if let Err(Setback::NoNamespace(name)) = &result {

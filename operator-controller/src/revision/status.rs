@@ -6,14 +6,16 @@ use std::time::Duration;
 use itertools::Itertools;
 use olm_api::Revision;
 use olm_api::conditions::{
-    self, AVAILABLE, AWAITING_DELETION, CONTENT_MISSING, Editor, PROGRESSING, SOAKING, SUCCEEDED,
+    self, ACTION_FAILED, ACTION_RUNNING, AVAILABLE, AWAITING_DELETION, CONTENT_MISSING, Editor, PROGRESSING,
+    SOAKING, SUCCEEDED,
 };
 use olm_api::object_set::ClusterObjectSetStatus;
 use olm_plan::readiness;
 
-use super::diagnosis::Diagnosis;
 use super::rollout::{Progress, Unready};
 use super::setback::Setback;
+use crate::action::gate::Hold;
+use crate::diagnosis::Diagnosis;
 
 const DEADLINE_EXCEEDED: &str = "ProgressDeadlineExceeded";
 
@@ -38,6 +40,14 @@ pub fn active(
             _ => conditions.set(PROGRESSING, true, reason, message),
         };
     match outcome {
+        Ok(Progress { hold: Some(Hold::Running(message)), .. }) => {
+            set_pending(&mut conditions, "RollingOut", message);
+            conditions.set(AVAILABLE, false, ACTION_RUNNING, message);
+        }
+        Ok(Progress { hold: Some(Hold::Failed(message)), .. }) => {
+            conditions.set(PROGRESSING, false, "Blocked", message);
+            conditions.set(AVAILABLE, false, ACTION_FAILED, message);
+        }
         Ok(progress) if progress.waiting_for.is_empty() => {
             conditions.set(PROGRESSING, true, "Succeeded", &format!("Revision {version} has rolled out."));
             conditions.set(AVAILABLE, true, "ProbesSucceeded", "Objects are available and pass all probes.");

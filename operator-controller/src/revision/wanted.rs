@@ -7,7 +7,7 @@ use olm_cluster::storage::Stored;
 use olm_cluster::{Target, kinds};
 use olm_plan::fate::Facts;
 use olm_plan::webhooks::Exemptions;
-use olm_plan::{Entry, Outline, access};
+use olm_plan::{Entry, Outline, access, integrations};
 use serde_json::Value;
 
 use super::certificates;
@@ -81,6 +81,7 @@ impl Pass<'_> {
         {
             olm_bundle::crd::prune(&crd, object);
         }
+        integrations::stamp(object, |name| self.state.bindings.digest(name));
         if target.kind.configures_webhooks() {
             let writer =
                 &family.account(revision).map_or_else(|| context.username.clone(), |it| it.username());

@@ -124,6 +124,92 @@ spec:
                 required:
                 - serviceAccount
                 type: object
+              actions:
+                description: >-
+                  What an ExtensionAction can run, besides what the package declares. Changing
+                  them restarts nothing.
+                items:
+                  description: Something that can be run on the extension, as a Job.
+                  properties:
+                    after:
+                      description: The steps that succeed only once it has.
+                      items:
+                        description: A step that an action can follow.
+                        enum:
+                        - Install
+                        - Upgrade
+                        type: string
+                      maxItems: 2
+                      type: array
+                    before:
+                      description: The steps that wait until it has succeeded.
+                      items:
+                        description: A step that an action can precede.
+                        enum:
+                        - Upgrade
+                        - Uninstall
+                        type: string
+                      maxItems: 2
+                      type: array
+                    claim:
+                      description: >-
+                        A PersistentVolumeClaim in the install namespace. Each run gets a folder of it,
+                        at $OLM_FILES.
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                      type: string
+                    description:
+                      description: What it does.
+                      maxLength: 1024
+                      type: string
+                    job:
+                      description: >-
+                        The spec of its Job. Unless it says otherwise, a pod that fails is not tried
+                        again.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    name:
+                      description: |-
+                        What an ExtensionAction calls it. If the package has an action of this name, the fields that are set here
+                        replace that one's.
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    parameters:
+                      description: >-
+                        The schema of its parameters, as a CRD has it, with defaults and CEL rules.
+                        Without one, it takes none.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    schedule:
+                      description: "When it runs by itself, as a cron schedule: \"0 2 * * *\" is every day at 02:00. An empty one is never."
+                      maxLength: 128
+                      type: string
+                    timeZone:
+                      description: The schedule's time zone, such as "Europe/Berlin". The default is UTC.
+                      maxLength: 64
+                      type: string
+                    timeout:
+                      description: >-
+                        How long it may take, such as "90s" or "2h". The default is the Job's
+                        activeDeadlineSeconds, or else 1h.
+                      maxLength: 32
+                      type: string
+                      x-kubernetes-validations:
+                      - message: >-
+                          timeout must be a positive duration in hours, minutes and seconds, such as 10m
+                          or 1h30m
+                        rule: >-
+                          self.matches('^([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,8}s)?$') &&
+                          self.matches('[1-9]')
+                  required:
+                  - name
+                  type: object
+                maxItems: 32
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
               config:
                 description: |-
                   Settings for the package: values, deploymentConfig, and one of watchNamespace, watchNamespaces and
@@ -314,6 +400,56 @@ spec:
                     at least one of [preflight, adopt, releaseName] are required when install is
                     specified
                   rule: has(self.preflight) || has(self.adopt) || has(self.releaseName)
+              integrations:
+                description: |-
+                  The Secrets of other extensions that its pods get, as files and as variables. A change to such a Secret
+                  restarts them.
+                items:
+                  description: A provider's Secret, given to this extension's pods and kept current.
+                  properties:
+                    endpoint:
+                      description: An endpoint that the provider's package declares.
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    env:
+                      additionalProperties:
+                        type: string
+                      description: Keys of the Secret, each with the variable that gets its value.
+                      maxProperties: 64
+                      type: object
+                    extension:
+                      description: >-
+                        The ClusterExtension that provides it. Without one, the Secret is in this
+                        extension's own namespace.
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                      type: string
+                    name:
+                      description: |-
+                        The folder under $SERVICE_BINDING_ROOT that holds the Secret's keys. If the package declares what it
+                        requires, this is one of those names.
+                      maxLength: 55
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    secret:
+                      description: A Secret in the provider's namespace, in place of an endpoint.
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                      type: string
+                  required:
+                  - name
+                  type: object
+                  x-kubernetes-validations:
+                  - message: exactly one of endpoint and secret is required
+                    rule: has(self.endpoint) != has(self.secret)
+                  - message: an endpoint needs an extension
+                    rule: has(self.extension) || !has(self.endpoint)
+                maxItems: 32
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
               namespace:
                 description: >-
                   The namespace that the extension's namespaced objects go into. It must exist.

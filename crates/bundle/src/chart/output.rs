@@ -88,7 +88,7 @@ impl Output {
         let generated = Generated::between(twins.iter().map(|(place, twin)| (&objects[*place], twin)));
         objects.retain(|object| !is_bare_home(object, namespace));
         let objects = merge_duplicates(choose_among_hooks(objects, occasion), &mut left_out);
-        (Rendered { objects, left_out }, generated)
+        (Rendered { objects, left_out, declarations: Default::default() }, generated)
     }
 }
 

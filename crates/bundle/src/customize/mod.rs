@@ -1,11 +1,14 @@
-//! An admin's changes to rendered objects, in this order: further objects, patches, images and ignored fields.
+//! An admin's changes to rendered objects, in this order: further objects, integrations, patches, images and ignored
+//! fields.
 
-mod images;
+pub(crate) mod images;
+mod integrations;
 mod merge;
 mod patch;
 
 use std::collections::{HashMap, HashSet};
 
+use olm_api::declarations::Declarations;
 use olm_api::extension::{Customization, ObjectFilter};
 use olm_api::keys;
 use olm_api::labels::Selector;
@@ -13,7 +16,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 pub use self::patch::check_patch;
-use crate::fields::{entries, items, map_at, text};
+use crate::fields::{entries, items, list_at, map_at, text};
 use crate::plain::{Scopes, as_written};
 use crate::{ConfigError, Object, crd, summarize};
 
@@ -26,6 +29,10 @@ pub struct Customizer<'a> {
     pub defaults: &'a Customization,
     /// The extension's.
     pub own: &'a Customization,
+    /// The extension's name.
+    pub extension: &'a str,
+    /// What its package declares.
+    pub declarations: &'a Declarations,
     /// The install namespace.
     pub namespace: &'a str,
     /// Asked about the kinds that the objects don't define themselves.
@@ -39,6 +46,11 @@ impl Customizer<'_> {
     pub fn apply(mut self, objects: &mut Vec<Object>) -> Result<(), ConfigError> {
         let Self { defaults, own, .. } = self;
         self.add_objects(objects)?;
+        for (index, integration) in own.integrations.iter().enumerate() {
+            let required = self.declarations.requirement(&integration.name);
+            integrations::bind(integration, required, (self.extension, self.namespace), objects)
+                .map_err(|fault| format!("spec.integrations[{index}]: {fault}"))?;
+        }
         for (list, patches) in [("the cluster's default patches", defaults), ("spec.patches", own)] {
             for (index, patch) in patches.patches.iter().enumerate() {
                 let is_optional = patch.optional || std::ptr::eq(patches, defaults);
@@ -165,6 +177,13 @@ pub(crate) fn keeping_identity(
         return Err(format!("{title}: its apiVersion, kind, name and namespace can't be changed"));
     }
     Ok(())
+}
+
+/// Puts items at the front of a list, in place of any with the same names. A variable can refer only to earlier ones.
+pub(crate) fn put_named(parent: &mut Value, key: &str, new: &[Value]) {
+    let list = list_at(parent, key);
+    list.retain(|old| new.iter().all(|item| item["name"] != old["name"]));
+    list.splice(..0, new.iter().cloned());
 }
 
 fn remove(objects: &mut Vec<Object>, places: &HashSet<usize>) {

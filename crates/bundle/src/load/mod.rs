@@ -19,6 +19,7 @@ use self::manifests::Manifests;
 pub(crate) use self::reader::Reader;
 use crate::conform::{Fit, Mismatch};
 use crate::csv::Csv;
+use crate::declared::Declared;
 use crate::fields::{go_json, items, items_mut, take, text};
 use crate::object::merge_duplicates;
 use crate::{Finding, Findings, InvalidBundle, Object, Origin, Values};
@@ -35,7 +36,7 @@ pub struct Bundle {
     pub(crate) objects: Vec<Object>,
     pub(crate) dependencies: Vec<Value>,
     document: Object,
-    values: Option<Values>,
+    pub(crate) declared: Declared,
     annotations: Value,
     findings: Findings,
     parsed_size: usize,
@@ -67,7 +68,7 @@ impl Bundle {
         let annotations = annotations(&files, &mut reader)
             .map_err(|finding| findings.errors.push(finding))
             .unwrap_or_default();
-        let values = Values::take(&mut files, &mut reader, &mut findings);
+        let declared = Declared::take(&mut files, &mut reader, &mut findings);
         let properties = metadata(&files, "properties", &mut reader);
         let dependencies = dependencies(&files, &mut reader, &mut findings);
         let mut manifests = Manifests::default();
@@ -88,7 +89,7 @@ impl Bundle {
             findings.errors.extend(file.and_then(|file| append_properties(&mut csv, &origin, file)).err());
         }
         findings.errors.extend(validate::faults(&csv, &objects, &origin));
-        Ok(Self { csv, objects, dependencies, document, values, annotations, findings, parsed_size })
+        Ok(Self { csv, objects, dependencies, document, declared, annotations, findings, parsed_size })
     }
 
     /// The bytes of memory that its documents took once parsed, as counted against [`Limits::parsed_bytes`].
@@ -138,13 +139,15 @@ impl Bundle {
 
     /// The settings that its publisher declares.
     pub fn values(&self) -> Option<&Values> {
-        self.values.as_ref()
+        self.declared.values.as_ref()
     }
 
     /// The bundle as it is before any values are applied.
     #[must_use]
     pub fn without_values(&self) -> Self {
-        Self { values: None, ..self.clone() }
+        let mut bare = self.clone();
+        bare.declared.values = None;
+        bare
     }
 
     /// What was left out or mended. There are no errors, unless [`Bundle::inspect`] read the bundle.

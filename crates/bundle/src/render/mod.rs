@@ -8,6 +8,7 @@ mod rbac;
 mod servers;
 mod webhooks;
 
+use olm_api::declarations::Declarations;
 use serde_json::{Map, Value, json};
 
 pub use self::certificates::Certificates;
@@ -43,6 +44,8 @@ pub struct Rendered {
     pub objects: Vec<Object>,
     /// What the bundle holds but doesn't install, and why.
     pub left_out: Vec<Finding>,
+    /// The actions and endpoints that its publisher declares.
+    pub declarations: Declarations,
 }
 
 /// What every generator reads.
@@ -100,7 +103,7 @@ pub fn render(bundle: &Bundle, options: &Options) -> Result<Rendered, ConfigErro
     {
         operator_condition::announce(&install, deployment.value_mut());
     }
-    Ok(Rendered { objects, left_out })
+    Ok(Rendered { objects, left_out, declarations: bundle.declared.declarations.clone() })
 }
 
 /// Fits a shipped object to this install.

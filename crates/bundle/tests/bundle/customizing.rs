@@ -10,8 +10,16 @@ fn customize(widgets: &Widgets, defaults: Value, own: Value) -> Result<Vec<Objec
     let [defaults, own] =
         [defaults, own].map(|it| serde_json::from_value::<Customization>(it).expect("a spec"));
     let (mut objects, is_namespaced) = (widgets.render(json!({})), &|it: &Object| it.kind() != "Namespace");
-    let customizer =
-        Customizer { defaults: &defaults, own: &own, namespace: "ops", is_namespaced, room: 1 << 20 };
+    let (extension, declarations) = ("shop", &Default::default());
+    let customizer = Customizer {
+        defaults: &defaults,
+        own: &own,
+        extension,
+        declarations,
+        namespace: "ops",
+        is_namespaced,
+        room: 1 << 20,
+    };
     let named = |error: String| error.rsplit("configuration: ").next().unwrap_or_default().to_owned();
     customizer.apply(&mut objects).map(|()| objects).map_err(|error| named(error.to_string()))
 }
@@ -217,4 +225,28 @@ fn a_selector_never_comes_to_mean_all_namespaces() {
             olm_bundle::render(&widgets.load(), &options(json!({"watchNamespaceSelector": faulty})));
         assert!(rendered.unwrap_err().to_string().contains("watchNamespaceSelector"), "{faulty}");
     }
+}
+
+#[test]
+fn an_integration_is_projected_before_patches_are_applied() {
+    let integrations = json!([{"name": "db", "secret": "login", "env": {"password": "PASS"}}]);
+    let patch =
+        in_pod(json!({"volumes": [{"name": "binding-db", "projected": {"defaultMode": 256}}]})).to_string();
+    let objects = own(
+        json!({"integrations": integrations, "patches": [{"target": {"kind": "Deployment"}, "patch": patch}]}),
+    );
+    let deployment = objects.unwrap().into_iter().find(|it| it.kind() == "Deployment").unwrap();
+    let (pod, copy) = (&deployment["spec"]["template"]["spec"], "olm-binding.db.shop");
+    let sources = json!([{"secret": {"name": copy}}, {"configMap": {"name": copy}}]);
+    assert_eq!(pod["volumes"][0]["projected"], json!({"defaultMode": 256, "sources": sources}));
+    let container = &pod["containers"][0];
+    assert_eq!(container["volumeMounts"][0]["mountPath"], "/bindings/db");
+    assert_eq!(container["env"][0], json!({"name": "SERVICE_BINDING_ROOT", "value": "/bindings"}));
+    assert_eq!(
+        container["env"][1]["valueFrom"]["secretKeyRef"],
+        json!({"name": copy, "key": "password", "optional": true})
+    );
+    let refusal =
+        own(json!({"integrations": [{"name": "db", "secret": "login", "env": {"password": "A=B"}}]}));
+    assert_eq!(refusal.unwrap_err(), "spec.integrations[0]: env: \"A=B\" can't be the name of its variable");
 }

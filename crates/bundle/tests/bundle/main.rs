@@ -1,5 +1,6 @@
 //! Tests of the public API, on a small made-up operator.
 
+mod actions;
 mod blobs;
 mod charts;
 mod config;

@@ -155,6 +155,7 @@ pub async fn preview(
     if let Some((draft, configuration)) = draft.as_mut().zip(configuration.as_ref().ok()) {
         findings.all.append(&mut draft.findings.all);
         notes.extend(draft.provenance.left_out.iter().cloned());
+        notes.extend(crate::actions::notes(draft, &seen.family));
         let found = added_permissions(&way, Some(draft), spec, configuration, &seen, reads).await;
         added = accept(found, "added permissions", &mut findings)?.unwrap_or_default();
     }

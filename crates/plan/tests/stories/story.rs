@@ -254,8 +254,8 @@ impl Reads for Story {
         unreachable!("no story has a chart")
     }
 
-    fn is_active(&self, family: &str) -> bool {
-        family == "kite" && !self.revisions.is_empty()
+    fn family(&self, name: &str) -> Family {
+        Some(self.snapshot().family).filter(|it| it.name == name).unwrap_or_else(|| Family::empty(name))
     }
 
     async fn pull(&self, _: &Puller, image: &ImageRef, _: Limits) -> Result<Fetched, Stop> {

@@ -2,10 +2,9 @@
 
 use std::sync::Arc;
 
-use croner::Cron;
 use jiff::Timestamp;
-use jiff::tz::TimeZone;
 use olm_api::extension::{Approval, Upgrade, Window};
+use olm_api::timetable::Timetable;
 
 use super::menu::{Choice, Move};
 use crate::cel_rule::Meter;
@@ -184,11 +183,6 @@ fn next_opening(window: &Window, now: Timestamp) -> Result<Timestamp, String> {
     let Window { schedule, duration, time_zone } = window;
     let start = window.length().and_then(|length| now.checked_sub(length).ok());
     let start = start.ok_or_else(|| format!("{duration:?} is not a duration such as 4h"))?;
-    let zone = time_zone.as_deref().map_or(Ok(TimeZone::UTC), TimeZone::get);
-    let zone =
-        zone.map_err(|_| format!("{:?} is not a known time zone", time_zone.as_deref().unwrap_or_default()))?;
-    let start = Timestamp::from_second(start.as_second()).unwrap_or(start).to_zoned_datetime(zone);
-    let cron: Cron = schedule.parse().map_err(|error| format!("schedule {schedule:?}: {error}"))?;
-    let opening = cron.find_next_occurrence(&start, false);
-    Ok(opening.map_err(|_| format!("schedule {schedule:?} never occurs"))?.timestamp())
+    let opening = Timetable::new(schedule, time_zone.as_deref())?.next_after(start);
+    opening.ok_or_else(|| format!("schedule {schedule:?} never occurs"))
 }

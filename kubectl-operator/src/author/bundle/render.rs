@@ -82,7 +82,7 @@ impl Render {
             operator_condition: self.operator_condition,
             salt: None,
         };
-        let Rendered { objects, left_out } = olm_bundle::render(&bundle, &options)?;
+        let Rendered { objects, left_out, .. } = olm_bundle::render(&bundle, &options)?;
         for finding in left_out {
             note!("warning: left out: {finding}");
         }

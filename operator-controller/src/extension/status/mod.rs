@@ -33,7 +33,7 @@ impl Progress {
 
     fn of_stop(stop: &Stop) -> Self {
         let (moving, reason) = match stop.cause() {
-            Stop::Wait(_) => (true, ROLLING_OUT),
+            Stop::Wait(_) | Stop::Awaited(_) => (true, ROLLING_OUT),
             Stop::InvalidConfiguration(_) => (false, "InvalidConfiguration"),
             Stop::Blocked(_) => (false, "Blocked"),
             Stop::Paused => (false, "Paused"),
@@ -137,7 +137,7 @@ pub fn uninstalling(extension: &ClusterExtension, family: &Family, stop: &Stop) 
     conditions.set(
         PROGRESSING,
         true,
-        if matches!(stop, Stop::Wait(_)) { "Uninstalling" } else { RETRYING },
+        if matches!(stop, Stop::Wait(_) | Stop::Awaited(_)) { "Uninstalling" } else { RETRYING },
         &message,
     );
     set_installed(&mut conditions, &family.history, true);
