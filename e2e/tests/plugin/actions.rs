@@ -69,7 +69,7 @@ fn an_integration_is_found_made_drawn_and_undone() {
             {"name": "spare", "extension": "cellar", "secret": "login"},
         ])
     );
-    says(&plugin.exits(3, &words("install inn")).stdout, &["it waits for the integration \"db\""]);
+    says(&plugin.exits(3, &words("install inn --dry-run")).stdout, &["it waits for the integration \"db\""]);
     plugin.ok(&words("install inn --integrate db=cellar:main"));
 
     says(&plugin.ok(&["graph"]), &["inn 1.0.0\n  depends on cellar\n  integrates with cellar, as db\n"]);
