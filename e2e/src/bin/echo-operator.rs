@@ -2,7 +2,7 @@
 //!
 //! A Widget's `spec.size` defaults to 1 and may not be negative. Version v2 calls it `spec.length`.
 //! With the argument `hook`, it ends at once. With `backup`, it writes its parameters to a file, and with `show`, it
-//! prints files and variables.
+//! prints files and variables. Flags are ignored.
 
 use std::path::Path;
 
@@ -27,7 +27,7 @@ const CERTIFICATES: &str = "/tmp/k8s-webhook-server/serving-certs";
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), Error> {
-    if let Some(errand) = std::env::args().nth(1) {
+    if let Some(errand) = std::env::args().nth(1).filter(|word| !word.starts_with('-')) {
         run(&errand).unwrap_or_else(|error| panic!("{errand}: {error}"));
         return Ok(());
     }

@@ -198,6 +198,16 @@ fn a_namespace_that_joins_costs_only_its_own_requests_and_one_that_refuses_holds
         it["status"]["warnings"].to_string().contains("camp-c is not watched")
     });
     assert!(roles(world, "camp-a").is_empty());
+    let writes = world
+        .requests_by("operator-controller")
+        .into_iter()
+        .filter(|it| it["verb"] != "get" && it["verb"] != "list");
+    let paths: Vec<_> = writes.map(|it| text(&it["requestURI"]).to_owned()).collect();
+    let last = |part: &str| paths.iter().rposition(|it| it.contains(part));
+    assert!(
+        last("/nomad/deployments/") < last("/camp-a/roles/"),
+        "the operator lost a role that it still needed"
+    );
 
     world.pin(&extension, "2.0.0");
     world.reaches(&extension, "2.0.0");

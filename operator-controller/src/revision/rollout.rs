@@ -49,7 +49,11 @@ impl Pass<'_> {
     pub async fn roll_out(&mut self, taken: &mut HashSet<Id>) -> Result<Progress, Setback> {
         let outline = self.outline().await?;
         self.follow_bindings(&outline).await;
-        let result = self.apply_phases(&outline, taken).await;
+        let mut departing = Vec::new();
+        let result = self.apply_phases(&outline, taken, &mut departing).await;
+        for copy in &departing {
+            self.withdraw(copy, taken).await?;
+        }
         taken.extend(self.state.displaced.iter().cloned());
         if let Err(Setback::NoNamespace(name)) = &result {
             // No watch tells when the install namespace goes, and the revision may be the one to make it.
@@ -98,6 +102,7 @@ impl Pass<'_> {
         &mut self,
         outline: &Outline,
         taken: &mut HashSet<Id>,
+        departing: &mut Vec<Target>,
     ) -> Result<Progress, Setback> {
         let mut progress = Progress { omitted: self.omissions(outline)?, ..Progress::default() };
         // A custom resource may need its operator's webhook, or its API, from a later phase.
@@ -111,7 +116,7 @@ impl Pass<'_> {
                 continue;
             }
             if entries.iter().any(Entry::lists_namespaces) {
-                self.follow_selector(outline, taken, &mut progress).await?;
+                self.follow_selector(outline, taken, &mut progress, departing).await?;
             }
             if !entries.iter().any(|entry| entry.kind == kinds::NAMESPACE.name) {
                 self.issue_certificates(outline).await?;

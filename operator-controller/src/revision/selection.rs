@@ -12,21 +12,19 @@ use super::setback::Setback;
 
 impl Pass<'_> {
     /// A namespace that refuses the roles is left out with a warning. Its tenant must not be able to hold up the
-    /// operator for all others, which would also crash on a namespace that it can't read.
+    /// operator for all others, which would also crash on a namespace that it can't read. For the same reason the
+    /// `departing` copies are to be withdrawn only once its workloads have been told.
     pub async fn follow_selector(
         &mut self,
         outline: &Outline,
         taken: &mut HashSet<Id>,
         progress: &mut Progress,
+        departing: &mut Vec<Target>,
     ) -> Result<(), Setback> {
         let Some(selector) = &outline.selector else { return Ok(()) };
         let selected = self.context.namespaces.selected(&self.family.name, selector).await;
         let is_selected = |copy: &Target| selected.binary_search(&copy.namespace).is_ok();
-        for copy in
-            self.copies(outline).await.into_iter().filter(|copy| !is_selected(copy)).collect::<Vec<_>>()
-        {
-            self.withdraw(&copy, taken).await?;
-        }
+        departing.extend(self.copies(outline).await.into_iter().filter(|copy| !is_selected(copy)));
         let mut watched = Vec::new();
         for namespace in &selected {
             match self.grant(namespace, outline, taken, progress).await {
@@ -79,7 +77,7 @@ impl Pass<'_> {
     }
 
     /// With the controller's own permissions, so that an account that has lost its own can't keep a grant alive.
-    async fn withdraw(&mut self, copy: &Target, taken: &HashSet<Id>) -> Result<(), Setback> {
+    pub async fn withdraw(&mut self, copy: &Target, taken: &HashSet<Id>) -> Result<(), Setback> {
         let held =
             self.context.managed.get(copy).filter(|it| it.ownership().is_held_by(self.family, self.revision));
         if let Some(summary) = held.filter(|_| !taken.contains(&copy.id())) {
