@@ -29,6 +29,8 @@ pub const STALLED: &str = "Stalled";
 pub const COMPLETE: &str = "Complete";
 /// A run of an action has failed, or was refused.
 pub const FAILED: &str = "Failed";
+/// A model's newest release is that of its spec and its catalogs as they are.
+pub const RELEASED: &str = "Released";
 /// The package, a channel or the bundle is deprecated.
 pub const DEPRECATED: &str = "Deprecated";
 /// The package is deprecated.
@@ -134,7 +136,12 @@ pub enum Readiness {
 
 /// The present time, in the whole seconds that the API server stores.
 pub fn now() -> Time {
-    Time(Timestamp::from_second(Timestamp::now().as_second()).unwrap_or_default())
+    time(jiff::Timestamp::now())
+}
+
+/// A moment, in the whole seconds that the API server stores.
+pub fn time(moment: jiff::Timestamp) -> Time {
+    Time(Timestamp::from_second(moment.as_second()).unwrap_or_default())
 }
 
 /// The API server's time, in the version of jiff that the rest of the code uses.

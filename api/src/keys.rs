@@ -23,6 +23,10 @@ keys! {
     AUTOMATIC = "automatic";
     /// Label on an ExtensionAction that the controller made: why, such as `Schedule` or `BeforeUpgrade`.
     TRIGGER = "trigger";
+    /// Label on what a model has written to a cluster, and on the Secrets of its releases: the model's name.
+    MODEL = "model";
+    /// Label on a Secret of a hub: `true` if models may copy it to their clusters.
+    DISTRIBUTE = "distribute";
 
     /// Annotation on revisions and managed objects: the package.
     PACKAGE_NAME = "package-name";
@@ -108,6 +112,10 @@ keys! {
     REQUIRED_AT = "required-at";
     /// Annotation on an automatic extension: the extensions that it was created for, joined by commas.
     REQUIRED_BY = "required-by";
+    /// Annotation on what a model has written to a cluster: `<the model's UID>/<release>`.
+    MODEL_RELEASE = "model-release";
+    /// Annotation on the same: a digest of the spec that was written, which tells when a field has been dropped.
+    MODEL_DIGEST = "model-digest";
     /// Annotation on a webhook configuration, CRD or APIService: `<namespace>/<name>` of the serving
     /// certificate's Secret, which the controller issues, and whose CA it keeps in `caBundle`.
     INJECT_CA_FROM = "inject-ca-from";

@@ -6,7 +6,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
 use kube::CustomResourceExt;
 use serde_json::{Value, json};
 
-use crate::{ClusterCatalog, ClusterExtension, ClusterObjectSet, ExtensionAction};
+use crate::{ClusterCatalog, ClusterExtension, ClusterExtensionModel, ClusterObjectSet, ExtensionAction};
 
 pub(crate) const DNS_LABEL: &str = "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$";
 pub(crate) const DNS_SUBDOMAIN: &str = r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$";
@@ -14,8 +14,13 @@ pub(crate) const SHA256: &str = "^sha256:[0-9a-f]{64}$";
 
 /// The definitions of every resource in this API.
 pub fn crds() -> Vec<CustomResourceDefinition> {
-    let mut crds =
-        vec![ClusterCatalog::crd(), ClusterExtension::crd(), ClusterObjectSet::crd(), ExtensionAction::crd()];
+    let mut crds = vec![
+        ClusterCatalog::crd(),
+        ClusterExtension::crd(),
+        ClusterExtensionModel::crd(),
+        ClusterObjectSet::crd(),
+        ExtensionAction::crd(),
+    ];
     let versions = crds.iter_mut().flat_map(|crd| &mut crd.spec.versions);
     for schema in versions.filter_map(|version| version.schema.as_mut()?.open_api_v3_schema.as_mut()) {
         conventionalise(schema);

@@ -48,6 +48,30 @@ controller:
   affinity: {}
   priorityClassName: ""
 
+# The hub, which releases ClusterExtensionModels to this cluster and to members. See docs/models.md.
+models:
+  enabled: false
+  # Where the Secrets of members and releases are, if not in `namespace`. It must exist.
+  namespace: ""
+  # Lets the hub write to its own cluster, for models without `clusters`.
+  thisCluster: true
+  # The commands that members' kubeconfigs may run. The image must have them.
+  execPlugins: []
+  # By default, the controller's.
+  image: ""
+  replicas: 2
+  resources:
+    requests: {cpu: 10m, memory: 64Mi}
+    # Raise it for thousands of members.
+    limits: {memory: 1Gi}
+  extraArgs: []
+  extraEnv: []
+  podAnnotations: {}
+  nodeSelector: {kubernetes.io/os: linux}
+  tolerations: []
+  affinity: {}
+  priorityClassName: ""
+
 # For every extension, before its own, and in the form of its spec. See docs/settings.md.
 defaults:
   images: []

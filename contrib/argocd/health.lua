@@ -1,4 +1,4 @@
--- Argo CD's health of a ClusterExtension or a ClusterCatalog, which it passes in as `obj`.
+-- Argo CD's health of a ClusterExtension, ClusterExtensionModel, ClusterCatalog or ExtensionAction, which it passes in as `obj`.
 -- It uses none of Lua's libraries, which Argo CD leaves closed by default.
 
 local function condition(kind)
@@ -16,7 +16,9 @@ end
 
 local ready, stalled = condition("Ready"), condition("Stalled")
 if obj.spec.paused then
-  return { status = "Suspended", message = "The extension is paused" }
+  return { status = "Suspended", message = "It is paused" }
+elseif ready.reason == "AwaitingApproval" then
+  return { status = "Suspended", message = ready.message }
 elseif stalled.status == "True" then
   return { status = "Degraded", message = stalled.message }
 elseif ready.status == "True" then

@@ -28,6 +28,7 @@ for name, case in pairs({
   ["a success"] = { {}, observed(2, ready), "Healthy", "installed" },
   ["a rollout"] = { {}, observed(2, unready), "Progressing", "rolling out" },
   ["a dead end"] = { {}, observed(2, unready, stalled), "Degraded", "bad config" },
+  ["a stage that waits for a person"] = { {}, observed(2, { type = "Ready", reason = "AwaitingApproval" }), "Suspended" },
   ["a pause"] = { { paused = true }, observed(2, ready), "Suspended" },
 }) do
   local found = health(case[1], case[2])

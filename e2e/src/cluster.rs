@@ -23,8 +23,7 @@ use crate::{
     until,
 };
 
-const CONTROLLERS: &str =
-    "garbagecollector,namespace,serviceaccount,clusterrole-aggregation,pvc-protection,pv-protection";
+const CONTROLLERS: &str = "garbagecollector,namespace,serviceaccount,serviceaccount-token,clusterrole-aggregation,pvc-protection,pv-protection";
 
 /// A cluster with the project's CRDs, and no nodes.
 pub struct Cluster {
@@ -82,6 +81,7 @@ impl Cluster {
             .arg("--kubeconfig")
             .arg(&cluster.admin_kubeconfig)
             .arg(format!("--controllers={CONTROLLERS}"));
+        manager.arg("--service-account-private-key-file").arg(&certificates().key);
         manager.args([
             "--leader-elect=false",
             "--secure-port=0",

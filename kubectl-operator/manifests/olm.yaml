@@ -628,6 +628,1614 @@ metadata:
     helm.sh/resource-policy: keep
   labels:
     app.kubernetes.io/part-of: olm
+  name: clusterextensionmodels.olm.operatorframework.io
+spec:
+  group: olm.operatorframework.io
+  names:
+    kind: ClusterExtensionModel
+    plural: clusterextensionmodels
+    singular: clusterextensionmodel
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.releases[0].number
+      name: Release
+      type: integer
+    - jsonPath: .status.conditions[?(@.type=='Ready')].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].reason
+      name: Status
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: ClusterExtensionModel releases a set of extensions, in stages,
+          to this cluster or to many. Deleting it leaves them running.
+        properties:
+          spec:
+            description: What the clusters run, which clusters those are, and in what
+              order they get a change.
+            properties:
+              access:
+                description: The access of every extension that has none of its own.
+                properties:
+                  aggregate:
+                    description: Adds the extension's APIs to Kubernetes' own view,
+                      edit and admin roles.
+                    type: boolean
+                  grants:
+                    description: Roles for chosen subjects. Removing a grant removes
+                      the access.
+                    items:
+                      description: One role, for some subjects, in some namespaces.
+                      properties:
+                        allNamespaces:
+                          description: They get it in every namespace, and on cluster-scoped
+                            resources.
+                          type: boolean
+                        namespaces:
+                          description: The namespaces in which they get it.
+                          items:
+                            maxLength: 63
+                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                            type: string
+                          maxItems: 64
+                          minItems: 1
+                          type: array
+                        role:
+                          description: View reads the extension's custom resources,
+                            Edit also changes them, and Admin may do anything with
+                            them.
+                          enum:
+                          - View
+                          - Edit
+                          - Admin
+                          type: string
+                        subjects:
+                          description: Who gets the role.
+                          items:
+                            description: A user, a group or a ServiceAccount.
+                            properties:
+                              kind:
+                                description: User, Group or ServiceAccount.
+                                enum:
+                                - User
+                                - Group
+                                - ServiceAccount
+                                type: string
+                              name:
+                                description: Its name.
+                                maxLength: 253
+                                minLength: 1
+                                type: string
+                              namespace:
+                                description: The namespace of a ServiceAccount.
+                                maxLength: 63
+                                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                                type: string
+                            required:
+                            - kind
+                            - name
+                            type: object
+                            x-kubernetes-validations:
+                            - message: namespace is required when kind is ServiceAccount,
+                                and forbidden otherwise
+                              rule: (self.kind == 'ServiceAccount') == has(self.__namespace__)
+                          maxItems: 64
+                          minItems: 1
+                          type: array
+                      required:
+                      - role
+                      - subjects
+                      type: object
+                      x-kubernetes-validations:
+                      - message: exactly one of namespaces and allNamespaces is required
+                        rule: has(self.namespaces) != (has(self.allNamespaces) &&
+                          self.allNamespaces)
+                    maxItems: 32
+                    type: array
+                type: object
+              adopt:
+                description: |-
+                  Takes over extensions, catalogs and Secrets of the same names that no model manages. Otherwise a cluster
+                  that has one is not written to.
+                type: boolean
+              approved:
+                additionalProperties:
+                  format: int64
+                  type: integer
+                description: For each stage that needs approval, the number of the
+                  release that has it.
+                maxProperties: 64
+                type: object
+              catalogs:
+                description: ClusterCatalogs of this cluster, in which versions are
+                  resolved. Each cluster gets a pinned copy of them.
+                items:
+                  maxLength: 63
+                  pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                  type: string
+                maxItems: 32
+                type: array
+                x-kubernetes-list-type: set
+              clusters:
+                description: The members that run the model. Without it, this cluster
+                  does. One that leaves keeps what it runs.
+                properties:
+                  selector:
+                    description: By the labels of their kubeconfig Secrets. An empty
+                      selector selects all.
+                    properties:
+                      matchExpressions:
+                        description: matchExpressions is a list of label selector
+                          requirements. The requirements are ANDed.
+                        items:
+                          description: A label selector requirement is a selector
+                            that contains values, a key, and an operator that relates
+                            the key and values.
+                          properties:
+                            key:
+                              description: key is the label key that the selector
+                                applies to.
+                              type: string
+                            operator:
+                              description: operator represents a key's relationship
+                                to a set of values. Valid operators are In, NotIn,
+                                Exists and DoesNotExist.
+                              type: string
+                            values:
+                              description: values is an array of string values. If
+                                the operator is In or NotIn, the values array must
+                                be non-empty. If the operator is Exists or DoesNotExist,
+                                the values array must be empty. This array is replaced
+                                during a strategic merge patch.
+                              items:
+                                type: string
+                              type: array
+                          required:
+                          - key
+                          - operator
+                          type: object
+                        type: array
+                      matchLabels:
+                        additionalProperties:
+                          type: string
+                        description: matchLabels is a map of {key,value} pairs. A
+                          single {key,value} in the matchLabels map is equivalent
+                          to an element of matchExpressions, whose key field is "key",
+                          the operator is "In", and the values array contains only
+                          "value". The requirements are ANDed.
+                        type: object
+                    type: object
+                required:
+                - selector
+                type: object
+              extensions:
+                default: []
+                description: What each cluster runs. One that leaves the list is uninstalled,
+                  under its own uninstall.data.
+                items:
+                  description: One extension of a model.
+                  properties:
+                    name:
+                      description: The name of its ClusterExtension.
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                      type: string
+                    spec:
+                      description: A ClusterExtension's spec. Its namespace is created.
+                      properties:
+                        access:
+                          description: Who may use the extension's APIs. Without it,
+                            no roles are created for them.
+                          properties:
+                            aggregate:
+                              description: Adds the extension's APIs to Kubernetes'
+                                own view, edit and admin roles.
+                              type: boolean
+                            grants:
+                              description: Roles for chosen subjects. Removing a grant
+                                removes the access.
+                              items:
+                                description: One role, for some subjects, in some
+                                  namespaces.
+                                properties:
+                                  allNamespaces:
+                                    description: They get it in every namespace, and
+                                      on cluster-scoped resources.
+                                    type: boolean
+                                  namespaces:
+                                    description: The namespaces in which they get
+                                      it.
+                                    items:
+                                      maxLength: 63
+                                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                                      type: string
+                                    maxItems: 64
+                                    minItems: 1
+                                    type: array
+                                  role:
+                                    description: View reads the extension's custom
+                                      resources, Edit also changes them, and Admin
+                                      may do anything with them.
+                                    enum:
+                                    - View
+                                    - Edit
+                                    - Admin
+                                    type: string
+                                  subjects:
+                                    description: Who gets the role.
+                                    items:
+                                      description: A user, a group or a ServiceAccount.
+                                      properties:
+                                        kind:
+                                          description: User, Group or ServiceAccount.
+                                          enum:
+                                          - User
+                                          - Group
+                                          - ServiceAccount
+                                          type: string
+                                        name:
+                                          description: Its name.
+                                          maxLength: 253
+                                          minLength: 1
+                                          type: string
+                                        namespace:
+                                          description: The namespace of a ServiceAccount.
+                                          maxLength: 63
+                                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                                          type: string
+                                      required:
+                                      - kind
+                                      - name
+                                      type: object
+                                    maxItems: 64
+                                    minItems: 1
+                                    type: array
+                                required:
+                                - role
+                                - subjects
+                                type: object
+                              maxItems: 32
+                              type: array
+                          type: object
+                        actAs:
+                          description: Install, repair and uninstall with a ServiceAccount's
+                            rights instead of the controller's.
+                          properties:
+                            serviceAccount:
+                              description: |-
+                                The name of a ServiceAccount in the install namespace. Before anything is written,
+                                status.missingPermissions lists what it lacks.
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                              type: string
+                          required:
+                          - serviceAccount
+                          type: object
+                        actions:
+                          description: What an ExtensionAction can run, besides what
+                            the package declares. Changing them restarts nothing.
+                          items:
+                            description: Something that can be run on the extension,
+                              as a Job.
+                            properties:
+                              after:
+                                description: The steps that succeed only once it has.
+                                items:
+                                  description: A step that an action can follow.
+                                  enum:
+                                  - Install
+                                  - Upgrade
+                                  type: string
+                                maxItems: 2
+                                type: array
+                              before:
+                                description: The steps that wait until it has succeeded.
+                                items:
+                                  description: A step that an action can precede.
+                                  enum:
+                                  - Upgrade
+                                  - Uninstall
+                                  type: string
+                                maxItems: 2
+                                type: array
+                              claim:
+                                description: A PersistentVolumeClaim in the install
+                                  namespace. Each run gets a folder of it, at $OLM_FILES.
+                                maxLength: 253
+                                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                type: string
+                              description:
+                                description: What it does.
+                                maxLength: 1024
+                                type: string
+                              job:
+                                description: The spec of its Job. Unless it says otherwise,
+                                  a pod that fails is not tried again.
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              name:
+                                description: |-
+                                  What an ExtensionAction calls it. If the package has an action of this name, the fields that are set here
+                                  replace that one's.
+                                maxLength: 63
+                                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                                type: string
+                              parameters:
+                                description: The schema of its parameters, as a CRD
+                                  has it, with defaults and CEL rules. Without one,
+                                  it takes none.
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              schedule:
+                                description: 'When it runs by itself, as a cron schedule:
+                                  "0 2 * * *" is every day at 02:00. An empty one
+                                  is never.'
+                                maxLength: 128
+                                type: string
+                              timeZone:
+                                description: The schedule's time zone, such as "Europe/Berlin".
+                                  The default is UTC.
+                                maxLength: 64
+                                type: string
+                              timeout:
+                                description: How long it may take, such as "90s" or
+                                  "2h". The default is the Job's activeDeadlineSeconds,
+                                  or else 1h.
+                                maxLength: 32
+                                type: string
+                            required:
+                            - name
+                            type: object
+                          maxItems: 32
+                          type: array
+                          x-kubernetes-list-map-keys:
+                          - name
+                          x-kubernetes-list-type: map
+                        config:
+                          description: |-
+                            Settings for the package: values, deploymentConfig, and one of watchNamespace, watchNamespaces and
+                            watchNamespaceSelector.
+                          properties:
+                            configType:
+                              description: 'The kind of configuration: Inline.'
+                              enum:
+                              - Inline
+                              type: string
+                            from:
+                              description: |-
+                                Secrets and ConfigMaps in the install namespace, whose keys are settings with YAML or JSON values.
+                                Later ones win. A change to one of them is rolled out.
+                              items:
+                                description: A Secret or ConfigMap that holds settings.
+                                properties:
+                                  kind:
+                                    description: Secret or ConfigMap.
+                                    enum:
+                                    - Secret
+                                    - ConfigMap
+                                    type: string
+                                  name:
+                                    description: Its name, in the install namespace.
+                                    maxLength: 253
+                                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                    type: string
+                                  optional:
+                                    description: Go on without it while it doesn't
+                                      exist.
+                                    type: boolean
+                                required:
+                                - kind
+                                - name
+                                type: object
+                              maxItems: 16
+                              type: array
+                            inline:
+                              description: The settings, which are checked against
+                                what the bundle supports. They win over those in from.
+                              minProperties: 1
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                          required:
+                          - configType
+                          type: object
+                        dependencies:
+                          description: What to do about packages and APIs that the
+                            bundle requires.
+                          properties:
+                            policy:
+                              default: Install
+                              description: Install creates a ClusterExtension for
+                                each missing dependency. Require reports them, and
+                                waits.
+                              enum:
+                              - Install
+                              - Require
+                              type: string
+                          type: object
+                        ignore:
+                          description: Fields that are set when an object is created,
+                            and then left to others.
+                          items:
+                            description: Fields that are left to others.
+                            properties:
+                              paths:
+                                description: JSON pointers into the object as the
+                                  package ships it, such as /spec/replicas.
+                                items:
+                                  maxLength: 512
+                                  pattern: ^(/([^/~]|~[01])+)+$
+                                  type: string
+                                maxItems: 32
+                                minItems: 1
+                                type: array
+                              target:
+                                description: The objects. It must match at least one.
+                                minProperties: 1
+                                properties:
+                                  group:
+                                    description: The API group, such as apps. That
+                                      of Secrets and Services is the empty string.
+                                    maxLength: 253
+                                    type: string
+                                  kind:
+                                    description: The kind, such as Deployment.
+                                    maxLength: 63
+                                    type: string
+                                  labelSelector:
+                                    description: Labels, as kubectl's -l takes them.
+                                    maxLength: 1024
+                                    type: string
+                                  name:
+                                    description: The exact name.
+                                    maxLength: 253
+                                    type: string
+                                  namespace:
+                                    description: The namespace.
+                                    maxLength: 63
+                                    type: string
+                                type: object
+                            required:
+                            - paths
+                            - target
+                            type: object
+                          maxItems: 64
+                          type: array
+                        images:
+                          description: Replacements for images, in pod templates and
+                            in the variables and arguments that name them.
+                          items:
+                            description: A replacement for some images.
+                            properties:
+                              digest:
+                                description: The digest that replaces them.
+                                pattern: ^sha256:[0-9a-f]{64}$
+                                type: string
+                              name:
+                                description: |-
+                                  A repository, or its beginning in whole path segments, such as quay.io or quay.io/team. The longest name
+                                  that matches wins.
+                                maxLength: 255
+                                type: string
+                              newName:
+                                description: What takes the place of that part.
+                                maxLength: 255
+                                type: string
+                              newTag:
+                                description: The tag that replaces the image's tag
+                                  and digest.
+                                pattern: ^[a-zA-Z0-9_][a-zA-Z0-9_.-]{0,127}$
+                                type: string
+                            required:
+                            - name
+                            type: object
+                          maxItems: 64
+                          type: array
+                        install:
+                          description: How objects are checked and taken over when
+                            they are installed.
+                          properties:
+                            adopt:
+                              description: |-
+                                Takes over existing objects that no controller owns, such as those of an operator that Helm or
+                                kubectl installed. Otherwise such an object stops the install.
+                              type: boolean
+                            preflight:
+                              description: Checks that run before a new revision is
+                                made.
+                              properties:
+                                crdUpgradeSafety:
+                                  description: The check of changes to CustomResourceDefinitions.
+                                  properties:
+                                    enforcement:
+                                      description: |-
+                                        StoredData, the default, refuses a change only if it would invalidate an object that is stored in
+                                        this cluster, or drop one of its fields. Strict refuses every change that could do so. None checks
+                                        nothing, and can lose data.
+                                      enum:
+                                      - None
+                                      - Strict
+                                      - StoredData
+                                      type: string
+                                  required:
+                                  - enforcement
+                                  type: object
+                              required:
+                              - crdUpgradeSafety
+                              type: object
+                            releaseName:
+                              description: The name of a chart's release, which most
+                                of its objects are named after. The default is the
+                                extension's name.
+                              maxLength: 53
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                              type: string
+                          type: object
+                        integrations:
+                          description: |-
+                            The Secrets of other extensions that its pods get, as files and as variables. A change to such a Secret
+                            restarts them.
+                          items:
+                            description: A provider's Secret, given to this extension's
+                              pods and kept current.
+                            properties:
+                              endpoint:
+                                description: An endpoint that the provider's package
+                                  declares.
+                                maxLength: 63
+                                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                                type: string
+                              env:
+                                additionalProperties:
+                                  type: string
+                                description: Keys of the Secret, each with the variable
+                                  that gets its value.
+                                maxProperties: 64
+                                type: object
+                              extension:
+                                description: The ClusterExtension that provides it.
+                                  Without one, the Secret is in this extension's own
+                                  namespace.
+                                maxLength: 253
+                                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                type: string
+                              name:
+                                description: |-
+                                  The folder under $SERVICE_BINDING_ROOT that holds the Secret's keys. If the package declares what it
+                                  requires, this is one of those names.
+                                maxLength: 55
+                                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                                type: string
+                              secret:
+                                description: A Secret in the provider's namespace,
+                                  in place of an endpoint.
+                                maxLength: 253
+                                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                type: string
+                            required:
+                            - name
+                            type: object
+                          maxItems: 32
+                          type: array
+                          x-kubernetes-list-map-keys:
+                          - name
+                          x-kubernetes-list-type: map
+                        namespace:
+                          description: The namespace that the extension's namespaced
+                            objects go into. It must exist. Immutable.
+                          maxLength: 63
+                          type: string
+                        objects:
+                          description: |-
+                            Further objects to install. Those without a namespace go into the install namespace. Custom resources of
+                            the package's own APIs go in once its operator is ready. The install Namespace may be one: it is created
+                            first, and never deleted.
+                          items:
+                            type: object
+                            x-kubernetes-embedded-resource: true
+                            x-kubernetes-preserve-unknown-fields: true
+                          maxItems: 256
+                          type: array
+                        patches:
+                          description: Changes to the package's objects, in order.
+                            They hold through upgrades and repairs.
+                          items:
+                            description: A change to some objects.
+                            properties:
+                              optional:
+                                description: Allows the target to match nothing. Otherwise
+                                  that is invalid, so that no upgrade sheds a patch
+                                  silently.
+                                type: boolean
+                              patch:
+                                description: 'YAML or JSON: a map is a strategic merge
+                                  patch, and a list is a JSON patch.'
+                                maxLength: 65536
+                                minLength: 1
+                                type: string
+                              target:
+                                description: The objects to change.
+                                minProperties: 1
+                                properties:
+                                  group:
+                                    description: The API group, such as apps. That
+                                      of Secrets and Services is the empty string.
+                                    maxLength: 253
+                                    type: string
+                                  kind:
+                                    description: The kind, such as Deployment.
+                                    maxLength: 63
+                                    type: string
+                                  labelSelector:
+                                    description: Labels, as kubectl's -l takes them.
+                                    maxLength: 1024
+                                    type: string
+                                  name:
+                                    description: The exact name.
+                                    maxLength: 253
+                                    type: string
+                                  namespace:
+                                    description: The namespace.
+                                    maxLength: 63
+                                    type: string
+                                type: object
+                            required:
+                            - patch
+                            - target
+                            type: object
+                          maxItems: 64
+                          type: array
+                        paused:
+                          description: |-
+                            Stops all writes for this extension, drift repair included. Certificates are still renewed, and
+                            deleting the extension still uninstalls it.
+                          type: boolean
+                        progressDeadlineMinutes:
+                          description: |-
+                            Minutes after which a rollout that hasn't finished is reported as ProgressDeadlineExceeded. It goes on
+                            all the same.
+                          format: int32
+                          maximum: 720
+                          minimum: 10
+                          type: integer
+                        serviceAccount:
+                          description: Deprecated and ignored. To install with a ServiceAccount's
+                            rights, use actAs.
+                          minProperties: 1
+                          properties:
+                            name:
+                              description: Deprecated and ignored. It can be removed,
+                                but not changed.
+                              maxLength: 253
+                              type: string
+                          type: object
+                        source:
+                          description: What to install.
+                          properties:
+                            bundle:
+                              description: One registry+v1 bundle, without a catalog.
+                                Required when sourceType is Bundle.
+                              properties:
+                                archive:
+                                  description: The content as a tarball in the cluster,
+                                    for when there is no registry.
+                                  properties:
+                                    digest:
+                                      description: |-
+                                        The SHA-256 of the pieces together, as sha256:<hex>. Whoever can only write the pieces can therefore not
+                                        change what is installed.
+                                      maxLength: 71
+                                      pattern: ^sha256:[0-9a-f]{64}$
+                                      type: string
+                                    kind:
+                                      description: 'What holds the pieces: ConfigMap
+                                        or Secret.'
+                                      enum:
+                                      - Secret
+                                      - ConfigMap
+                                      type: string
+                                    names:
+                                      description: The objects, in order. Each has
+                                        its piece under the key "chunk".
+                                      items:
+                                        maxLength: 253
+                                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                        type: string
+                                      maxItems: 64
+                                      minItems: 1
+                                      type: array
+                                  required:
+                                  - digest
+                                  - kind
+                                  - names
+                                  type: object
+                                image:
+                                  description: The image or OCI artifact that holds
+                                    the content.
+                                  properties:
+                                    pullSecret:
+                                      description: The name of a pull secret in the
+                                        extension's namespace. It is read with the
+                                        rights of actAs.
+                                      maxLength: 253
+                                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                      type: string
+                                    ref:
+                                      description: |-
+                                        The image, with its registry and a tag or a digest. A tag is looked up when the source changes, and
+                                        is not followed afterwards.
+                                      maxLength: 1000
+                                      type: string
+                                  required:
+                                  - ref
+                                  type: object
+                                packageName:
+                                  description: |-
+                                    The package that is installed, which owns the objects and which other extensions can depend on. A bundle
+                                    must belong to it. Immutable.
+                                  maxLength: 253
+                                  type: string
+                                verify:
+                                  description: Requires a cosign signature on the
+                                    image.
+                                  properties:
+                                    publicKeys:
+                                      description: Public keys in PEM, as in cosign.pub.
+                                        A signature by any one of them is enough.
+                                      items:
+                                        maxLength: 4096
+                                        pattern: '-----BEGIN PUBLIC KEY-----'
+                                        type: string
+                                      maxItems: 16
+                                      minItems: 1
+                                      type: array
+                                  required:
+                                  - publicKeys
+                                  type: object
+                                version:
+                                  description: 'For manifests only: the semantic version
+                                    to report, 0.0.0 by default.'
+                                  maxLength: 64
+                                  type: string
+                              required:
+                              - packageName
+                              type: object
+                            catalog:
+                              description: The package to find in the cluster's catalogs.
+                                Required when sourceType is Catalog.
+                              properties:
+                                channels:
+                                  description: Only bundles and upgrade edges of these
+                                    channels are used. Without it, all of the package's
+                                    are.
+                                  items:
+                                    minLength: 1
+                                    type: string
+                                  maxItems: 256
+                                  type: array
+                                packageName:
+                                  description: The name of the package. Immutable.
+                                  maxLength: 253
+                                  type: string
+                                selector:
+                                  description: |-
+                                    Only ClusterCatalogs with these labels are searched. Each catalog has its own name in the label
+                                    olm.operatorframework.io/metadata.name. Once installed, an extension stays with its catalog until this
+                                    is changed to leave that catalog out, or spec.upgrade.approvedCatalog names another.
+                                  properties:
+                                    matchExpressions:
+                                      description: matchExpressions is a list of label
+                                        selector requirements. The requirements are
+                                        ANDed.
+                                      items:
+                                        description: A label selector requirement
+                                          is a selector that contains values, a key,
+                                          and an operator that relates the key and
+                                          values.
+                                        properties:
+                                          key:
+                                            description: key is the label key that
+                                              the selector applies to.
+                                            type: string
+                                          operator:
+                                            description: operator represents a key's
+                                              relationship to a set of values. Valid
+                                              operators are In, NotIn, Exists and
+                                              DoesNotExist.
+                                            type: string
+                                          values:
+                                            description: values is an array of string
+                                              values. If the operator is In or NotIn,
+                                              the values array must be non-empty.
+                                              If the operator is Exists or DoesNotExist,
+                                              the values array must be empty. This
+                                              array is replaced during a strategic
+                                              merge patch.
+                                            items:
+                                              type: string
+                                            type: array
+                                        required:
+                                        - key
+                                        - operator
+                                        type: object
+                                      type: array
+                                    matchLabels:
+                                      additionalProperties:
+                                        type: string
+                                      description: matchLabels is a map of {key,value}
+                                        pairs. A single {key,value} in the matchLabels
+                                        map is equivalent to an element of matchExpressions,
+                                        whose key field is "key", the operator is
+                                        "In", and the values array contains only "value".
+                                        The requirements are ANDed.
+                                      type: object
+                                  type: object
+                                upgradeConstraintPolicy:
+                                  default: CatalogProvided
+                                  description: |-
+                                    CatalogProvided follows the catalog's upgrade edges, one at a time, within the version range.
+                                    CatalogPath also walks through versions outside the range to reach it, and returns to the version of
+                                    a retained revision without an edge. SelfCertified allows any move, downgrades too, at your own risk.
+                                  enum:
+                                  - CatalogProvided
+                                  - SelfCertified
+                                  - CatalogPath
+                                  type: string
+                                version:
+                                  description: |-
+                                    A version or a range: "1.2.3", "1.2.x", "~1.2", "^1", ">=1.2, <2 || 3.x". The newest match is
+                                    installed, and upgrades stay within the range. Without it, any version is acceptable.
+                                  maxLength: 64
+                                  type: string
+                              required:
+                              - packageName
+                              type: object
+                            manifests:
+                              description: Plain Kubernetes manifests. Required when
+                                sourceType is Manifests.
+                              properties:
+                                archive:
+                                  description: The content as a tarball in the cluster,
+                                    for when there is no registry.
+                                  properties:
+                                    digest:
+                                      description: |-
+                                        The SHA-256 of the pieces together, as sha256:<hex>. Whoever can only write the pieces can therefore not
+                                        change what is installed.
+                                      maxLength: 71
+                                      pattern: ^sha256:[0-9a-f]{64}$
+                                      type: string
+                                    kind:
+                                      description: 'What holds the pieces: ConfigMap
+                                        or Secret.'
+                                      enum:
+                                      - Secret
+                                      - ConfigMap
+                                      type: string
+                                    names:
+                                      description: The objects, in order. Each has
+                                        its piece under the key "chunk".
+                                      items:
+                                        maxLength: 253
+                                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                        type: string
+                                      maxItems: 64
+                                      minItems: 1
+                                      type: array
+                                  required:
+                                  - digest
+                                  - kind
+                                  - names
+                                  type: object
+                                image:
+                                  description: The image or OCI artifact that holds
+                                    the content.
+                                  properties:
+                                    pullSecret:
+                                      description: The name of a pull secret in the
+                                        extension's namespace. It is read with the
+                                        rights of actAs.
+                                      maxLength: 253
+                                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                      type: string
+                                    ref:
+                                      description: |-
+                                        The image, with its registry and a tag or a digest. A tag is looked up when the source changes, and
+                                        is not followed afterwards.
+                                      maxLength: 1000
+                                      type: string
+                                  required:
+                                  - ref
+                                  type: object
+                                packageName:
+                                  description: |-
+                                    The package that is installed, which owns the objects and which other extensions can depend on. A bundle
+                                    must belong to it. Immutable.
+                                  maxLength: 253
+                                  type: string
+                                verify:
+                                  description: Requires a cosign signature on the
+                                    image.
+                                  properties:
+                                    publicKeys:
+                                      description: Public keys in PEM, as in cosign.pub.
+                                        A signature by any one of them is enough.
+                                      items:
+                                        maxLength: 4096
+                                        pattern: '-----BEGIN PUBLIC KEY-----'
+                                        type: string
+                                      maxItems: 16
+                                      minItems: 1
+                                      type: array
+                                  required:
+                                  - publicKeys
+                                  type: object
+                                version:
+                                  description: 'For manifests only: the semantic version
+                                    to report, 0.0.0 by default.'
+                                  maxLength: 64
+                                  type: string
+                              required:
+                              - packageName
+                              type: object
+                            sourceType:
+                              description: 'The kind of source: Catalog, Bundle or
+                                Manifests.'
+                              enum:
+                              - Catalog
+                              - Bundle
+                              - Manifests
+                              type: string
+                          required:
+                          - sourceType
+                          type: object
+                        uninstall:
+                          description: What deleting this resource does to the extension's
+                            data.
+                          properties:
+                            data:
+                              default: Keep
+                              description: |-
+                                Keep leaves custom resources and their CRDs, Namespaces, volumes, and Secrets and ConfigMaps that hold
+                                what others wrote, and a reinstall adopts them. Delete removes the custom resources first, while their
+                                operator still runs, and then everything else.
+                              enum:
+                              - Keep
+                              - Delete
+                              type: string
+                          type: object
+                        upgrade:
+                          description: When upgrades happen, and what follows a failed
+                            one.
+                          properties:
+                            approval:
+                              default: Automatic
+                              description: |-
+                                Automatic upgrades as soon as a version is available. Manual offers it in status.availableUpgrade and
+                                waits for approvedVersion. OnPermissionChange waits only if the version adds permissions. The first
+                                install needs no approval.
+                              enum:
+                              - Automatic
+                              - Manual
+                              - OnPermissionChange
+                              type: string
+                            approvedCatalog:
+                              description: |-
+                                Approves the move to this ClusterCatalog, away from the one that the installed bundle came from. It must
+                                be among the selected ones. Its versions are then approved like any others.
+                              maxLength: 253
+                              type: string
+                            approvedSettings:
+                              description: |-
+                                Approves the change to the Secrets and ConfigMaps in config.from that has this digest, as
+                                status.pendingSettings gives it.
+                              maxLength: 64
+                              type: string
+                            approvedVersion:
+                              description: Approves the upgrade to this one version.
+                              maxLength: 128
+                              type: string
+                            onFailure:
+                              default: Stay
+                              description: |-
+                                What happens when an upgrade hasn't rolled out within the timeout. Stay keeps trying. Rollback
+                                returns to the previous version, and doesn't try the failed one again until it is asked for anew.
+                              enum:
+                              - Stay
+                              - Rollback
+                              type: string
+                            soak:
+                              description: |-
+                                How long a new version must stay ready before its upgrade counts as a success, such as "15m". If it
+                                doesn't, Rollback acts at once, and Stay begins the soak anew.
+                              maxLength: 32
+                              type: string
+                            timeout:
+                              description: How long an upgrade may take before Rollback
+                                acts, such as "90s" or "1h30m". The default is 10m.
+                              maxLength: 32
+                              type: string
+                            window:
+                              description: Upgrades start only within this recurring
+                                window.
+                              properties:
+                                duration:
+                                  description: How long it stays open, such as "4h".
+                                  maxLength: 32
+                                  type: string
+                                schedule:
+                                  description: 'When the window opens, as a cron schedule:
+                                    "0 2 * * SAT" is Saturdays at 02:00.'
+                                  maxLength: 128
+                                  type: string
+                                timeZone:
+                                  description: The schedule's time zone, such as "Europe/Berlin".
+                                    The default is UTC.
+                                  maxLength: 64
+                                  type: string
+                              required:
+                              - duration
+                              - schedule
+                              type: object
+                          type: object
+                      required:
+                      - namespace
+                      - source
+                      type: object
+                  required:
+                  - name
+                  - spec
+                  type: object
+                maxItems: 128
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+              overrides:
+                description: Changes for some of the clusters, applied in order.
+                items:
+                  description: A change to one extension, on some clusters.
+                  properties:
+                    extension:
+                      description: The name of an extension in the model.
+                      maxLength: 253
+                      type: string
+                    patch:
+                      description: A JSON merge patch on its spec. Of those that change
+                        source, a cluster takes the last one's.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    selector:
+                      description: The clusters, by their labels. Without it, all.
+                      properties:
+                        matchExpressions:
+                          description: matchExpressions is a list of label selector
+                            requirements. The requirements are ANDed.
+                          items:
+                            description: A label selector requirement is a selector
+                              that contains values, a key, and an operator that relates
+                              the key and values.
+                            properties:
+                              key:
+                                description: key is the label key that the selector
+                                  applies to.
+                                type: string
+                              operator:
+                                description: operator represents a key's relationship
+                                  to a set of values. Valid operators are In, NotIn,
+                                  Exists and DoesNotExist.
+                                type: string
+                              values:
+                                description: values is an array of string values.
+                                  If the operator is In or NotIn, the values array
+                                  must be non-empty. If the operator is Exists or
+                                  DoesNotExist, the values array must be empty. This
+                                  array is replaced during a strategic merge patch.
+                                items:
+                                  type: string
+                                type: array
+                            required:
+                            - key
+                            - operator
+                            type: object
+                          type: array
+                        matchLabels:
+                          additionalProperties:
+                            type: string
+                          description: matchLabels is a map of {key,value} pairs.
+                            A single {key,value} in the matchLabels map is equivalent
+                            to an element of matchExpressions, whose key field is
+                            "key", the operator is "In", and the values array contains
+                            only "value". The requirements are ANDed.
+                          type: object
+                      type: object
+                  required:
+                  - extension
+                  - patch
+                  type: object
+                maxItems: 256
+                type: array
+              paused:
+                description: Stops all writes to the clusters.
+                type: boolean
+              rollbackTo:
+                description: |-
+                  Releases the content of this earlier release again, through the same stages. While it is set, no other
+                  release starts.
+                format: int64
+                minimum: 1
+                type: integer
+              stages:
+                description: |-
+                  The order in which clusters get a release. A cluster is in the first stage that selects it. Without
+                  stages, all are in one.
+                items:
+                  description: Clusters that get a release together.
+                  properties:
+                    approval:
+                      description: Manual waits until spec.approved gives this stage
+                        the release's number.
+                      enum:
+                      - Automatic
+                      - Manual
+                      type: string
+                    maxConcurrent:
+                      description: |-
+                        How many of its clusters change at once: a number, or a percentage, which is rounded down but is at least
+                        one cluster. The default is all.
+                      maximum: 2147483647
+                      minimum: 1
+                      pattern: ^(100|[1-9]?[0-9])%$
+                      x-kubernetes-int-or-string: true
+                    maxFailed:
+                      description: |-
+                        How many of its clusters may fail before the release stops: a number, or a percentage, which is rounded
+                        down. The default is 0.
+                      maximum: 2147483647
+                      minimum: 0
+                      pattern: ^(100|[1-9]?[0-9])%$
+                      x-kubernetes-int-or-string: true
+                    name:
+                      description: Its name.
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    selector:
+                      description: Its clusters, by their labels. Without it, all
+                        that no earlier stage has.
+                      properties:
+                        matchExpressions:
+                          description: matchExpressions is a list of label selector
+                            requirements. The requirements are ANDed.
+                          items:
+                            description: A label selector requirement is a selector
+                              that contains values, a key, and an operator that relates
+                              the key and values.
+                            properties:
+                              key:
+                                description: key is the label key that the selector
+                                  applies to.
+                                type: string
+                              operator:
+                                description: operator represents a key's relationship
+                                  to a set of values. Valid operators are In, NotIn,
+                                  Exists and DoesNotExist.
+                                type: string
+                              values:
+                                description: values is an array of string values.
+                                  If the operator is In or NotIn, the values array
+                                  must be non-empty. If the operator is Exists or
+                                  DoesNotExist, the values array must be empty. This
+                                  array is replaced during a strategic merge patch.
+                                items:
+                                  type: string
+                                type: array
+                            required:
+                            - key
+                            - operator
+                            type: object
+                          type: array
+                        matchLabels:
+                          additionalProperties:
+                            type: string
+                          description: matchLabels is a map of {key,value} pairs.
+                            A single {key,value} in the matchLabels map is equivalent
+                            to an element of matchExpressions, whose key field is
+                            "key", the operator is "In", and the values array contains
+                            only "value". The requirements are ANDed.
+                          type: object
+                      type: object
+                    soak:
+                      description: How long its clusters must stay Ready before the
+                        next stage begins, such as "30m".
+                      maxLength: 32
+                      type: string
+                      x-kubernetes-validations:
+                      - message: soak must be a positive duration in hours, minutes
+                          and seconds, such as 10m or 1h30m
+                        rule: self.matches('^([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,8}s)?$')
+                          && self.matches('[1-9]')
+                    timeout:
+                      description: How long a cluster may take to become Ready before
+                        it counts as failed. The default is 15m.
+                      maxLength: 32
+                      type: string
+                      x-kubernetes-validations:
+                      - message: timeout must be a positive duration in hours, minutes
+                          and seconds, such as 10m or 1h30m
+                        rule: self.matches('^([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,8}s)?$')
+                          && self.matches('[1-9]')
+                    window:
+                      description: Its clusters begin to change only within this recurring
+                        window. A first install doesn't wait for it.
+                      properties:
+                        duration:
+                          description: How long it stays open, such as "4h".
+                          maxLength: 32
+                          type: string
+                          x-kubernetes-validations:
+                          - message: duration must be a positive duration in hours,
+                              minutes and seconds, such as 10m or 1h30m
+                            rule: self.matches('^([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,8}s)?$')
+                              && self.matches('[1-9]')
+                        schedule:
+                          description: 'When the window opens, as a cron schedule:
+                            "0 2 * * SAT" is Saturdays at 02:00.'
+                          maxLength: 128
+                          type: string
+                          x-kubernetes-validations:
+                          - message: 'schedule must have five cron fields: minute,
+                              hour, day of month, month, day of week'
+                            rule: self.matches(r'^\s*(@[a-z]+|[0-9*,/-]+\s+[0-9*,/-]+(\s+[0-9A-Za-z*?#,/-]+){3})\s*$')
+                        timeZone:
+                          description: The schedule's time zone, such as "Europe/Berlin".
+                            The default is UTC.
+                          maxLength: 64
+                          type: string
+                      required:
+                      - duration
+                      - schedule
+                      type: object
+                  required:
+                  - name
+                  type: object
+                maxItems: 16
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+            type: object
+          status:
+            default:
+              observedGeneration: -1
+            description: The releases, and how far the newest has come.
+            properties:
+              conditions:
+                description: |-
+                  Ready is True when every cluster is Ready on the newest release, and every stage is done; otherwise
+                  Reconciling or Stalled says whether that can change without help. Released is False while no release can be
+                  made of the spec and the catalogs as they are.
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: lastTransitionTime is the last time the condition
+                        transitioned from one status to another. This should be when
+                        the underlying condition changed.  If that is not known, then
+                        using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: message is a human readable message indicating
+                        details about the transition. This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: observedGeneration represents the .metadata.generation
+                        that the condition was set based upon. For instance, if .metadata.generation
+                        is currently 12, but the .status.conditions[x].observedGeneration
+                        is 9, the condition is out of date with respect to the current
+                        state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: reason contains a programmatic identifier indicating
+                        the reason for the condition's last transition. Producers
+                        of specific condition types may define expected values and
+                        meanings for this field, and whether the values are considered
+                        a guaranteed API. The value should be a CamelCase string.
+                        This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              groups:
+                description: What the clusters run, with those that are alike in one
+                  group. Up to 32 groups are listed.
+                items:
+                  description: Clusters that are in the same state.
+                  properties:
+                    count:
+                      description: How many they are.
+                      format: int64
+                      type: integer
+                    names:
+                      description: The names of up to 100 of them.
+                      items:
+                        type: string
+                      type: array
+                    release:
+                      description: The release that they were last written.
+                      format: int64
+                      type: integer
+                    stage:
+                      description: Their stage, if any selects them.
+                      type: string
+                    state:
+                      description: Failed, Skipped, Updating, Waiting or Ready.
+                      enum:
+                      - Failed
+                      - Skipped
+                      - Updating
+                      - Waiting
+                      - Ready
+                      type: string
+                    versions:
+                      additionalProperties:
+                        type: string
+                      description: The installed version of each extension.
+                      type: object
+                  required:
+                  - count
+                  - names
+                  - state
+                  type: object
+                type: array
+              observedGeneration:
+                default: -1
+                description: The generation of the spec that this status describes.
+                format: int64
+                type: integer
+              releases:
+                description: The releases that are retained, the newest first.
+                items:
+                  description: What a release pins.
+                  properties:
+                    catalogs:
+                      additionalProperties:
+                        type: string
+                      description: The source of each catalog.
+                      type: object
+                    cause:
+                      description: How it differs from the one before.
+                      type: string
+                    createdAt:
+                      description: When it was made.
+                      format: date-time
+                      type: string
+                    number:
+                      description: Its number.
+                      format: int64
+                      type: integer
+                    pins:
+                      additionalProperties:
+                        description: What one extension has resolved to.
+                        properties:
+                          catalog:
+                            description: The hub's catalog that has it.
+                            nullable: true
+                            type: string
+                          chart:
+                            description: Whether it is a Helm chart from a catalog.
+                            type: boolean
+                          package:
+                            description: Its package.
+                            type: string
+                          version:
+                            description: Its version or, for a source other than a
+                              catalog, the start of its digest.
+                            type: string
+                        required:
+                        - package
+                        - version
+                        type: object
+                      description: What each extension and dependency has resolved
+                        to. That of an override is under <extension>[<index>].
+                      type: object
+                    repeats:
+                      description: The release that it repeats, if it is a rollback.
+                      format: int64
+                      type: integer
+                    request:
+                      description: A digest of the fields of the spec that it was
+                        made from.
+                      type: string
+                  required:
+                  - cause
+                  - createdAt
+                  - number
+                  - request
+                  type: object
+                type: array
+              stages:
+                description: Each stage's progress with the newest release.
+                items:
+                  description: One stage's progress.
+                  properties:
+                    attempts:
+                      description: The clusters that have been given a release and
+                        are not Ready on it. Each is listed before it is written to.
+                      items:
+                        description: One cluster's move to a release.
+                        properties:
+                          cluster:
+                            description: The cluster.
+                            type: string
+                          failed:
+                            description: It counts against maxFailed, and no longer
+                              against maxConcurrent.
+                            type: boolean
+                          release:
+                            description: The release.
+                            format: int64
+                            type: integer
+                          since:
+                            description: When it began.
+                            format: date-time
+                            type: string
+                        required:
+                        - cluster
+                        - release
+                        - since
+                        type: object
+                      type: array
+                    clusters:
+                      description: Its clusters, counted.
+                      properties:
+                        failed:
+                          description: Not Ready on the release that they were given.
+                          format: int64
+                          type: integer
+                        ready:
+                          description: Ready on the newest release.
+                          format: int64
+                          type: integer
+                        skipped:
+                          description: Out of reach, or unable to take the release.
+                            They catch up later.
+                          format: int64
+                          type: integer
+                        total:
+                          description: All of them.
+                          format: int64
+                          type: integer
+                        updating:
+                          description: On their way to a release.
+                          format: int64
+                          type: integer
+                        waiting:
+                          description: Waiting for their turn.
+                          format: int64
+                          type: integer
+                      required:
+                      - failed
+                      - ready
+                      - skipped
+                      - total
+                      - updating
+                      - waiting
+                      type: object
+                    lastGood:
+                      description: The last release that it was done with. A cluster
+                        that joins or returns gets that one first.
+                      format: int64
+                      type: integer
+                    message:
+                      description: What it waits for.
+                      type: string
+                    name:
+                      description: Its name.
+                      type: string
+                    readySince:
+                      description: Since when its clusters have been Ready, while
+                        it soaks.
+                      format: date-time
+                      type: string
+                    release:
+                      description: The release that this describes.
+                      format: int64
+                      type: integer
+                    state:
+                      description: |-
+                        Pending, AwaitingApproval, AwaitingWindow, RollingOut, Soaking, Done, Failed, or Blocked if none of its clusters
+                        can take the release.
+                      enum:
+                      - Pending
+                      - AwaitingApproval
+                      - AwaitingWindow
+                      - RollingOut
+                      - Soaking
+                      - Done
+                      - Failed
+                      - Blocked
+                      type: string
+                  required:
+                  - clusters
+                  - name
+                  - release
+                  - state
+                  type: object
+                type: array
+              unready:
+                description: Up to 50 clusters that are not Ready, and why.
+                items:
+                  description: A cluster that is not Ready.
+                  properties:
+                    message:
+                      description: Why.
+                      type: string
+                    name:
+                      description: Its name.
+                      type: string
+                    stage:
+                      description: Its stage, if any selects it.
+                      type: string
+                    state:
+                      description: Failed, Skipped, Updating or Waiting.
+                      enum:
+                      - Failed
+                      - Skipped
+                      - Updating
+                      - Waiting
+                      - Ready
+                      type: string
+                  required:
+                  - message
+                  - name
+                  - state
+                  type: object
+                type: array
+            type: object
+        required:
+        - spec
+        title: ClusterExtensionModel
+        type: object
+        x-kubernetes-validations:
+        - message: a model's name may have 40 characters at most
+          rule: self.metadata.name.size() <= 40
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+# Source: olm/templates/crds.yaml
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    helm.sh/resource-policy: keep
+  labels:
+    app.kubernetes.io/part-of: olm
   name: clusterextensions.olm.operatorframework.io
 spec:
   group: olm.operatorframework.io
@@ -2674,7 +4282,7 @@ metadata:
     app.kubernetes.io/name: olm
 rules:
   - apiGroups: [olm.operatorframework.io]
-    resources: [clustercatalogs, clusterextensions, clusterobjectsets]
+    resources: [clustercatalogs, clusterextensionmodels, clusterextensions, clusterobjectsets]
     verbs: [get, list, watch]
   - {apiGroups: [olm.operatorframework.io], resources: [clustercatalogs/content], verbs: [get]}
 ---
@@ -2986,9 +4594,10 @@ spec:
             - --tls-profile=intermediate
             - --tls-secret=operator-controller-tls
             - --tls-names=operator-controller-service.olmv1-system.svc,operator-controller-service.olmv1-system.svc.cluster.local,localhost,127.0.0.1
-            - --certificate-provider=built-in
             - --catalogd-cas-dir=/var/run/olm/catalogd-ca
             - --catalogd-token-file=/var/run/olm/catalogd-token/token
+            - --certificate-provider=built-in
+            - --reconcile=extensions
             - --helm-socket=/var/run/helm/socket
           ports:
             - {name: metrics, containerPort: 8443, protocol: TCP}

@@ -5,9 +5,9 @@ use clap::{Parser, Subcommand};
 
 use crate::author::{bundle, run};
 use crate::commands::{
-    action, actions, browse, catalog, check, completion, configure, describe, extensions, install, integrate,
-    logs, migrate, olm, olmv1, outdated, permissions, plan, reference, support, token, topology, uninstall,
-    upgrade, why,
+    action, actions, browse, catalog, check, cluster, completion, configure, describe, extensions, install,
+    integrate, logs, migrate, model, olm, olmv1, outdated, permissions, plan, reference, support, token,
+    topology, uninstall, upgrade, why,
 };
 use crate::connection::{Connection, Flags};
 
@@ -77,6 +77,12 @@ enum Command {
     Check(check::Check),
     /// Move operators from OLM v0 to olm-rs, while they keep running
     Migrate(migrate::Migrate),
+    /// Release a set of extensions, in stages, to this cluster or to many
+    #[command(subcommand)]
+    Model(model::Command),
+    /// Manage the members that this cluster's models release to
+    #[command(subcommand)]
+    Cluster(cluster::Command),
     /// Install, check or remove olm-rs itself
     #[command(subcommand)]
     Olm(olm::Command),
@@ -147,6 +153,8 @@ impl Cli {
             Command::Permissions(it) => it.run(&cluster().await?).await,
             Command::Check(it) => it.run(&cluster().await?).await,
             Command::Migrate(it) => it.run(&self.flags).await,
+            Command::Model(it) => it.run(&cluster().await?).await,
+            Command::Cluster(it) => it.run(&cluster().await?).await,
             Command::Olm(it) => it.run(&self.flags).await,
             Command::Olmv1(it) => it.run(&cluster().await?).await,
             Command::Catalog(CatalogCommand::Authoring(it)) => it.run(&self.flags).await,

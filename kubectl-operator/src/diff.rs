@@ -87,7 +87,8 @@ fn shown(pair: [Option<&Object>; 2], confidential: bool) -> String {
     }
 }
 
-fn unified(old: &Object, new: &Object) -> String {
+/// Of their YAML.
+pub fn unified<T: Serialize>(old: &T, new: &T) -> String {
     let [old, new] = [old, new].map(|object| serde_saphyr::to_string(object).unwrap_or_default());
     TextDiff::configure()
         .timeout(DIFF_TIME)

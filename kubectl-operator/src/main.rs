@@ -15,6 +15,7 @@ mod console;
 mod diff;
 mod extensions;
 mod migration;
+mod models;
 mod packages;
 mod planning;
 mod registry;

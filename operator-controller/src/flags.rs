@@ -17,6 +17,15 @@ use olm_service::flags::{duration, size};
 pub struct Flags {
     #[command(subcommand)]
     pub command: Option<Command>,
+    /// What to reconcile
+    #[arg(long, default_value = "all")]
+    pub reconcile: Duties,
+    /// Namespace with the Secrets of models and their members [default: the system namespace]
+    #[arg(long, value_name = "NAME")]
+    models_namespace: Option<String>,
+    /// A command that members' kubeconfigs may run for their credentials; may be repeated
+    #[arg(long, value_name = "COMMAND")]
+    member_exec_plugin: Vec<String>,
     /// Folder for pulled bundles
     #[arg(long, default_value = "/var/cache/operator-controller")]
     pub cache_path: PathBuf,
@@ -78,6 +87,15 @@ pub enum Command {
     Common(olm_service::flags::Command),
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Duties {
+    All,
+    /// Everything but models
+    Extensions,
+    /// Models alone, under a lease of their own
+    Models,
+}
+
 #[derive(Clone, Copy, ValueEnum)]
 enum Provider {
     BuiltIn,
@@ -89,6 +107,14 @@ impl Flags {
     pub fn helm(&self) -> olm_helm::Helm {
         let limits = olm_helm::Limits { time: self.max_render_time, ..Default::default() };
         olm_helm::Helm::new(self.helm_socket.clone(), limits)
+    }
+
+    pub fn hub(&self, namespace: &str) -> crate::model::Options {
+        crate::model::Options {
+            system_namespace: namespace.into(),
+            namespace: self.models_namespace.clone().unwrap_or_else(|| namespace.into()),
+            exec_plugins: self.member_exec_plugin.clone(),
+        }
     }
 
     pub fn settings(&self, namespace: &str) -> Settings {

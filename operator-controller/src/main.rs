@@ -1,7 +1,7 @@
 //! operator-controller: resolves, installs, upgrades and removes ClusterExtensions.
 //!
 //! [`extension`] decides what should run and records it as a revision; [`revision`] makes it so. [`action`] runs Jobs
-//! on what is installed.
+//! on what is installed, and [`model`] releases sets of extensions to clusters.
 
 mod action;
 mod budget;
@@ -12,6 +12,7 @@ mod extension;
 mod files;
 mod flags;
 mod metrics;
+mod model;
 mod queue;
 mod revision;
 mod roster;

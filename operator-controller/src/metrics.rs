@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use kube::ResourceExt;
 use olm_api::ClusterExtension;
-use olm_api::extension::ClusterExtensionStatus;
+use olm_api::conditions::Condition;
 use olm_resolve::{Decision, Failure};
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric};
@@ -17,7 +17,7 @@ use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
-type Labels = Vec<(&'static str, String)>;
+pub type Labels = Vec<(&'static str, String)>;
 
 /// Counts and times resolutions, fetching included.
 pub struct Resolutions {
@@ -42,14 +42,15 @@ impl Resolutions {
     }
 }
 
-/// Reports the extensions that exist at the time of a scrape, so no series outlives its extension.
-pub struct States(pub Box<dyn Fn() -> Vec<Arc<ClusterExtension>> + Send + Sync>);
+/// A gauge's name, its help, and its series for one resource.
+pub type Gauge<K> = (&'static str, &'static str, fn(&K) -> Vec<(Labels, i64)>);
 
-type Series = fn(&ClusterExtension, &ClusterExtensionStatus) -> Vec<(Labels, i64)>;
+/// Reports the resources that exist at the time of a scrape, so no series outlives its resource.
+pub struct States<K: 'static>(pub &'static [Gauge<K>], pub Box<dyn Fn() -> Vec<Arc<K>> + Send + Sync>);
 
-const GAUGES: [(&str, &str, Series); 4] = [
-    ("olm_extension_info", "What an extension has installed", |extension, status| {
-        let install = status.install.clone().unwrap_or_default();
+pub const EXTENSION_GAUGES: &[Gauge<ClusterExtension>] = &[
+    ("olm_extension_info", "What an extension has installed", |extension| {
+        let install = extension.status.as_ref().and_then(|it| it.install.clone()).unwrap_or_default();
         let package = ("package", extension.spec.package().into());
         vec![(
             vec![
@@ -60,34 +61,39 @@ const GAUGES: [(&str, &str, Series); 4] = [
             1,
         )]
     }),
-    ("olm_extension_condition", "The conditions that an extension has", |_, status| {
-        let conditions = status.conditions.iter().cloned();
-        conditions.map(|c| (vec![("type", c.type_), ("status", c.status), ("reason", c.reason)], 1)).collect()
+    ("olm_extension_condition", "The conditions that an extension has", |extension| {
+        extension.status.iter().flat_map(|it| conditions(&it.conditions)).collect()
     }),
-    ("olm_extension_upgrade_available", "Whether an upgrade is held back", |_, status| {
-        vec![(Vec::new(), status.available_upgrade.is_some().into())]
+    ("olm_extension_upgrade_available", "Whether an upgrade is held back", |extension| {
+        extension.status.iter().map(|it| (Vec::new(), it.available_upgrade.is_some().into())).collect()
     }),
     (
         "olm_extension_outdated",
         "Whether its catalog has a newer version, whatever its spec allows",
-        |_, status| {
-            let newest = status.newest.clone().unwrap_or_default();
-            let labels = vec![("allowed", newest.allowed.unwrap_or_default()), ("newest", newest.version)];
-            vec![(labels, status.newest.is_some().into())]
+        |extension| {
+            let newest = extension.status.as_ref().and_then(|it| it.newest.clone());
+            let (is_outdated, newest) = (newest.is_some(), newest.unwrap_or_default());
+            vec![(
+                vec![("allowed", newest.allowed.unwrap_or_default()), ("newest", newest.version)],
+                is_outdated.into(),
+            )]
         },
     ),
 ];
 
-impl Collector for States {
+/// A series for each.
+pub fn conditions(all: &[Condition]) -> impl Iterator<Item = (Labels, i64)> {
+    all.iter().cloned().map(|c| (vec![("type", c.type_), ("status", c.status), ("reason", c.reason)], 1))
+}
+
+impl<K: ResourceExt> Collector for States<K> {
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
-        let extensions = self.0();
-        for (name, help, series) in GAUGES {
+        let resources = self.1();
+        for (name, help, series) in self.0 {
             let mut family = encoder.encode_descriptor(name, help, None, MetricType::Gauge)?;
-            for extension in &extensions {
-                for (mut labels, value) in
-                    extension.status.iter().flat_map(|status| series(extension, status))
-                {
-                    labels.insert(0, ("name", extension.name_any()));
+            for resource in &resources {
+                for (mut labels, value) in series(resource) {
+                    labels.insert(0, ("name", resource.name_any()));
                     // The encoder escapes nothing, and a catalog's name can come from an annotation.
                     labels.iter_mut().for_each(|(_, text)| text.retain(|c| !matches!(c, '"' | '\\' | '\n')));
                     ConstGauge::new(value).encode(family.encode_family(&labels)?)?;
@@ -98,7 +104,7 @@ impl Collector for States {
     }
 }
 
-impl fmt::Debug for States {
+impl<K> fmt::Debug for States<K> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("States")
     }

@@ -21,26 +21,30 @@ use crate::action::Actions;
 use crate::cache::{ApiCache, Cache, ManagedObjects, Namespaces};
 use crate::context::Context;
 use crate::extension::{Extensions, helm_release};
-use crate::flags::Flags;
-use crate::metrics::{Resolutions, States};
+use crate::flags::{Duties, Flags};
+use crate::metrics::{EXTENSION_GAUGES, Resolutions, States};
 use crate::queue::Queue;
 use crate::revision::Revisions;
 use crate::triggers::Version;
-use crate::{queue, token};
+use crate::{model, queue, token};
 
 /// Upstream's, so that the two never lead at once while one replaces the other.
 const LEASE: &str = "9c4404e7.operatorframework.io";
+const MODELS_LEASE: &str = "olm-models";
 const METRICS_PORT: u16 = 8443;
 const BUNDLE_CACHE_BYTES: u64 = 512 << 20;
 
 pub async fn run(flags: Flags) -> anyhow::Result<()> {
     let mut service = Service::start(&flags.service).await?;
-    let late = Late::default();
+    let (late, hub) = (Late::<Context>::default(), Late::<model::Hub>::default());
     let reconciles = Arc::new(ReconcileMetrics::register(&mut service.registry));
     let resolutions = Resolutions::register(&mut service.registry);
     let observer = late.clone();
     let extensions = move || observer.with(|context| context.extensions.all()).unwrap_or_default();
-    service.registry.register_collector(Box::new(States(Box::new(extensions))));
+    service.registry.register_collector(Box::new(States(EXTENSION_GAUGES, Box::new(extensions))));
+    let observer = hub.clone();
+    let models = move || observer.with(|hub| hub.models.all()).unwrap_or_default();
+    service.registry.register_collector(Box::new(States(model::metrics::GAUGES, Box::new(models))));
     service.serve_metrics(METRICS_PORT).await?;
     let cache = CacheOptions { directory: flags.cache_path.join("bundles"), max_bytes: BUNDLE_CACHE_BYTES };
     let puller = Puller::new(PullerOptions {
@@ -49,16 +53,29 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
         ..flags.service.pull.options()
     })?;
 
-    let (mut elected, mut deposed) = (service.elect(LEASE), None);
+    let lease = if flags.reconcile == Duties::Models { MODELS_LEASE } else { LEASE };
+    let (mut elected, mut deposed) = (service.elect(lease), None);
     service.readiness.set(true);
     let lead = async {
         elected.wait_for(|leads| *leads).await?;
         tokio::select! {
             () = async {
-                let (context, inboxes) = assemble(&flags, &service, puller, resolutions, &late).await;
-                reconcile(context, inboxes, reconciles).await;
+                let catalogd = catalogd_client(&flags, &service).await;
+                let extensions = async {
+                    if flags.reconcile != Duties::Models {
+                        let (context, inboxes) = assemble(&flags, &service, catalogd.clone(), puller, resolutions, &late).await;
+                        reconcile(context, inboxes, reconciles.clone()).await;
+                    }
+                };
+                let models = async {
+                    if flags.reconcile != Duties::Extensions {
+                        let (options, client) = (flags.hub(&service.namespace), service.api_server.client());
+                        model::run(options, client, catalogd.clone(), reconciles.clone(), |it| hub.set(it)).await;
+                    }
+                };
+                tokio::join!(extensions, models);
             } => Ok(()),
-            () = async { drop(elected.wait_for(|leads| !leads).await) } => bail!("lost the lease {LEASE}"),
+            () = async { drop(elected.wait_for(|leads| !leads).await) } => bail!("lost the lease {lease}"),
         }
     };
     tokio::select! {
@@ -79,17 +96,8 @@ struct Inboxes {
     api_hints: Arc<Notify>,
 }
 
-async fn assemble(
-    flags: &Flags,
-    service: &Service,
-    puller: Puller,
-    resolutions: Resolutions,
-    late: &Late,
-) -> (Arc<Context>, Inboxes) {
+async fn catalogd_client(flags: &Flags, service: &Service) -> olm_catalog_client::Client {
     let client = service.api_server.client();
-    let (reader, writer) = (Reader::new(client.clone()), Writer::new(client.clone()));
-    let settings = flags.settings(&service.namespace);
-    persist(|| publish(&settings, &writer)).await;
     let token = match &flags.catalogd_token_file {
         Some(path) => Some(token::from_file(path.clone())),
         None => persist(|| token::minted(&client)).await,
@@ -100,7 +108,21 @@ async fn assemble(
         token,
         ..Default::default()
     };
-    let catalogd = olm_catalog_client::Client::new(options);
+    olm_catalog_client::Client::new(options)
+}
+
+async fn assemble(
+    flags: &Flags,
+    service: &Service,
+    catalogd: olm_catalog_client::Client,
+    puller: Puller,
+    resolutions: Resolutions,
+    late: &Late<Context>,
+) -> (Arc<Context>, Inboxes) {
+    let client = service.api_server.client();
+    let (reader, writer) = (Reader::new(client.clone()), Writer::new(client.clone()));
+    let settings = flags.settings(&service.namespace);
+    persist(|| publish(&settings, &writer)).await;
 
     // Starts their watches, so that no install has to.
     let pull_secrets = PullSecrets::new(client.clone(), &flags.service);
@@ -151,7 +173,7 @@ async fn assemble(
         revision_queue,
         action_queue,
     });
-    late.0.get_or_init(|| Arc::downgrade(&context));
+    late.set(&context);
 
     (context, Inboxes { extensions, revisions, actions, api_hints })
 }
@@ -206,15 +228,32 @@ async fn persist<T, F: Future<Output = Result<T, Error>>>(request: impl Fn() -> 
     }
 }
 
-/// The context, for the watches and metrics that are made before it and report to it.
-#[derive(Clone, Default)]
-struct Late(Arc<OnceLock<Weak<Context>>>);
+/// The context or the hub, for the watches and metrics that are made before it and report to it.
+struct Late<T>(Arc<OnceLock<Weak<T>>>);
 
-impl Late {
-    fn with<T>(&self, act: impl FnOnce(&Context) -> T) -> Option<T> {
-        self.0.get()?.upgrade().map(|context| act(&context))
+impl<T> Default for Late<T> {
+    fn default() -> Self {
+        Self(Arc::default())
+    }
+}
+
+impl<T> Clone for Late<T> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<T> Late<T> {
+    fn set(&self, value: &Arc<T>) {
+        self.0.get_or_init(|| Arc::downgrade(value));
     }
 
+    fn with<R>(&self, act: impl FnOnce(&T) -> R) -> Option<R> {
+        self.0.get()?.upgrade().map(|value| act(&value))
+    }
+}
+
+impl Late<Context> {
     fn observer<K>(
         &self,
         react: fn(&Context, Version<K>, Version<K>),

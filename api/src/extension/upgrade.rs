@@ -2,12 +2,14 @@
 
 use std::time::Duration;
 
+use jiff::Timestamp;
 use k8s_openapi::jiff::SignedDuration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::schema::{matches, rule};
+use crate::timetable::Timetable;
 
 /// When upgrades happen, and what follows a failed one.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
@@ -105,17 +107,21 @@ pub struct Window {
 }
 
 impl Window {
-    /// How long the window stays open, unless `duration` is malformed.
-    pub fn length(&self) -> Option<Duration> {
-        parse_duration(&self.duration)
+    /// The first opening whose window has not closed yet, so it is open unless that is later than `now`.
+    pub fn next_opening(&self, now: Timestamp) -> Result<Timestamp, String> {
+        let Self { schedule, duration, time_zone } = self;
+        let start = parse_duration(duration).and_then(|length| now.checked_sub(length).ok());
+        let start = start.ok_or_else(|| format!("{duration:?} is not a duration such as 4h"))?;
+        let opening = Timetable::new(schedule, time_zone.as_deref())?.next_after(start);
+        opening.ok_or_else(|| format!("schedule {schedule:?} never occurs"))
     }
 }
 
-pub(super) fn parse_duration(text: &str) -> Option<Duration> {
+pub(crate) fn parse_duration(text: &str) -> Option<Duration> {
     text.parse::<SignedDuration>().ok()?.try_into().ok()
 }
 
-pub(super) fn duration(field: &str) -> Value {
+pub(crate) fn duration(field: &str) -> Value {
     rule(
         r"self.matches('^([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,8}s)?$') && self.matches('[1-9]')",
         &format!("{field} must be a positive duration in hours, minutes and seconds, such as 10m or 1h30m"),

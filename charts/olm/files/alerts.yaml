@@ -35,6 +35,16 @@ groups:
         annotations:
           summary: An upgrade of {{ $labels.name }} has been held for a week.
           description: See status.availableUpgrade of the ClusterExtension.
+      - alert: OlmModelStageStuck
+        # A cluster that takes too long counts as failed, so this covers a stage that only drags on.
+        expr: >-
+          max by (name, stage) (olm_model_stage{state=~"Failed|Blocked"})
+          unless on (name) olm_model_condition{reason="Paused"}
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: A release of model {{ $labels.name }} is stuck at stage {{ $labels.stage }}.
+          description: kubectl operator model status {{ $labels.name }} says which clusters hold it, and why.
       - alert: OlmCatalogFailing
         expr: sum(increase(controller_runtime_reconcile_errors_total{job="catalogd"}[10m])) > 0
         for: 30m
@@ -52,7 +62,7 @@ groups:
           summary: More than 5% of catalog requests fail.
           description: A replica lacks a catalog, or the API server cannot check tokens. See catalogd's log.
       - alert: OlmReconcilerPanicked
-        expr: sum by (job) (increase(controller_runtime_reconcile_panics_total{job=~"catalogd|operator-controller"}[15m])) > 0
+        expr: sum by (job) (increase(controller_runtime_reconcile_panics_total{job=~"catalogd|operator-controller|olm-models"}[15m])) > 0
         labels: {severity: warning}
         annotations:
           summary: A reconciler of {{ $labels.job }} has panicked.

@@ -16,9 +16,9 @@ labels:
 Each provider has its own, so that two never write to one while the provider changes. */}}
 {{- define "olm.certificateSecret" -}}
 {{- $names := dict
-  "built-in" (dict "catalogd" "catalogd-tls" "operator-controller" "operator-controller-tls")
-  "cert-manager" (dict "catalogd" "catalogd-service-cert-git-version" "operator-controller" "operator-controller-cert")
-  "service-ca" (dict "catalogd" "catalogserver-cert" "operator-controller" "operator-controller-cert") }}
+  "built-in" (dict "catalogd" "catalogd-tls" "operator-controller" "operator-controller-tls" "olm-models" "olm-models-tls")
+  "cert-manager" (dict "catalogd" "catalogd-service-cert-git-version" "operator-controller" "operator-controller-cert" "olm-models" "olm-models-cert")
+  "service-ca" (dict "catalogd" "catalogserver-cert" "operator-controller" "operator-controller-cert" "olm-models" "olm-models-cert") }}
 {{- index $names (first .).Values.certificates.provider (last .) }}
 {{- end }}
 
@@ -46,4 +46,9 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ index . 3 }}, name: {{ index . 4 }}}
 subjects:
   - {kind: ServiceAccount, name: {{ index . 5 }}, namespace: {{ (first .).Values.namespace | quote }}}
+{{- end }}
+
+{{/* Not empty if the hub runs. A release that is upgraded with --reuse-values has no values for it. */}}
+{{- define "olm.hasModels" -}}
+{{- if (.Values.models | default dict).enabled }}true{{ end }}
 {{- end }}

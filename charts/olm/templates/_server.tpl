@@ -1,5 +1,5 @@
-{{/* All that the two servers have alike. Takes a dict of:
-root, name, settings (the server's values), args, ports (by name), its own volumes, and whether it renders charts. */}}
+{{/* All that the servers have alike. Takes a dict of:
+root, name, program (by default its name), settings (the server's values), args, ports (by name), its own volumes, and whether it renders charts. */}}
 {{- define "olm.server" -}}
 {{- $values := .root.Values }}
 {{- $name := printf "%s-controller-manager" .name }}
@@ -8,7 +8,8 @@ root, name, settings (the server's values), args, ports (by name), its own volum
 {{- $builtIn := eq $values.certificates.provider "built-in" }}
 {{- $pullFiles := or $values.pull.caConfigMap $values.pull.clientCertificateSecret }}
 {{- $openshift := $values.openshift | default dict }}
-{{- $image := .settings.image | default (printf "%s/%s:%s" $values.image.registry .name ($values.image.tag | default .root.Chart.AppVersion)) }}
+{{- $program := .program | default .name }}
+{{- $image := .settings.image | default (printf "%s/%s:%s" $values.image.registry $program ($values.image.tag | default .root.Chart.AppVersion)) }}
 {{- $containers := or $values.pull.registriesConf $values.pull.policyJson -}}
 apiVersion: v1
 kind: ServiceAccount
@@ -94,7 +95,7 @@ spec:
         - name: manager
           image: {{ quote $image }}
           imagePullPolicy: {{ $values.image.pullPolicy }}
-          command: [/{{ .name }}]
+          command: [/{{ $program }}]
           args:
             - --leader-elect
             - --log-format={{ $values.logFormat }}
@@ -174,7 +175,7 @@ spec:
         - name: helm
           image: {{ quote $image }}
           imagePullPolicy: {{ $values.image.pullPolicy }}
-          command: [/{{ .name }}]
+          command: [/{{ $program }}]
           args: [render-charts, --socket=/var/run/helm/socket]
           {{- /* A release that is upgraded with --reuse-values has no value for this. */}}
           resources: {{- toYaml (.settings.helmResources | default dict) | nindent 12 }}

@@ -29,7 +29,9 @@ metadata:
 spec:
   ca: {secretName: olmv1-ca}
 {{- end }}
-{{- range $server, $name := dict "catalogd" "catalogd-service-cert" "operator-controller" "operator-controller-cert" }}
+{{- $servers := dict "catalogd" "catalogd-service-cert" "operator-controller" "operator-controller-cert" }}
+{{- if include "olm.hasModels" . }}{{ $_ := set $servers "olm-models" "olm-models-cert" }}{{ end }}
+{{- range $server, $name := $servers }}
 {{- $dns := list }}
 {{- $ips := list }}
 {{- range include "olm.certificateNames" (list $ $server) | splitList "," }}

@@ -63,7 +63,24 @@ spec:
     - expression: {{ $administer }}
       message: writing a ClusterObjectSet needs the verb "administer" on clusterextensions
       reason: Forbidden
-{{- range list "clusterextension-delegation" "clusterobjectset-delegation" }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  {{- include "olm.clusterMetadata" (list . "clusterextensionmodel-delegation" "operator-controller") | nindent 2 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [olm.operatorframework.io], apiVersions: ["*"], resources: [clusterextensionmodels], operations: [CREATE, UPDATE]}
+  matchConditions:
+    - name: spec-changes
+      expression: oldObject == null || object.spec != oldObject.spec
+  validations:
+    - expression: {{ $administer }}
+      message: a model's extensions are written with the hub's rights, so writing one needs the verb "administer" on clusterextensions
+      reason: Forbidden
+{{- range list "clusterextension-delegation" "clusterextensionmodel-delegation" "clusterobjectset-delegation" }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

@@ -3,7 +3,9 @@
 {{- merge $metadata (dict "labels" (first .).Values.monitoring.labels) | toYaml }}
 {{- end }}
 
-{{- range $server := list "catalogd" "operator-controller" }}
+{{- $servers := list "catalogd" "operator-controller" }}
+{{- if include "olm.hasModels" . }}{{ $servers = append $servers "olm-models" }}{{ end }}
+{{- range $server := $servers }}
 {{- if $.Values.monitoring.serviceMonitors }}
 ---
 apiVersion: monitoring.coreos.com/v1

@@ -20,7 +20,7 @@ metadata:
   {{- include "olm.clusterMetadata" (list . "olm-reader" "olm") | nindent 2 }}
 rules:
   - apiGroups: [olm.operatorframework.io]
-    resources: [clustercatalogs, clusterextensions, clusterobjectsets]
+    resources: [clustercatalogs, clusterextensionmodels, clusterextensions, clusterobjectsets]
     verbs: [get, list, watch]
   - {apiGroups: [olm.operatorframework.io], resources: [clustercatalogs/content], verbs: [get]}
 ---

@@ -1,6 +1,6 @@
 //! What the cluster is: its version, and the kinds that it serves.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use kube::core::discovery::v2::APIGroupDiscovery;
@@ -8,7 +8,7 @@ use olm_bundle::fields::text;
 use olm_resolve::{Api, Origin, lenient_version};
 use serde_json::Value;
 
-use crate::{Error, Kind, Reader, Target, kinds};
+use crate::{Error, Id, Kind, List, Reader, Target, kinds};
 
 /// The cluster's version and APIs at one moment.
 #[derive(Clone)]
@@ -70,6 +70,16 @@ impl Apis {
                 found.and_then(|it| lenient_version(it["status"]["desired"]["version"].as_str()?));
         }
         Ok(apis)
+    }
+
+    /// The CRDs and APIServices that extensions brought, for whoever has no cache of them.
+    pub async fn managed(reader: &Reader) -> Result<HashSet<Id>, Error> {
+        let mut all = HashSet::new();
+        for kind in [&kinds::CRD, &kinds::API_SERVICE] {
+            let list = List::metadata_of(kind).labelled(olm_api::keys::OWNER_NAME);
+            all.extend(list.filter_map(reader, |object| Some(kind.locate(&object).id())).await?);
+        }
+        Ok(all)
     }
 
     /// The served versions of a kind, the preferred one first.

@@ -157,6 +157,7 @@ pub mod kinds {
     kinds! {
         ACTION = olm_api::GROUP, "ExtensionAction", "extensionactions", true;
         API_SERVICE = "apiregistration.k8s.io", "APIService", "apiservices", false;
+        CATALOG = olm_api::GROUP, "ClusterCatalog", "clustercatalogs", false;
         CLUSTER_ROLE = "rbac.authorization.k8s.io", "ClusterRole", "clusterroles", false;
         CLUSTER_ROLE_BINDING = "rbac.authorization.k8s.io", "ClusterRoleBinding", "clusterrolebindings", false;
         CONFIG_MAP = "", "ConfigMap", "configmaps", true;
@@ -166,6 +167,7 @@ pub mod kinds {
         EVENT = "", "Event", "events", true;
         EXTENSION = olm_api::GROUP, "ClusterExtension", "clusterextensions", false;
         JOB = "batch", "Job", "jobs", true;
+        MODEL = olm_api::GROUP, "ClusterExtensionModel", "clusterextensionmodels", false;
         NAMESPACE = "", "Namespace", "namespaces", false;
         OBJECT_SET = olm_api::GROUP, "ClusterObjectSet", "clusterobjectsets", false;
         POD = "", "Pod", "pods", true;

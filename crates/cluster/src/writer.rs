@@ -20,6 +20,7 @@ pub struct Writer {
     client: kube::Client,
     dry_run: bool,
     accept: &'static str,
+    manager: &'static str,
 }
 
 /// What must be so for an apply to go through. This keeps writes off objects that aren't ours.
@@ -45,7 +46,13 @@ pub enum Propagation {
 impl Writer {
     /// With the identity of `client`.
     pub fn new(client: kube::Client) -> Self {
-        Self { client, dry_run: false, accept: JSON }
+        Self { client, dry_run: false, accept: JSON, manager: MANAGER }
+    }
+
+    /// The same identity, as another field manager.
+    #[must_use]
+    pub fn managed_by(&self, manager: &'static str) -> Self {
+        Self { manager, ..self.clone() }
     }
 
     /// The same identity, whose applies and creates are only checked.
@@ -161,7 +168,7 @@ impl Writer {
         let separator = if path.contains('?') { '&' } else { '?' };
         let dry_run = if self.dry_run { "&dryRun=All" } else { "" };
         // By default the API server parses each body a second time, for warnings that nobody here reads.
-        path += &format!("{separator}fieldManager={MANAGER}&fieldValidation=Ignore{dry_run}");
+        path += &format!("{separator}fieldManager={}&fieldValidation=Ignore{dry_run}", self.manager);
         let body = serde_json::to_vec(body).map_err(|error| Error::other(&doing, error))?;
         let request = Request::builder()
             .method(method)

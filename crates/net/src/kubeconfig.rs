@@ -35,6 +35,9 @@ pub enum Error {
     /// The pod's ServiceAccount is not mounted.
     #[error("cannot use the pod's ServiceAccount")]
     InCluster(#[from] InClusterError),
+    /// One from a Secret is malformed, or asks for more than it may.
+    #[error("its kubeconfig is refused: {0}")]
+    Refused(String),
 }
 
 /// Reads `file`, or else those in `KUBECONFIG`, or else `~/.kube/config`. In a pod that has none of them, the
@@ -48,6 +51,50 @@ pub fn load(file: Option<&Path>, context: Option<&str>) -> Result<Config, Error>
         Ok(merged) if may_use_pod && merged.current_context.is_none() => Ok(Config::incluster()?),
         merged => configure(merged?, context, &Proxies::from_env()),
     }
+}
+
+/// Reads a kubeconfig that someone else wrote, so it must not reach this machine's files, run any program but these
+/// `plugins`, or go without TLS. The error quotes none of its credentials.
+pub fn confined(text: &[u8], plugins: &[String]) -> Result<Config, Error> {
+    let _ = crate::tls::provider().install_default();
+    let refuse = |why: &str| Err(Error::Refused(why.into()));
+    // The parser's own message shows the lines around the fault.
+    let parsed = str::from_utf8(text).ok().and_then(|text| Kubeconfig::from_yaml(text).ok());
+    let Some(file) = parsed else { return refuse("it is not a kubeconfig in YAML or JSON") };
+    for cluster in file.clusters.iter().filter_map(|it| it.cluster.as_ref()) {
+        let server = given(&cluster.server).and_then(|it| url::Url::parse(it).ok());
+        if given(&cluster.certificate_authority).is_some() {
+            return refuse("certificate-authority names a file: use certificate-authority-data");
+        } else if cluster.insecure_skip_tls_verify == Some(true) {
+            return refuse("it sets insecure-skip-tls-verify: use certificate-authority-data");
+        } else if !server.is_some_and(|it| it.scheme() == "https" && !it.authority().contains('@')) {
+            return refuse("its server must be an https URL, without a user name or password");
+        }
+    }
+    for user in file.auth_infos.iter().filter_map(|it| it.auth_info.as_ref()) {
+        let files = [
+            ("tokenFile", &user.token_file),
+            ("client-certificate", &user.client_certificate),
+            ("client-key", &user.client_key),
+        ];
+        if let Some((field, _)) = files.iter().find(|(_, path)| path.is_some()) {
+            return refuse(&format!("{field} names a file: put its content into the kubeconfig"));
+        } else if user.auth_provider.is_some() {
+            return refuse("it has an auth-provider: use a token or a client certificate");
+        }
+        let Some(exec) = &user.exec else { continue };
+        let command = exec.command.clone().unwrap_or_default();
+        let mut variables = exec.env.iter().flatten().filter_map(|it| it.get("name"));
+        if !plugins.contains(&command) {
+            return refuse(&format!("it runs {command:?}, which --member-exec-plugin doesn't name"));
+        } else if let Some(name) = variables.find(|name| *name == "PATH" || name.starts_with("LD_")) {
+            return refuse(&format!("it sets {name} for its exec plugin, which could then be any program"));
+        }
+    }
+    configure(file, None, &Proxies::from_env()).map_err(|error| match error {
+        Error::Field(field, _) => Error::Refused(format!("its {field} is unusable")),
+        _ => Error::Refused("it needs a current-context, with a cluster whose URLs are valid".into()),
+    })
 }
 
 /// The names of the contexts in the files that [`load`] reads.
@@ -172,6 +219,31 @@ mod tests {
         assert_eq!(plain.cluster_url, "http://api.test:8080/");
         assert_eq!((plain.root_cert, &*plain.default_namespace), (None, "default"));
         assert_eq!(plain.auth_info.username.as_deref(), Some("me"));
+    }
+
+    #[test]
+    fn a_kubeconfig_from_a_secret_reaches_no_file_and_no_program() {
+        let read = |cluster: &str, user: &str| {
+            let text = file(cluster).replace("username: me", user);
+            confined(text.as_bytes(), &["login".into()]).map_err(|error| error.to_string())
+        };
+        let secure = "server: 'https://proxy.test/k8s/clusters/c-1'";
+        for (cluster, user, named) in [
+            ("server: 'http://api.test'", "token: hush", "https"),
+            ("server: 'https://me:hush@api.test'", "", "password"),
+            ("server: 'https://api.test', insecure-skip-tls-verify: true", "", "insecure-skip-tls-verify"),
+            ("server: 'https://api.test', certificate-authority: ca.crt", "", "certificate-authority names"),
+            (secure, "tokenFile: token", "tokenFile"),
+            (secure, "client-key: key.pem", "client-key"),
+            (secure, "auth-provider: {name: gcp, config: {cmd-path: sh}}", "auth-provider"),
+            (secure, "exec: {command: ./login}", "\"./login\""),
+            (secure, "exec: {command: login, env: [{name: LD_PRELOAD, value: x}]}", "LD_PRELOAD"),
+            (secure, "token: [hush", "not a kubeconfig"),
+        ] {
+            let refusal = read(cluster, user).unwrap_err();
+            assert!(refusal.contains(named) && !refusal.contains("hush"), "{refusal}");
+        }
+        assert_eq!(read(secure, "exec: {command: login}").unwrap().cluster_url.path(), "/k8s/clusters/c-1");
     }
 
     #[test]

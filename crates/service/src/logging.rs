@@ -60,6 +60,8 @@ impl LogFlags {
             6..8 => "debug",
             8.. => "trace",
         };
+        // That module logs failed requests, with whatever a failing exec plugin has printed.
+        let directives = format!("{directives},kube_client::client::builder=off");
         let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new(directives));
         let logger = tracing_subscriber::fmt().with_env_filter(filter).with_writer(stderr);
         let _ = match self.log_format {

@@ -4,6 +4,7 @@ mod certificates;
 mod chart;
 mod exposure;
 mod fixtures;
+mod models;
 mod network;
 mod policies;
 mod release;

@@ -77,6 +77,12 @@ pub fn extensions() -> ArgValueCandidates {
     })
 }
 
+pub fn models() -> ArgValueCandidates {
+    names(async |cluster| {
+        Ok(crate::models::list(&cluster).await?.iter().map(ResourceExt::name_any).collect())
+    })
+}
+
 pub fn catalogs() -> ArgValueCandidates {
     names(async |cluster| Ok(catalogs::list(&cluster, "").await?.iter().map(ResourceExt::name_any).collect()))
 }

@@ -87,7 +87,7 @@ async fn namespace_uid(planner: &Planner, name: &str) -> Option<String> {
 }
 
 /// Deleting a namespace deletes all that is in it, so Flux, Argo CD and Helm are told never to.
-fn unprunable_namespace(name: &str) -> Value {
+pub fn unprunable_namespace(name: &str) -> Value {
     let annotations = json!({
         "kustomize.toolkit.fluxcd.io/prune": "disabled",
         "argocd.argoproj.io/sync-options": "Prune=false,Delete=false",

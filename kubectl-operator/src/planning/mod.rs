@@ -5,7 +5,7 @@ mod reads;
 mod report;
 mod unserved;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -13,14 +13,14 @@ use itertools::Itertools;
 use kube::ResourceExt;
 use olm_api::{ClusterCatalog, ClusterExtension, ClusterObjectSet, Revision, keys};
 use olm_bundle::Object;
-use olm_cluster::{Apis, Error, Id, List, Objects, Reader, Target, kinds};
+use olm_cluster::{Apis, Error, Id, List, Objects, Reader, Target};
 use olm_plan::fate::Ownership;
 use olm_plan::{Family, Finding, Findings, Reads, Settings, Snapshot};
 use olm_resolve::{Decision, Release};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-pub use self::manifests::manifests;
+pub use self::manifests::{manifests, unprunable_namespace};
 pub use self::report::Report;
 pub use self::unserved::UnservedCatalog;
 use crate::connection::{self, Connection};
@@ -48,7 +48,7 @@ impl Planner {
     pub async fn new(cluster: &Connection) -> Result<Self> {
         let (reader, mut unchecked) = (&cluster.reader, Findings::default());
         let (families, catalogs, managed) =
-            tokio::join!(families(cluster), catalogs::list(cluster, ""), managed_apis(reader));
+            tokio::join!(families(cluster), catalogs::list(cluster, ""), Apis::managed(reader));
         let (families, catalogs) = (families?, catalogs?);
         let managed =
             unchecked.unless_inaccessible("which APIs extensions serve", managed)?.unwrap_or_default();
@@ -147,16 +147,6 @@ fn system_namespace(cluster: &Connection, catalogs: &[ClusterCatalog]) -> String
     let mut addresses = catalogs.iter().filter_map(|it| Some(&it.status.as_ref()?.urls.as_ref()?.base));
     let service = addresses.find_map(|address| cluster.gateway.service(address).ok());
     service.map_or_else(|| cluster.flags.system_namespace().into(), |service| service.namespace)
-}
-
-/// The CRDs and APIServices that extensions brought.
-async fn managed_apis(reader: &Reader) -> Result<HashSet<Id>, Error> {
-    let mut all = HashSet::new();
-    for kind in [&kinds::CRD, &kinds::API_SERVICE] {
-        let list = List::metadata_of(kind).labelled(keys::OWNER_NAME);
-        all.extend(list.filter_map(reader, |object| Some(kind.locate(&object).id())).await?);
-    }
-    Ok(all)
 }
 
 /// The messages of the operators that say `Upgradeable=False`, by family.

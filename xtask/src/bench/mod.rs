@@ -6,6 +6,7 @@ mod charts;
 mod console;
 mod controller;
 mod generator;
+mod models;
 mod plugin;
 mod report;
 mod yardsticks;
@@ -26,6 +27,8 @@ pub enum Part {
     Controller(controller::Options),
     /// Ingest of a large Helm index, and the time to install and upgrade charts
     Charts(charts::Options),
+    /// Memory, requests and release time of a hub with many members
+    Models(models::Options),
     /// Page size and search time of the web console
     Console(console::Options),
     /// Time and transfer of the plugin's search and describe
@@ -41,6 +44,7 @@ pub fn run(part: &Part) -> Result<()> {
         Part::Catalogd(options) => catalogd::run(options)?,
         Part::Controller(options) => controller::run(options)?,
         Part::Charts(options) => charts::run(options)?,
+        Part::Models(options) => models::run(options)?,
         Part::Console(options) => console::run(options)?,
         Part::Plugin(options) => plugin::run(options)?,
         Part::Authoring(options) => authoring::run(options)?,

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use olm_api::extension::{Approval, Upgrade, Window};
-use olm_api::timetable::Timetable;
 
 use super::menu::{Choice, Move};
 use crate::cel_rule::Meter;
@@ -172,17 +171,8 @@ pub(super) fn dependency_went_ahead(member: &Member, choice: &Choice, links: &Li
 
 /// What keeps an upgrade from starting now, if anything.
 fn window_hold(window: &Window, now: Timestamp) -> Option<Hold> {
-    match next_opening(window, now) {
+    match window.next_opening(now) {
         Ok(opens) => (opens > now).then_some(Hold::Window { opens }),
         Err(cause) => Some(Hold::InvalidWindow(cause)),
     }
-}
-
-/// The first opening whose window has not closed yet.
-fn next_opening(window: &Window, now: Timestamp) -> Result<Timestamp, String> {
-    let Window { schedule, duration, time_zone } = window;
-    let start = window.length().and_then(|length| now.checked_sub(length).ok());
-    let start = start.ok_or_else(|| format!("{duration:?} is not a duration such as 4h"))?;
-    let opening = Timetable::new(schedule, time_zone.as_deref())?.next_after(start);
-    opening.ok_or_else(|| format!("schedule {schedule:?} never occurs"))
 }

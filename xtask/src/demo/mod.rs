@@ -1,10 +1,12 @@
 //! `cargo xtask demo`: the whole product on loopback, to watch and then to try.
 
+mod fleet;
+
 use std::{fs, panic, path::Path};
 
 use anyhow::{Context, Result, ensure};
 use olm_e2e::{
-    Chart, ChartRepository, Image, Layer, World, block_on, certificates, json, sample_catalog,
+    Chart, ChartRepository, Image, Layer, Plugin, World, block_on, certificates, json, sample_catalog,
     tools::{binary, find},
 };
 
@@ -28,6 +30,10 @@ pub struct Options {
     #[arg(long, value_name = "DIR|IMAGE")]
     catalog: Option<String>,
 
+    /// Show a model, released to a canary and then to a second cluster
+    #[arg(long, conflicts_with = "catalog")]
+    fleet: bool,
+
     /// Use optimised servers, which take longer to build and ingest large catalogs much faster
     #[arg(long)]
     release: bool,
@@ -47,6 +53,10 @@ pub fn run(options: &Options) -> Result<()> {
     step("Starting etcd, kube-apiserver, the controller manager, a registry and both servers");
     let world = World::private();
     println!("No pods run here, so the demo itself marks Deployments as available, and Jobs as complete.");
+    if options.fleet {
+        let _member = fleet::tour(&world)?;
+        return linger(options);
+    }
     tour(&world)?;
     operations_tour(&world)?;
     let _repository = chart_tour(&world)?;
@@ -57,6 +67,10 @@ pub fn run(options: &Options) -> Result<()> {
     let console = world.plugin().console();
     step("Open the console in a browser");
     println!("  {}", console.address);
+    linger(options)
+}
+
+fn linger(options: &Options) -> Result<()> {
     if !options.once {
         step("Running. Ctrl-C stops everything and removes its files");
         block_on(tokio::signal::ctrl_c())?;
@@ -156,8 +170,12 @@ fn step(title: &str) {
 
 /// Runs the plugin with these words, as the user would.
 fn show(world: &World, line: &str) -> Result<()> {
+    show_with(&world.plugin(), line)
+}
+
+fn show_with(plugin: &Plugin, line: &str) -> Result<()> {
     println!("$ kubectl operator {line}");
-    let status = world.plugin().command(&line.split(' ').collect::<Vec<_>>()).status()?;
+    let status = plugin.command(&line.split(' ').collect::<Vec<_>>()).status()?;
     ensure!(status.success(), "the demo cannot go on");
     Ok(())
 }
