@@ -47,7 +47,7 @@ impl Cluster {
         let secret = json!({
             "apiVersion": "v1",
             "kind": "Secret",
-            "metadata": {"labels": labels},
+            "metadata": {"name": format!("{name}-kubeconfig"), "labels": labels},
             "type": "cluster.x-k8s.io/secret",
             "data": {"value": BASE64_STANDARD.encode(kubeconfig.to_string())},
         });

@@ -741,8 +741,8 @@ spec:
                 type: object
               adopt:
                 description: |-
-                  Takes over extensions, catalogs and Secrets of the same names that no model manages. Otherwise a cluster
-                  that has one is not written to.
+                  Takes over extensions, catalogs and Secrets of the same names that no model manages, and replaces their
+                  specs. Otherwise a cluster that has one is not written to.
                 type: boolean
               approved:
                 additionalProperties:

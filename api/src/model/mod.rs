@@ -68,8 +68,8 @@ pub struct ClusterExtensionModelSpec {
     /// Stops all writes to the clusters.
     #[serde(default, skip_serializing_if = "is_default")]
     pub paused: bool,
-    /// Takes over extensions, catalogs and Secrets of the same names that no model manages. Otherwise a cluster
-    /// that has one is not written to.
+    /// Takes over extensions, catalogs and Secrets of the same names that no model manages, and replaces their
+    /// specs. Otherwise a cluster that has one is not written to.
     #[serde(default, skip_serializing_if = "is_default")]
     pub adopt: bool,
     /// Releases the content of this earlier release again, through the same stages. While it is set, no other

@@ -24,7 +24,7 @@ fn what_a_cluster_runs_is_exported_and_adopted_only_on_request_and_an_idle_hub_a
     assert!(!world.exists(&format!("{CATALOGS}/shop.kites")));
     world.patch(&model, json!({"spec": {"adopt": true}}));
     world.wait_for(&model, "Ready", "True");
-    world.wait_until(&kite, "the model's catalog", |it| it["status"]["install"]["catalog"] == "shop.kites");
+    assert!(world.get(&kite)["spec"]["source"]["catalog"]["selector"]["matchLabels"].is_null());
     assert_eq!(pods(), before);
     let rival = world.create_model("rival", world.get(&model)["spec"].clone());
     world.wait_says(&rival, "Stalled", "ClusterExtension kite belongs to model shop");
@@ -40,6 +40,10 @@ fn what_a_cluster_runs_is_exported_and_adopted_only_on_request_and_an_idle_hub_a
     says(&plugin.ok(&words("model get shop")), &["kite kite 1.0.0 1.0.0 kites"]);
     let metrics = Request::get(&world.controller().metrics_url).token(&world.admin_token).send().text();
     says(&metrics, &[r#"olm_model_stage{name="shop",stage="all",state="Done"} 1"#]);
+
+    exported["spec"]["extensions"][0]["spec"]["source"]["catalog"]["version"] = "1.x".into();
+    world.patch(&model, json!({"spec": exported["spec"]}));
+    assert_eq!(world.reaches(&kite, "1.1.0")["status"]["install"]["catalog"], "shop.kites");
 
     let mut requests = 0;
     until("the controller to rest", || {

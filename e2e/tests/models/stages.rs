@@ -114,12 +114,16 @@ fn members_keep_their_release_whatever_happens_to_the_tag_the_hub_or_the_model()
     assert_eq!(rest.wait_for(&copy, "Ready", "True")["spec"], pinned);
 
     let rendered = fleet.run("model render shop --stage canary");
-    says(&rendered, &["progressDeadlineMinutes: 11", "version: 1.0.0", "kites@sha256:"]);
+    says(&rendered, &["progressDeadlineMinutes: 11", "1.0.0", "kites@sha256:"]);
     assert!(!rendered.contains("hush"));
     hub.patch(SETTINGS, json!({"stringData": {"deploymentConfig": "env: [{name: KEY, value: whisper}]"}}));
     hub.wait_says(model, "Ready", "Every cluster is Ready on release 2");
     let deployments = "/apis/apps/v1/namespaces/kite/deployments";
     until("the new setting", || rest.get(deployments).to_string().contains("whisper"));
+
+    rest.delete("/api/v1/namespaces/kite/secrets/settings");
+    rest.wait_exists("/api/v1/namespaces/kite/secrets/settings");
+    hub.wait_for(model, "Ready", "True");
 
     hub.controller().kill();
     let deployment =

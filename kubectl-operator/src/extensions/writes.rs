@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 
 use super::Move;
 use crate::connection::{Connection, MANAGER, unless_uninstalled};
+use crate::terminal::note;
 
 /// Creates the extension, and its namespace if that is missing. One that exists as a dependency of others
 /// becomes the user's own.
@@ -101,7 +102,11 @@ pub async fn uninstall(cluster: &Connection, extension: &ClusterExtension, data:
 /// Sends a merge patch.
 pub async fn change(cluster: &Connection, name: &str, patch: Value) -> Result<()> {
     let api = cluster.api::<ClusterExtension>();
-    Ok(api.patch(name, &PatchParams::apply(MANAGER), &Patch::Merge(patch)).await.map(drop)?)
+    let changed = api.patch(name, &PatchParams::apply(MANAGER), &Patch::Merge(patch)).await?;
+    if let Some(model) = changed.labels().get(keys::MODEL) {
+        note!("warning: {name} belongs to model {model}, whose hub undoes changes to what the model sets");
+    }
+    Ok(())
 }
 
 /// The merge patch that turns `old` into `new`.

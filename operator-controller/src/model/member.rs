@@ -25,7 +25,7 @@ use super::Options;
 /// A member that takes longer than this is passed over, though it is still waited for.
 pub const PATIENCE: Duration = Duration::from_secs(10);
 /// The field manager of what a hub writes.
-const MANAGER: &str = "olm-model";
+pub const MANAGER: &str = "olm-model";
 const LONGEST_RETRY: Duration = Duration::from_secs(60);
 
 /// A hub that starts would otherwise shake hands with all members at once, and find them all slow.

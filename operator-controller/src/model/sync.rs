@@ -6,13 +6,13 @@ use std::time::{Duration, Instant};
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use olm_api::keys;
-use olm_bundle::fields::text;
+use olm_bundle::fields::{items, text};
 use olm_cluster::{Error, Id, Precondition, Target, kinds};
 use olm_model::Health;
 use serde_json::{Value, json};
 
 use super::delivery::{Order, Terms};
-use super::member::{Observed, Seen, explain};
+use super::member::{MANAGER, Observed, Seen, explain};
 use super::wanted::{Object, Wanted, lacking};
 
 /// An object that someone keeps changing back is repaired this often.
@@ -52,6 +52,7 @@ pub struct Progress {
     met: HashMap<Id, Met>,
     /// The release whose catalogs have loaded. A later failure to poll one takes nothing from what runs.
     loaded: Option<i64>,
+    was_ready: bool,
 }
 
 /// An object that was as wanted, when it had this UID and generation.
@@ -133,6 +134,14 @@ pub async fn write(
 ) -> Result<Health, Fault> {
     let names: HashSet<_> = wanted.all().map(|it| it.target.id()).collect();
     progress.met.retain(|id, _| names.contains(id));
+    // Namespaces and Secrets are not watched, so they are looked at again when something stops being Ready.
+    if std::mem::take(&mut progress.was_ready)
+        && !matches!(worst(&wanted.extensions, seen, progress), Health::Ready(_))
+    {
+        for object in wanted.foundations.iter().filter(|it| seen.all(&it.target.kind).is_none()) {
+            progress.met.remove(&object.target.id());
+        }
+    }
     for object in &wanted.foundations {
         ensure(object, order, seen, progress).await?;
     }
@@ -166,7 +175,9 @@ pub async fn write(
             return Ok(Health::Progressing(format!("{target} has yet to go{cause}")));
         }
     }
-    Ok(worst(&wanted.extensions, seen, progress))
+    let health = worst(&wanted.extensions, seen, progress);
+    progress.was_ready = matches!(health, Health::Ready(_));
+    Ok(health)
 }
 
 async fn ensure(object: &Object, order: &Order, seen: &Seen, progress: &mut Progress) -> Result<(), Fault> {
@@ -191,12 +202,36 @@ async fn ensure(object: &Object, order: &Order, seen: &Seen, progress: &mut Prog
             return Err(Fault::Postponed(format!("someone on the cluster keeps changing {target}")));
         }
         repaired_at = met.map(|_| Instant::now());
+        if let Some(foreign) = live
+            .as_ref()
+            .filter(|it| it["spec"].is_object() && it["metadata"]["labels"][keys::MODEL].is_null())
+        {
+            live = Some(seen.writer.patch(target, &claim_spec(foreign)).await?);
+        }
         live = Some(put(object, live.as_ref(), seen).await?);
     }
     let metadata = &live.unwrap_or_default()["metadata"];
     let identity = (text(&metadata["uid"]).to_owned(), metadata["generation"].as_i64());
     progress.met.insert(target.id(), Met { digest: object.digest.clone(), identity, repaired_at });
     Ok(())
+}
+
+/// The patch that makes all of an adopted object's spec the hub's, so that its apply removes what the model lacks. The
+/// old selector would otherwise stay beside the new one, and the two together would select no catalog.
+fn claim_spec(live: &Value) -> Value {
+    let (mut entries, mut claimed) = (items(&live["metadata"]["managedFields"]).to_vec(), json!({}));
+    for fields in entries.iter_mut().filter_map(|entry| entry["fieldsV1"].as_object_mut()) {
+        fields.remove("f:spec").inspect(|spec| json_patch::merge(&mut claimed, spec));
+    }
+    entries.retain(|entry| entry["manager"] != MANAGER && entry["fieldsV1"] != json!({}));
+    entries.push(json!({
+        "manager": MANAGER,
+        "operation": "Apply",
+        "apiVersion": live["apiVersion"],
+        "fieldsType": "FieldsV1",
+        "fieldsV1": {"f:spec": claimed},
+    }));
+    json!({"metadata": {"resourceVersion": live["metadata"]["resourceVersion"], "managedFields": entries}})
 }
 
 /// The write lands on the very object that was looked at, or fails.

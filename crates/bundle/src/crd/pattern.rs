@@ -16,12 +16,21 @@ pub struct Patterns(Mutex<HashMap<String, Option<Regex>>>);
 impl Patterns {
     /// Whether `pattern` matches anywhere in `text`, or `None` if we cannot compile it.
     pub fn matches(&self, pattern: &str, text: &str) -> Option<bool> {
+        self.with(pattern, |regex| regex.is_match(text))
+    }
+
+    /// The first match, which is empty if there is none.
+    pub fn find(&self, pattern: &str, text: &str) -> Option<String> {
+        self.with(pattern, |regex| regex.find(text).map_or("", |found| found.as_str()).to_owned())
+    }
+
+    fn with<T>(&self, pattern: &str, search: impl FnOnce(&Regex) -> T) -> Option<T> {
         let mut cache = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         if !cache.contains_key(pattern) && cache.len() < CACHED {
             let regex = RegexBuilder::new(&translate(pattern)).octal(true).size_limit(COMPILED_BYTES).build();
             cache.insert(pattern.to_owned(), regex.ok());
         }
-        Some(cache.get(pattern)?.as_ref()?.is_match(text))
+        cache.get(pattern)?.as_ref().map(search)
     }
 }
 

@@ -81,12 +81,16 @@ impl<'a> Walk<'a> {
             Value::Bool(_) => {}
         }
         self.junctors(path, schema, value);
-        for rule in items(&schema[RULES]).iter().map(|rule| text(&rule["rule"])) {
+        for (rule, message) in
+            items(&schema[RULES]).iter().map(|it| (text(&it["rule"]), it["message"].as_str()))
+        {
             let Validator { rules, patterns } = self.validator;
             let resource = path.is_empty() || schema[EMBEDDED] == true;
             let holds = rules.holds(rule, (schema, value), resource, patterns, &self.budget);
-            self.verdict(path, holds, || {
-                format!("the rule `{}`", rule.split_whitespace().collect::<Vec<_>>().join(" "))
+            // A rule's `message` is fixed text, unlike its `messageExpression`, which could quote a value.
+            self.verdict(path, holds, || match message.filter(|_| holds.is_some()) {
+                Some(message) => format!("the rule {message:?}"),
+                None => format!("the rule `{}`", rule.split_whitespace().collect::<Vec<_>>().join(" ")),
             });
         }
     }

@@ -211,6 +211,7 @@ fn rules_see_the_types_and_names_that_kubernetes_gives_them() {
         "size(self.namespace) == 2",
         "self.x__dash__name.split('.').join('/') == 'a/b'",
         r"self.x__dash__name.matches('^[\\w-.]+$')",
+        "'a:12'.find('[0-9]+') == '12' && 'a'.find(':.*$').size() == 0",
         "self.wait > duration('1m') && self.since < timestamp('2025-01-01T00:00:00Z')",
         "!has(self.unset) && self.?unset.orValue('x') == 'x' && self.?size.hasValue()",
         "self.ports.all(a, self.ports.exists_one(b, a == b))",

@@ -8,6 +8,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 use std::thread;
 
+use cel::extractors::This;
 use cel::{Context, Env, ExecutionError, IdedExpr};
 use serde_json::Value;
 
@@ -124,6 +125,12 @@ fn context(
     context.add_variable_from_value(name, variable);
     meter::declare(&mut context, budget, rule_length)?;
     libraries::declare(&mut context).ok()?;
+    let (known, cost) = (patterns.clone(), budget.clone());
+    let find = move |This(text): This<Arc<String>>, pattern: Arc<String>| {
+        let found = cost.spend(text.len() * pattern.len() / 16).and_then(|()| known.find(&pattern, &text));
+        found.map(Arc::new).ok_or_else(|| ExecutionError::function_error("find", "unusable pattern"))
+    };
+    context.add_function("find", find).ok()?;
     let (patterns, cost) = (patterns.clone(), budget.clone());
     let matches = move |text: Arc<String>, pattern: Arc<String>| {
         let matched =
