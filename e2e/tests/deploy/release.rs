@@ -46,7 +46,7 @@ fn a_release_replaces_upstream_spares_olm_v0_and_leaves_the_operators_data() {
     helm(&cluster, &["uninstall", "olm"]);
     cluster.wait_gone(&deployment);
     let definitions = cluster.list(CRDS);
-    assert_eq!(definitions.len(), 4);
+    assert_eq!(definitions.len(), 6);
     let kept = [CORE, &extension, &revision_data, &catalog, &certificate].map(|path| cluster.get(path));
     for object in kept.iter().chain(&definitions) {
         assert!(object.is_object() && object["metadata"]["deletionTimestamp"].is_null(), "{object}");
