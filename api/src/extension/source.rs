@@ -128,6 +128,10 @@ pub struct CatalogFilter {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 64), extend("x-kubernetes-validations" = [version_range()]))]
     pub version: Option<String>,
+    /// The version of the first install, if the range admits it. Upgrades go on from there, under upgrade.approval.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 64), pattern(r"^\d+\.\d+\.\d+([-+][0-9A-Za-z.+-]+)?$"))]
+    pub starting_version: Option<String>,
     /// Only bundles and upgrade edges of these channels are used. Without it, all of the package's are.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 256), inner(length(min = 1)))]

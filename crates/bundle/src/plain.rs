@@ -60,6 +60,11 @@ impl PlainManifests {
         self.parsed_size
     }
 
+    /// The values that its publisher declares.
+    pub fn values(&self) -> Option<&crate::Values> {
+        self.declared.values.as_ref()
+    }
+
     pub(crate) fn add(&mut self, origin: Origin, mut value: Value) {
         let (api_version, kind) = (text(&value["apiVersion"]).to_owned(), text(&value["kind"]).to_owned());
         if let Some(item_kind) = kind.strip_suffix("List")

@@ -172,7 +172,7 @@ pub(crate) fn copy_name(model: &str, catalog: &str) -> String {
 }
 
 /// The spec, if the API server would take it as a ClusterExtension's.
-pub(crate) fn checked(spec: Value) -> Result<ClusterExtensionSpec, String> {
+pub fn checked(spec: Value) -> Result<ClusterExtensionSpec, String> {
     static CRD: LazyLock<Value> = LazyLock::new(|| {
         json!(olm_api::crds().into_iter().find(|crd| crd.spec.names.kind == "ClusterExtension"))
     });

@@ -11,7 +11,7 @@ mod release;
 mod rollout;
 mod status;
 
-pub use content::{Content, Resources, SecretCopy, Secrets};
+pub use content::{Content, Resources, SecretCopy, Secrets, checked};
 pub use fleet::{
     CLUSTER_NAME, Fleet, KUBECONFIG_KEY, LOCAL, Labels, MEMBER_TYPE, member_name, member_secret,
 };

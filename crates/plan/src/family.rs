@@ -6,7 +6,7 @@ use kube::ResourceExt;
 use olm_api::extension::DataPolicy;
 use olm_api::object_set::Account;
 use olm_api::{ClusterExtension, History, Revision, keys};
-use olm_resolve::{Release, Version};
+use olm_resolve::{Release, SpecRange, Version};
 
 /// One family, at one moment.
 #[derive(Clone, Debug)]
@@ -72,6 +72,16 @@ impl Family {
     pub fn restored_version(&self) -> Option<Version> {
         let extension = self.extension.as_ref().filter(|_| self.history.installed().is_none())?;
         extension.annotations().get(keys::INSTALLED_VERSION)?.parse().ok()
+    }
+
+    /// The version that the spec wants installed first, until a revision runs.
+    pub fn starting_version(&self) -> Option<Version> {
+        let extension = self.extension.as_ref().filter(|_| self.history.installed().is_none())?;
+        let filter = extension.spec.source.catalog.as_ref()?;
+        let version: Version = filter.starting_version.as_ref()?.parse().ok()?;
+        let admits =
+            |range: &String| range.parse::<SpecRange>().is_ok_and(|it| it.contains(version.number()));
+        filter.version.as_ref().is_none_or(admits).then_some(version)
     }
 
     /// The kinds of which earlier revisions have left objects, as group and kind.

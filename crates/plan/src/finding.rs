@@ -54,6 +54,8 @@ pub enum Finding {
         /// Why.
         refusal: crate::fate::Refusal,
     },
+    /// The settings don't suit the package.
+    Settings(String),
     /// No revision can be made, for this reason.
     Stopped(String),
     /// A check could not be made.
@@ -72,6 +74,15 @@ impl Finding {
             Self::Crd(finding) => finding.blocks,
             Self::NotChecked { .. } => false,
             _ => true,
+        }
+    }
+}
+
+impl From<Stop> for Finding {
+    fn from(stop: Stop) -> Self {
+        match stop.cause() {
+            Stop::InvalidConfiguration(_) => Self::Settings(stop.to_string()),
+            _ => Self::Stopped(stop.to_string()),
         }
     }
 }
@@ -109,7 +120,9 @@ impl fmt::Display for Finding {
                 write!(f, "namespace {name:?} doesn't exist or is being deleted: create it")
             }
             Self::Object { object, refusal } => write!(f, "{object} {refusal}"),
-            Self::Stopped(message) | Self::Integration(message) => f.write_str(message),
+            Self::Stopped(message) | Self::Settings(message) | Self::Integration(message) => {
+                f.write_str(message)
+            }
             Self::NotChecked { what, because } => write!(f, "{what}: not checked, because {because}"),
         }
     }

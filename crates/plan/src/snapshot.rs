@@ -215,6 +215,10 @@ pub fn member(family: &Family, refusal: Option<String>, identified: Option<&Arc<
         && let Some(filter) = &mut Arc::make_mut(&mut extension).spec.source.catalog
     {
         (filter.version, filter.channels) = (Some(version.to_string()), Vec::new());
+    } else if let Some(version) = family.starting_version()
+        && let Some(filter) = &mut Arc::make_mut(&mut extension).spec.source.catalog
+    {
+        filter.version = Some(version.to_string());
     }
     let mut member = Member::new(extension, &family.history);
     member.not_upgradeable = refusal;

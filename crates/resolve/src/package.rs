@@ -7,6 +7,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 use olm_fbc::{Deprecation, schema};
 
+use crate::ranking::Ranking;
 use crate::requirement::Test;
 use crate::{CatalogRange, Release};
 
@@ -107,6 +108,32 @@ impl Package {
     /// Its bundles, best first: not deprecated, then newest.
     pub fn releases(&self) -> impl Iterator<Item = &Arc<Release>> {
         self.listings.iter().map(|listing| &listing.release)
+    }
+
+    /// The bundle that a first install from these channels takes, if the cluster suits it.
+    pub fn preferred(&self, channels: &[String]) -> Option<&Arc<Release>> {
+        Ranking::new(self, channels)
+            .sorted(self)
+            .into_iter()
+            .find(|it| it.is_in(channels))
+            .map(|it| &it.release)
+    }
+
+    /// The upgrades that follow one another from a bundle, by the edges of these channels alone. Each is the best
+    /// successor, as under the default policy.
+    pub fn upgrades_from(&self, start: &Release, channels: &[String]) -> Vec<&Arc<Release>> {
+        let mut ranked = Ranking::new(self, channels).sorted(self);
+        ranked.retain(|it| it.is_in(channels));
+        let (mut path, mut from) = (Vec::new(), start);
+        while let Some(place) =
+            ranked.iter().position(|it| it.release.version == from.version || it.follows(from, channels))
+            && ranked[place].release.version != from.version
+        {
+            path.push(&ranked[place].release);
+            from = &ranked[place].release;
+            ranked.truncate(place);
+        }
+        path
     }
 
     /// A package with no channel, edge or deprecation.

@@ -115,9 +115,33 @@ impl Browser {
         })
     }
 
-    /// Types into the field of this name.
+    /// Types into the field of this name, in place of what it has.
     #[track_caller]
     pub fn fill(&self, name: &str, text: &str) {
-        self.act("css selector", &format!("[name={name}]"), "value", json!({"text": text}));
+        let field = format!("[name='{name}']:not([type=hidden])");
+        self.act("css selector", &field, "clear", json!({}));
+        self.act("css selector", &field, "value", json!({"text": text}));
+    }
+
+    /// The text of the first element that a selector finds, once there is one.
+    #[track_caller]
+    pub fn text(&self, selector: &str) -> String {
+        let expression =
+            format!("(it => it.value ?? it.textContent)(document.querySelector({}))", json!(selector));
+        until_some(selector, || self.try_eval(&expression).ok()?.as_str().map(str::to_owned))
+    }
+
+    /// Checks that the page, as it is now, needs no sideways scrolling on a phone.
+    #[track_caller]
+    pub fn fits_a_phone(&self) {
+        let emulate = |command: &str, params: Value| {
+            self.command("goog/cdp/execute", json!({"cmd": command, "params": params}))
+        };
+        let phone = json!({"width": 360, "height": 740, "deviceScaleFactor": 1, "mobile": false});
+        emulate("Emulation.setDeviceMetricsOverride", phone).expect("a phone can be emulated");
+        let overflow = "it => it.scrollWidth - it.clientWidth";
+        let wider = self.eval(&format!("Math.max(...Array.from(document.querySelectorAll('html, .top nav, #versions .scroll'), {overflow}))"));
+        emulate("Emulation.clearDeviceMetricsOverride", json!({})).expect("that can be ended");
+        assert_eq!(wider, 0, "{}", self.eval("location.href"));
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use olm_e2e::{Bundle, Console, Reply, World, json};
+use olm_e2e::{Bundle, Console, Image, Reply, Value, World, catalog_blobs, json};
 
 /// The shared world, and its administrator's console.
 pub fn shared() -> (&'static World, &'static Console) {
@@ -22,4 +22,21 @@ pub fn installed(package: &str) -> String {
 #[track_caller]
 pub fn assert_says(reply: &Reply, status: u16, text: &str) {
     assert!(reply.status == status && reply.text().contains(text), "{}: {}", reply.status, reply.text());
+}
+
+/// Sends a form, and confirms the plan that it leads to.
+#[track_caller]
+pub fn confirm(console: &Console, page: &str, form: &str) -> Reply {
+    let review = console.post(page, form).send().text();
+    let digest = review.split(r#"name="reviewed" value=""#).nth(1).and_then(|rest| rest.split('"').next());
+    console
+        .post(page, &format!("{form}&reviewed={}", digest.unwrap_or_else(|| panic!("no plan: {review}"))))
+        .send()
+}
+
+/// Serves these bundles, once `edit` has changed the catalog's blobs.
+pub fn publish_edited(name: &str, bundles: &[Bundle], edit: impl FnOnce(&mut Vec<Value>)) {
+    let mut blobs = catalog_blobs(&World::shared().registry, bundles);
+    edit(&mut blobs);
+    World::shared().serve(name, &Image::of_blobs(&blobs));
 }

@@ -40,6 +40,8 @@ fn state_changes_only_by_a_post_from_the_consoles_own_origin() {
     let before = world.get(&extension);
     let uninstall = format!("uninstall?name=gate&uid={}", before["metadata"]["uid"].as_str().unwrap());
     assert!(console.get(&uninstall).succeeds());
+    console.get("change?name=gate&kind=rollback&revision=1&reviewed=any").send();
+    console.get("actions?name=gate&action=any").send();
     assert_eq!(world.get(&extension)["metadata"]["generation"], 1);
 
     assert_says(&console.post("pause", fields).send(), 200, "Resume");
@@ -49,7 +51,8 @@ fn state_changes_only_by_a_post_from_the_consoles_own_origin() {
 #[test]
 fn every_reply_carries_a_strict_policy() {
     let (_, console) = shared();
-    let pages = ["installed", "console.js", "extension?name=absent", "absent"].map(|page| console.url(page));
+    let pages = ["installed", "console.js", "extension?name=absent", "absent", "models", "connections"]
+        .map(|page| console.url(page));
     for url in pages.iter().map(String::as_str).chain([console.origin()]) {
         let reply = Request::get(url).send();
         let policy = reply.header("content-security-policy");

@@ -58,7 +58,7 @@ fn a_package_is_installed_with_its_dependency_after_its_plan_is_shown() {
     browser.sees("configmaps");
     browser.click("Install");
     browser.fill("namespace", "harbour");
-    browser.fill("config", "deploymentConfig: {nodeSelector: {deck: upper}}");
+    browser.fill("node_selector", "deck=upper");
     browser.click("Ask before every upgrade");
     browser.click("Review the plan");
     for part in ["Install skiff 1.0.0", "oar 1.2.0", "configmaps", "Deployment harbour/skiff"] {
@@ -119,7 +119,6 @@ fn deleting_data_shows_what_would_go_and_needs_the_name() {
     browser.sees("To delete the data, type barrel.");
     assert!(world.get(&extension)["metadata"]["deletionTimestamp"].is_null());
 
-    browser.click("Delete its data too");
     browser.fill("typed", "barrel");
     browser.click("Uninstall");
     browser.sees("barrel is uninstalled");

@@ -5,4 +5,7 @@ mod fixtures;
 mod guards;
 mod hostile;
 mod journeys;
+mod operating;
 mod pages;
+mod trouble;
+mod truth;

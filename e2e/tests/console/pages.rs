@@ -2,7 +2,7 @@
 
 use olm_e2e::{Bundle, CATALOGS, EXTENSIONS, Fault, Image, catalog_blobs, json, until};
 
-use crate::fixtures::{assert_says, installed, shared};
+use crate::fixtures::{assert_says, confirm, installed, shared};
 
 #[test]
 fn the_catalog_is_paged_and_filtered() {
@@ -31,13 +31,13 @@ fn a_bad_value_gives_the_form_back_and_an_outdated_plan_installs_nothing() {
     let (world, console) = shared();
     world.publish("quills", &[Bundle::new("quill", "2.0.0")]);
     let refused =
-        console.get("review-install?package=quill&catalog=quills&namespace=desk&config=-+a+list").send();
+        console.post("install", "package=quill&catalog=quills&namespace=desk&config=-+a+list").send();
     assert_says(&refused, 422, "one mapping of settings");
     assert_says(&refused, 422, r#"value="desk""#);
     assert_says(
         &console.post("install", "package=quill&catalog=quills&reviewed=1.0.0").send(),
-        422,
-        "review the plan again",
+        200,
+        "Review it again",
     );
     assert!(!world.exists(&format!("{EXTENSIONS}/quill")));
 }
@@ -58,7 +58,7 @@ fn a_bundle_that_this_machine_cannot_pull_can_be_installed_without_a_preview() {
     let (world, console) = shared();
     world.publish("islands", &[Bundle::new("island", "1.0.0")]);
     world.registry.fail("bundles/island", Fault::Status(404));
-    let page = console.get("review-install?package=island&catalog=islands").send();
+    let page = console.post("install", "package=island&catalog=islands").send();
     assert_says(&page, 200, "Not checked:</strong> its objects and permissions");
     assert_says(&page, 200, r#"<button class="primary">Install</button>"#);
 }
@@ -77,19 +77,15 @@ fn an_upgrade_that_waits_is_no_failure_and_its_harmless_crd_findings_are_folded_
     world.pin(&extension, "1.1.0");
     world.wait_says(&extension, "Ready", "waiting for approval");
     assert_says(&console.get("extension?name=sieve").send(), 200, r#"badge warn">Upgrade held"#);
-    assert_says(
-        &console.get("review-upgrade?name=sieve&kind=approve").send(),
-        200,
-        "<summary>1 allowed</summary>",
-    );
+    assert_says(&console.get("change?name=sieve&kind=approve").send(), 200, "<summary>1 allowed</summary>");
 }
 
 #[test]
 fn a_change_of_settings_leaves_a_range_as_it_is() {
     let ((world, console), extension) = (shared(), installed("ladle"));
     world.pin(&extension, "1.0.x");
-    let form = "name=ladle&version=1.0.0&reviewed=1.0.0&approval=Manual&config=";
-    assert_eq!(console.post("upgrade", form).send().status, 200);
+    let form = "name=ladle&approval=Manual";
+    assert_eq!(confirm(console, "change", form).status, 200);
     let spec = &world.get(&extension)["spec"];
     assert!(
         spec["source"]["catalog"]["version"] == "1.0.x" && spec["upgrade"]["approval"] == "Manual",
@@ -100,13 +96,13 @@ fn a_change_of_settings_leaves_a_range_as_it_is() {
 #[test]
 fn an_upgrade_can_add_and_remove_settings() {
     let ((world, console), extension) = (shared(), installed("kettle"));
-    let form = "name=kettle&reviewed=1.1.0";
+    let form = "name=kettle&version=1.1.0";
     let settings = "approval=Manual&config=deploymentConfig:+{nodeSelector:+{hob:+left}}";
-    assert_eq!(console.post("upgrade", &format!("{form}&{settings}")).send().status, 200);
+    assert_eq!(confirm(console, "change", &format!("{form}&{settings}")).status, 200);
     world.reaches(&extension, "1.1.0");
-    assert_says(&console.get("upgrade?name=kettle").send(), 200, "hob: left");
+    assert_says(&console.get("change?name=kettle").send(), 200, "hob=left");
 
-    assert_eq!(console.post("upgrade", &format!("{form}&approval=Automatic&config=")).send().status, 200);
+    assert_eq!(confirm(console, "change", &format!("{form}&approval=Automatic&node_selector=")).status, 200);
     let spec = &world.get(&extension)["spec"];
     assert!(spec["config"].is_null() && spec["upgrade"]["approval"] != "Manual", "{spec}");
 }
@@ -127,14 +123,13 @@ fn an_uninstall_keeps_the_data_unless_told_otherwise() {
 fn a_catalog_is_added_changed_and_removed() {
     let ((world, console), path) = (shared(), format!("{CATALOGS}/shelf"));
     let image = Image::of_blobs(&catalog_blobs(&world.registry, &[Bundle::new("jar", "1.0.0")]));
-    let form =
-        format!("name=shelf&available=true&image={}", world.registry.push("shelf:latest", &image).tagged);
-    assert_says(&console.post("catalog", &format!("{form}&priority=high")).send(), 422, "the priority");
+    let form = format!("name=shelf&image={}", world.registry.push("shelf:latest", &image).tagged);
+    assert_says(&console.post("catalog", &format!("{form}&priority=high")).send(), 422, "The priority");
     assert_eq!(console.post("catalog", &form).send().status, 200);
     let digest = world.wait_for(&path, "Serving", "True")["status"]["contentDigest"].take();
     assert_says(&console.get("catalogs").send(), 200, digest.as_str().unwrap());
 
-    console.post("catalog", &format!("{form}&exists=true&priority=-7&poll=5")).send();
+    console.post("catalog", &format!("{form}&exists=true&priority=-7&poll_interval=5")).send();
     let spec = &world.get(&path)["spec"];
     assert_eq!((&spec["priority"], &spec["source"]["image"]["pollIntervalMinutes"]), (&json!(-7), &json!(5)));
     console.post("remove-catalog", "name=shelf").send();
@@ -152,8 +147,14 @@ fn what_the_user_may_not_do_is_disabled_with_the_reason() {
     until("the account's role", || console.get("extension?name=museum").succeeds());
     let page = console.get("extension?name=museum").send();
     assert_says(&page, 200, r#"disabled title="Your account may not patch clusterextensions.">Uninstall"#);
+    assert_says(&page, 200, "Your account may not list events.");
+    assert!(!page.text().contains("is forbidden"), "{}", page.text());
     assert_says(&console.get("catalogs").send(), 200, "Your account may not create clustercatalogs.");
-    assert_says(&console.post("pause", "name=museum&paused=true").send(), 403, "cannot patch");
+    assert_says(
+        &console.post("pause", "name=museum&paused=true").send(),
+        403,
+        "Your account may not patch clusterextensions.",
+    );
 }
 
 #[test]
@@ -169,9 +170,9 @@ fn a_rollback_is_offered_while_a_newer_field_is_in_use() {
     world.reaches(&extension, "1.1.0");
     let widget = world.create_widget("prism", "red", json!({"hue": "red"}));
     let form = "name=prism&kind=rollback&revision=1";
-    let review = console.get(&format!("review-upgrade?{form}")).send();
+    let review = console.get(&format!("change?{form}")).send();
     assert_says(&review, 200, r#"<button class="primary">Roll back</button>"#);
-    assert_eq!(console.post("upgrade", &format!("{form}&reviewed=1.0.0")).send().status, 200);
+    assert_eq!(confirm(console, "change", form).status, 200);
     world.reaches(&extension, "1.0.0");
     assert_eq!(world.get(&widget)["spec"]["hue"], "red");
 }

@@ -20,7 +20,7 @@ fn install_brings_the_namespace_and_the_dependencies_and_keeps_to_the_default_ch
     assert!(world.exists("/apis/apps/v1/namespaces/loom/deployments/loom"));
     assert_eq!(
         row(&plugin.ok(&words("list -l team=weavers")), "loom")[..6],
-        ["loom", "1.0.0", "stable", "loom", "True", "<none>"]
+        ["loom", "1.0.0", "stable", "loom", "True", "2.0.0"]
     );
     says(&plugin.ok(&words("get loom")), &["Running", "spindle (spindle 1.0.0)", "Deployment loom/loom"]);
     plugin.wait_says(&words("get loom"), "Installed loom.v1.0.0");

@@ -82,10 +82,10 @@ fn install_takes_the_suggested_namespace_and_labels_only_a_new_one() {
         let annotations = json!({"operatorframework.io/suggested-namespace-template": template});
         Bundle::new(package, "1.0.0").property("olm.csv.metadata", json!({"annotations": annotations}))
     };
-    let (world, plugin) = offering(&[suggesting("nester", "nest-new"), suggesting("cuckoo", "nest-old")]);
+    let (world, plugin) = offering(&[suggesting("nester", "nest-new"), suggesting("cowbird", "nest-old")]);
     world.namespace("nest-old");
     for (package, namespace, label) in
-        [("nester", "nest-new", json!("yes")), ("cuckoo", "nest-old", Value::Null)]
+        [("nester", "nest-new", json!("yes")), ("cowbird", "nest-old", Value::Null)]
     {
         plugin.ok(&["install", package]);
         assert_eq!(world.get(&extension(package))["spec"]["namespace"], namespace);

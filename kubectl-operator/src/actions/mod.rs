@@ -58,7 +58,8 @@ impl Repertoire {
         names.into_iter().map(|name| self.request(name, pairs)).collect()
     }
 
-    fn request(&self, action: String, pairs: &[(String, String)]) -> Result<ExtensionAction> {
+    /// The same for one action.
+    pub fn request(&self, action: String, pairs: &[(String, String)]) -> Result<ExtensionAction> {
         let schema = json!(self.actions.iter().find(|it| it.name == action).map(|it| &it.parameters));
         let (extension, parameters) = (self.extension.name_any(), parameters(&schema, pairs)?);
         let stem = format!("{extension}-{action}");

@@ -28,12 +28,16 @@ impl Drawing {
 fn text(channel: &Channel) -> String {
     let arriving = channel.edges.iter().into_group_map_by(|edge| &edge.to);
     let rows = channel.versions.iter().map(|version| {
-        let mut sources =
-            arriving.get(version).into_iter().flatten().map(|edge| match (&edge.range, edge.kind) {
+        let mut sources = arriving
+            .get(version)
+            .into_iter()
+            .flatten()
+            .map(|edge| match (&edge.range, edge.kind) {
                 (Some(range), _) => format!("any of {range}"),
                 (None, EdgeKind::Skips) => format!("{} (skipped)", edge.from),
                 (None, _) => edge.from.clone(),
-            });
+            })
+            .unique();
         vec![
             version.clone(),
             if arriving.contains_key(version) {
@@ -48,7 +52,8 @@ fn text(channel: &Channel) -> String {
 
 /// Each edge as the places of its two versions, with a label unless it is a plain `replaces`.
 fn arrows(channel: &Channel) -> impl Iterator<Item = (usize, usize, Option<&str>)> {
-    let place = |version: &String| channel.versions.iter().position(|it| it == version);
+    let nodes = channel.nodes();
+    let place = move |version: &String| nodes.iter().position(|it| *it == version);
     channel.edges.iter().filter_map(move |edge| {
         let label = edge.range.as_deref().or((edge.kind == EdgeKind::Skips).then_some("skips"));
         Some((place(&edge.from)?, place(&edge.to)?, label))
@@ -58,8 +63,8 @@ fn arrows(channel: &Channel) -> impl Iterator<Item = (usize, usize, Option<&str>
 fn mermaid(id: usize, channel: &Channel) -> String {
     let quoted = for_mermaid;
     let nodes = channel
-        .versions
-        .iter()
+        .nodes()
+        .into_iter()
         .enumerate()
         .map(|(place, it)| format!("    c{id}v{place}[\"{}\"]", quoted(it)));
     let edges = arrows(channel).map(|(from, to, label)| match label {
@@ -72,8 +77,8 @@ fn mermaid(id: usize, channel: &Channel) -> String {
 fn dot(id: usize, channel: &Channel) -> String {
     let quoted = for_dot;
     let nodes = channel
-        .versions
-        .iter()
+        .nodes()
+        .into_iter()
         .enumerate()
         .map(|(place, it)| format!("    c{id}v{place} [label=\"{}\"]", quoted(it)));
     let edges = arrows(channel).map(|(from, to, label)| match label {

@@ -3,12 +3,11 @@
 use anyhow::{Result, ensure};
 use olm_api::ClusterExtension;
 use olm_api::extension::Integration;
-use olm_plan::Reads;
 
 use super::configure::Change;
 use super::{completion, values};
 use crate::connection::Connection;
-use crate::extensions::integrations::{Side, declarations, matches, only};
+use crate::extensions::integrations::{Side, connect};
 use crate::extensions::{self, Edit};
 use crate::planning::Planner;
 
@@ -41,42 +40,15 @@ impl Integrate {
             self.removals(&current)?
         } else {
             extensions::get(cluster, &self.provider.extension).await?;
-            let mut integration = self.integration(&planner)?;
-            let known = current.spec.customization.integrations.iter().find(|it| it.name == integration.name);
-            if let Some(known) = known {
-                ensure!(
-                    known.extension == integration.extension,
-                    "{} has an integration {:?} with another provider: undo that, or give this one another name",
-                    self.consumer.extension,
-                    known.name
-                );
-                integration.env.clone_from(&known.env);
-            }
-            integration.env.extend(self.env.iter().cloned());
-            vec![Edit::Integration(integration.name.clone(), Some(integration))]
+            vec![connect(
+                &planner,
+                &current,
+                (&self.consumer, &self.provider),
+                self.secret.clone(),
+                &self.env,
+            )?]
         };
         self.change.make(cluster, &planner, &current, &edits).await
-    }
-
-    fn integration(&self, planner: &Planner) -> Result<Integration> {
-        let Self { consumer, provider, secret, .. } = self;
-        if secret.is_some() {
-            ensure!(provider.name.is_none(), "name an endpoint or a --secret, and not both");
-            let name = consumer.name.clone().unwrap_or_else(|| provider.extension.replace('.', "-"));
-            let (extension, secret) = (Some(provider.extension.clone()), secret.clone());
-            return Ok(Integration { name, extension, secret, ..Integration::default() });
-        }
-        let [needs, offers] = [consumer, provider]
-            .map(|it| declarations(&planner.family(&olm_api::keys::label_value(&it.extension))));
-        let found = matches((consumer, &needs), (provider, &offers));
-        ensure!(
-            !found.is_empty()
-                || offers.requires.is_empty()
-                || matches((provider, &offers), (consumer, &needs)).is_empty(),
-            "{} is the one that provides, so name it second",
-            consumer.extension
-        );
-        only(found, &consumer.extension, (&provider.extension, &offers))
     }
 
     fn removals(&self, current: &ClusterExtension) -> Result<Vec<Edit>> {

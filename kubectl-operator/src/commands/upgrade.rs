@@ -41,7 +41,7 @@ impl Change {
             out!("{name} is up to date at {version}");
             return Ok(());
         }
-        extensions::apply(cluster, current, step).await?;
+        extensions::replace_spec(cluster, current, &step.extension).await?;
         if !stays {
             note!("Moving {name} from {} to {version}", state.version.as_deref().unwrap_or("nothing"));
         }

@@ -13,9 +13,20 @@ pub async fn denial<K: Resource<DynamicType = ()>>(
     verbs: &[&str],
     name: &str,
 ) -> Option<String> {
+    denial_in::<K>(cluster, "", verbs, name).await
+}
+
+/// The same within a namespace.
+pub async fn denial_in<K: Resource<DynamicType = ()>>(
+    cluster: &Connection,
+    namespace: &str,
+    verbs: &[&str],
+    name: &str,
+) -> Option<String> {
     let (group, resource) = (K::group(&()), K::plural(&()));
     for verb in verbs {
-        let attributes = json!({"group": group, "resource": resource, "verb": verb, "name": name});
+        let attributes =
+            json!({"group": group, "resource": resource, "verb": verb, "name": name, "namespace": namespace});
         let review = json!({"metadata": {}, "spec": {"resourceAttributes": attributes}});
         let review: SelfSubjectAccessReview = serde_json::from_value(review).ok()?;
         if !cluster.api().create(&PostParams::default(), &review).await.ok()?.status?.allowed {

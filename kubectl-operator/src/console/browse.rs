@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use askama::Template;
-use axum::extract::{Query, State};
+use axum::extract::State;
 use axum::response::IntoResponse;
 use http::StatusCode;
 use http::header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE};
@@ -18,7 +18,7 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 
 use super::Shared;
-use super::page::{Choice, Reply, choices, link, show};
+use super::page::{Choice, Input, Reply, choices, link, show};
 use crate::catalogs;
 use crate::catalogs::is_serving;
 use crate::connection::Connection;
@@ -73,7 +73,7 @@ pub struct Filter {
     category: String,
     /// `installed`, `available`, or empty for both.
     state: String,
-    page: usize,
+    page: String,
 }
 
 impl Filter {
@@ -154,6 +154,7 @@ struct Browse<'a> {
     categories: Vec<Choice>,
     states: Vec<Choice>,
     warnings: &'a [String],
+    unserved: Option<String>,
     is_bare: bool,
     total: usize,
     cards: Vec<Card>,
@@ -163,20 +164,28 @@ struct Browse<'a> {
     next: Option<String>,
 }
 
-pub async fn page(State(console): Shared, Query(filter): Query<Filter>) -> Reply {
+pub async fn page(State(console): Shared, Input(filter): Input<Filter>) -> Reply {
     let (stock, extensions) =
         tokio::join!(console.shelf.stock(&console.cluster), extensions::list(&console.cluster, ""));
     // Browsing takes no right to list extensions.
     let (stock, extensions) = (stock?, extensions.unwrap_or_default());
-    let running = extensions.iter().filter(|it| it.status.as_ref().is_some_and(|it| it.install.is_some()));
-    let installed: HashSet<_> = running.map(|it| it.spec.package()).collect();
-    let is_installed = |hit: &Hit| installed.contains(hit.summary.name.as_str());
+    let listed = extensions.iter().filter(|it| it.spec.source.catalog.is_some());
+    let installed: HashSet<_> = listed
+        .filter_map(|it| Some((it.spec.package(), it.status.as_ref()?.install.as_ref()?.catalog.as_deref())))
+        .collect();
+    // What upstream installed has no record of its catalog.
+    let is_installed = |hit: &Hit| {
+        [Some(&*hit.catalog), None].iter().any(|from| installed.contains(&(&*hit.summary.name, *from)))
+    };
+    let asked = stock.catalogs.iter().find(|it| it.name_any() == filter.catalog);
+    let unserved = (!filter.catalog.is_empty() && !asked.is_some_and(is_serving))
+        .then(|| super::catalogs::unserved(&filter.catalog, asked));
     let all = &stock.hits.packages;
     let found = (all.iter().filter(|hit| filter.admits(hit, is_installed(hit))))
         .filter_map(|hit| Some((olm_fbc::search([&hit.summary], &filter.q).first()?.score, hit)))
         .sorted_by_key(|(score, _)| Reverse(*score));
     let (total, pages) = (found.len(), found.len().div_ceil(PAGE).max(1));
-    let page = filter.page.clamp(1, pages);
+    let page = filter.page.parse().unwrap_or(1).clamp(1, pages);
     let options = |any: &str, names: Vec<&String>, chosen: &String| {
         let names = names.into_iter().chain([chosen]).filter(|it| !it.is_empty()).sorted().dedup();
         choices(
@@ -192,6 +201,7 @@ pub async fn page(State(console): Shared, Query(filter): Query<Filter>) -> Reply
         categories: options("All categories", categories, &filter.category),
         states: choices(states, &filter.state),
         warnings: &stock.hits.warnings,
+        unserved,
         is_bare: all.is_empty(),
         total,
         cards: found
@@ -212,7 +222,7 @@ pub struct IconOf {
     name: String,
 }
 
-pub async fn icon(State(console): Shared, Query(wanted): Query<IconOf>) -> Reply {
+pub async fn icon(State(console): Shared, Input(wanted): Input<IconOf>) -> Reply {
     let is_wanted = |it: &&ClusterCatalog| it.name_any() == wanted.catalog && is_serving(it);
     let catalog = match console.shelf.last().and_then(|it| it.catalogs.iter().find(is_wanted).cloned()) {
         Some(known) => known,

@@ -2,96 +2,96 @@
 
 use anyhow::{Result, ensure};
 use askama::Template;
-use axum::extract::{Form, Query, State};
+use axum::extract::State;
 use kube::ResourceExt;
 use olm_api::ClusterExtension;
-use olm_resolve::Release;
-use serde::{Deserialize, Serialize};
+use olm_api::extension::Approval;
+use olm_resolve::Version;
 
-use super::Shared;
 use super::access::denial;
-use super::page::{Choice, Name, Reply, choices, given, go_to, show, show_refused};
-use super::review::{self, Preview, Review, Settings};
-use crate::connection::{Connection, explain};
-use crate::extensions;
-use crate::extensions::InstallRequest;
-use crate::packages;
-use crate::packages::{Description, Scope};
+use super::editor::{self, Editor, Values};
+use super::failure::{Failure, explain};
+use super::form::Fields;
+use super::page::{Choice, Input, Name, Reply, choices, go_to, show, show_refused};
+use super::review::{self, Preview, Review};
+use super::{Shared, catalogs, settings};
+use crate::connection::Connection;
+use crate::extensions::{self, InstallRequest};
+use crate::packages::{self, Description, Scope};
 use crate::planning::Planner;
 
-#[derive(Default, Deserialize, Serialize)]
-#[serde(default)]
-pub struct Fields {
-    package: String,
-    catalog: String,
-    name: String,
-    channel: String,
-    version: String,
-    namespace: String,
-    /// `own`, `chosen`, or empty for the widest that the operator supports.
-    mode: String,
-    watch: String,
-    approval: String,
-    config: String,
-    /// The version whose plan the user saw.
-    reviewed: String,
+/// What is to be installed, without its settings.
+fn request(fields: &Fields) -> Result<InstallRequest> {
+    let (version, approval) = (fields.given("version"), editor::approval(fields)?);
+    Ok(InstallRequest {
+        package: fields.get("package").into(),
+        name: fields.given("name"),
+        namespace: fields.given("namespace"),
+        // Whoever wants to be asked before upgrades expects some, which a pin would rule out.
+        only_starts: approval != Approval::Automatic
+            && version.as_ref().is_some_and(|it| it.parse::<Version>().is_ok()),
+        version,
+        channels: fields.given("channel").into_iter().collect(),
+        catalog: fields.given("catalog"),
+        approval,
+        ..InstallRequest::default()
+    })
 }
 
-impl Fields {
-    fn request(&self) -> Result<InstallRequest> {
-        let mut request = InstallRequest {
-            package: self.package.clone(),
-            name: given(&self.name),
-            namespace: given(&self.namespace),
-            version: given(&self.version),
-            channels: given(&self.channel).into_iter().collect(),
-            catalog: given(&self.catalog),
-            approval: review::approval(&self.approval)?,
-            config: review::config(&self.config)?,
-            ..InstallRequest::default()
-        };
-        let bare = request.resource()?;
-        Name::try_from(bare.name_any())?;
-        Name::try_from(bare.spec.namespace.clone())?;
-        if self.mode == "own" {
-            request.watches_own = true;
-        } else if self.mode == "chosen" {
-            request.watch = self.watch.split([',', ' ']).filter_map(given).collect();
-            ensure!(!request.watch.is_empty(), "name at least one namespace to watch");
-        }
-        Ok(request)
+async fn prepare(cluster: &Connection, planner: &Planner, fields: &Fields) -> Result<ClusterExtension> {
+    let mut request = request(fields)?;
+    let mut bare = request.resource()?;
+    let name = Name::try_from(bare.name_any())?;
+    Name::try_from(bare.spec.namespace.clone())?;
+    let taken = planner.seen.members.get(&*name).is_some_and(|it| !it.is_automatic());
+    ensure!(!taken, "an extension named {:?} exists already", &*name);
+    match fields.get("mode") {
+        "own" => request.watches_own = true,
+        "chosen" => request.watch = settings::watched(fields),
+        _ => {}
     }
-
-    async fn prepare(&self, cluster: &Connection, planner: &Planner) -> Result<(ClusterExtension, Release)> {
-        let extension = self.request()?.prepare(cluster, planner).await?;
-        let name = extension.name_any();
-        let taken = planner.seen.members.get(&name).is_some_and(|it| !it.is_automatic());
-        ensure!(!taken, "an extension named {name:?} exists already");
-        let release = Release::clone(&planner.destination(&extension).await?.release);
-        Ok((extension, release))
-    }
+    ensure!(
+        fields.get("mode") != "chosen" || !request.watch.is_empty(),
+        "name at least one namespace to watch"
+    );
+    let mut rest = fields.clone();
+    rest.take("watch");
+    settings::write(&rest, &mut bare.spec)?;
+    request.config = bare.spec.config.and_then(|it| it.inline).unwrap_or_default();
+    let mut extension = request.prepare(cluster, planner).await?;
+    let own = &mut extension.spec.customization;
+    (own.patches, own.images) = (bare.spec.customization.patches, bare.spec.customization.images);
+    Ok(extension)
 }
 
 #[derive(Template)]
 #[template(path = "install.html")]
-struct Page<'a> {
-    fields: &'a Fields,
-    settings: Settings,
+struct Page {
+    form: Editor,
     modes: Vec<Choice>,
     error: Option<String>,
 }
 
-async fn page<'a>(cluster: &Connection, fields: &'a Fields, error: Option<String>) -> Result<Page<'a>> {
-    let scope = Scope { catalog: given(&fields.catalog), ..Scope::default() };
-    let package = packages::describe(cluster, &fields.package, &scope, None, None).await?;
-    let Fields { channel, version, approval, config, .. } = fields;
-    let unset = format!("Default ({})", package.default_channel);
-    let settings = Settings::new(&package, &unset, [channel, version, approval, config]);
-    Ok(Page { fields, settings, modes: modes(&package, fields), error })
+async fn page(cluster: &Connection, mut fields: Fields, error: Option<String>) -> Result<Page, Failure> {
+    catalogs::served(cluster, fields.get("catalog")).await?;
+    let (scope, name) =
+        (Scope { catalog: fields.given("catalog"), ..Scope::default() }, fields.get("package"));
+    let (package, planner) =
+        tokio::try_join!(packages::describe(cluster, name, &scope, None, None), Planner::new(cluster))?;
+    let channels = [fields.given("channel").unwrap_or_else(|| package.default_channel.clone())];
+    let named = package.parsed.releases().find(|it| it.version.to_string() == fields.get("version"));
+    let values = match named.or(package.parsed.preferred(&channels)) {
+        Some(release) => Values::of(&planner, "", &Default::default(), release, Some(&package)).await,
+        None => Values::default(),
+    };
+    values.add_fields(&mut fields);
+    let (modes, unset) = (modes(&package, &fields), format!("Default ({})", package.default_channel));
+    Ok(Page { form: Editor::new(fields, Some(&package), &unset, values), modes, error })
 }
 
 fn modes(package: &Description, fields: &Fields) -> Vec<Choice> {
-    let listed = package.versions.iter().find(|it| it.version == fields.version).unwrap_or(&package.shown);
+    let listed =
+        package.versions.iter().find(|it| it.version == fields.get("version")).unwrap_or(&package.shown);
     let known = &listed.install_modes;
     let has = |mode: &str| known.is_empty() || known.iter().any(|it| it == mode);
     let modes = [
@@ -103,48 +103,49 @@ fn modes(package: &Description, fields: &Fields) -> Vec<Choice> {
         ("own", "Only its own namespace", has("OwnNamespace")),
         ("chosen", "Chosen namespaces", has("SingleNamespace") || has("MultiNamespace")),
     ];
-    choices(modes.into_iter().filter(|it| it.2).map(|(value, label, _)| (value, label)), &fields.mode)
+    let offered = modes.into_iter().filter(|it| it.2 && !listed.is_chart);
+    choices(offered.map(|(value, label, _)| (value, label)), fields.get("mode"))
 }
 
-pub async fn form(State(console): Shared, Query(fields): Query<Fields>) -> Reply {
-    show(&page(&console.cluster, &fields, None).await?)
+pub async fn form(State(console): Shared, Input(fields): Input<Fields>) -> Reply {
+    show(&page(&console.cluster, fields, None).await?)
 }
 
-pub async fn review(State(console): Shared, Query(fields): Query<Fields>) -> Reply {
-    let (cluster, mut planner) = (&console.cluster, Planner::new(&console.cluster).await?);
-    let (extension, release) = match fields.prepare(cluster, &planner).await {
-        Ok(prepared) => prepared,
-        Err(error) => return show_refused(&page(cluster, &fields, Some(explain(&error))).await?),
-    };
+async fn plan(cluster: &Connection, fields: &Fields) -> Result<(ClusterExtension, Review)> {
+    let mut planner = Planner::new(cluster).await?;
+    let extension = prepare(cluster, &planner, fields).await?;
+    let release = planner.destination(&extension).await?.release;
     planner.assume_namespace(&extension);
     let (preview, denial) = tokio::join!(
         Preview::of(&planner, &extension, planner.report(&extension, None)),
         denial::<ClusterExtension>(cluster, &["create"], "")
     );
-    show(&Review {
-        title: format!("Install {} {}", release.package, release.version),
-        verb: "Install",
-        action: "install",
-        fields: review::fields(&Fields { reviewed: release.version.to_string(), ..fields }),
-        back: None,
-        denial,
-        preview,
-    })
+    let title = format!("Install {} {}", release.package, release.version);
+    let (verb, action, fields) = ("Install", "install", fields.clone());
+    Ok((
+        extension,
+        Review { title, verb, action, fields, back: None, denial, preview: preview?, is_outdated: false },
+    ))
 }
 
-pub async fn submit(State(console): Shared, Form(fields): Form<Fields>) -> Reply {
+/// Shows the plan, or carries it out once it is confirmed.
+pub async fn submit(State(console): Shared, Input(mut fields): Input<Fields>) -> Reply {
     let cluster = &console.cluster;
-    let install = async {
-        let (extension, release) = fields.prepare(cluster, &Planner::new(cluster).await?).await?;
-        let version = release.version.to_string();
-        ensure!(version == fields.reviewed, "{version} would be installed now: review the plan again");
-        extensions::install(cluster, &extension).await.map(|()| extension.name_any())
-    };
-    match install.await {
-        Ok(name) => {
-            console.activity.restart(&name);
-            Ok(go_to("progress", &[("name", &name)]))
-        }
-        Err(error) => show_refused(&page(cluster, &fields, Some(explain(&error))).await?),
+    if review::went_back(&mut fields) {
+        return show(&page(cluster, fields, None).await?);
     }
+    let error = match plan(cluster, &fields).await {
+        Ok((extension, mut review)) => match review.is_confirmed() {
+            false => return show(&review),
+            true => match extensions::install(cluster, &extension).await {
+                Ok(()) => {
+                    console.activity.restart(&extension.name_any());
+                    return Ok(go_to("progress", &[("name", &extension.name_any())]));
+                }
+                Err(error) => error,
+            },
+        },
+        Err(error) => error,
+    };
+    show_refused(&page(cluster, fields, Some(explain(&error))).await?)
 }

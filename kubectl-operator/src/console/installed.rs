@@ -1,38 +1,44 @@
 //! The installed extensions: all at a glance, and each in full.
 
 use askama::Template;
-use axum::extract::{Form, Query, State};
+use axum::extract::State;
 use itertools::Itertools;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::ResourceExt;
-use olm_api::ClusterExtension;
 use olm_api::conditions::Condition;
 use olm_api::extension::{Approval, AvailableUpgrade, ClusterExtensionStatus};
+use olm_api::labels::Selector;
 use olm_api::revision::Standing;
+use olm_api::{ClusterExtension, keys};
 use olm_bundle::Object;
-
+use olm_bundle::fields::items;
 use serde::Deserialize;
+use serde_json::json;
 
 use super::Shared;
 use super::access::denial;
-use super::page::{Badge, Name, Named, Reply, go_to, link, show};
-use crate::connection::{explain, title};
+use super::form::Fields;
+use super::help::Help;
+use super::page::{self, Badge, Input, Name, Named, Part, Reply, go_to, link, part, show};
+use super::settings;
+use crate::connection::title;
 use crate::extensions::{self, Event, HistoryEntry, Operand};
 use crate::terminal::age;
 
 /// Of an extension's custom resources, so many are listed.
 const OPERANDS: usize = 100;
 
-struct Extension {
-    state: extensions::State,
+pub struct Extension {
+    pub state: extensions::State,
     status: ClusterExtensionStatus,
 }
 
 impl Extension {
-    fn new(resource: ClusterExtension) -> Self {
+    pub fn new(resource: ClusterExtension) -> Self {
         Self { status: resource.status.clone().unwrap_or_default(), state: resource.into() }
     }
 
-    fn health(&self) -> Badge {
+    pub fn health(&self) -> Badge {
         let tone = match self.state.status.as_str() {
             "Running" => "good",
             "Paused" => "plain",
@@ -49,13 +55,13 @@ impl Extension {
     }
 
     /// Where to approve that upgrade, if it lacks an approval.
-    fn approval(&self) -> Option<String> {
+    pub fn approval(&self) -> Option<String> {
         let (offer, policy) = (self.offer()?, self.state.resource.spec.upgrade.clone().unwrap_or_default());
         let lacks = policy.approval != Approval::Automatic
             && policy.approved_version.as_ref() != Some(&offer.version)
             || offer.catalog.is_some() && offer.catalog != policy.approved_catalog;
         let parameters = [("name", &*self.state.name), ("kind", "approve"), ("version", &offer.version)];
-        lacks.then(|| link("review-upgrade", &parameters))
+        lacks.then(|| link("change", &parameters))
     }
 
     fn age(&self) -> String {
@@ -71,12 +77,13 @@ struct List {
 
 impl List {
     /// Tone, label and count.
-    fn tallies(&self) -> [(&'static str, &'static str, usize); 4] {
+    fn tallies(&self) -> [(&'static str, &'static str, usize); 5] {
         let count = |tone| self.extensions.iter().filter(|it| it.health().tone == tone).count();
         [
-            ("good", "Running", count("good")),
+            ("good", "Running", count("good") + count("warn")),
             ("busy", "In progress", count("busy")),
             ("bad", "Failing", count("bad")),
+            ("plain", "Paused", count("plain")),
             ("warn", "Awaiting approval", self.extensions.iter().filter_map(Extension::approval).count()),
         ]
     }
@@ -88,8 +95,16 @@ pub async fn list(State(console): Shared) -> Reply {
     })
 }
 
-/// Each part takes permissions of its own, and the page is useful without it.
-type Part<T> = Result<Vec<T>, String>;
+#[derive(Template)]
+#[template(path = "outdated.html")]
+struct Outdated {
+    extensions: Vec<Extension>,
+}
+
+pub async fn outdated(State(console): Shared) -> Reply {
+    let all = extensions::list(&console.cluster, "").await?.into_iter().map(Extension::new);
+    show(&Outdated { extensions: all.filter(|it| it.state.newest.is_some()).collect() })
+}
 
 #[derive(Template)]
 #[template(path = "extension.html")]
@@ -99,6 +114,7 @@ struct One {
     objects: Part<Object>,
     operands: Part<Operand>,
     events: Part<Event>,
+    help: Help,
     change_denial: Option<String>,
     removal_denial: Option<String>,
 }
@@ -114,10 +130,90 @@ impl One {
             ("Channel", state.channels.join(", ")),
             ("Catalog", state.catalog.clone().unwrap_or_default()),
             ("Namespace", spec.namespace.clone()),
+            ("Watches", self.watched()),
             ("Approval", format!("{approval:?}")),
             ("Age", self.it.age()),
         ];
         facts.into_iter().filter(|(_, value)| !value.is_empty()).collect()
+    }
+
+    /// As the operator is told, or else as the spec asks.
+    fn watched(&self) -> String {
+        let spec = &self.it.state.resource.spec;
+        let inline = json!(spec.config.as_ref().and_then(|it| it.inline.as_ref()));
+        if let Ok(selector) =
+            serde_json::from_value::<LabelSelector>(inline["watchNamespaceSelector"].clone())
+        {
+            return format!(
+                "Namespaces with {}",
+                Selector::try_from(selector).map_or_else(|fault| fault, |it| it.to_string())
+            );
+        }
+        let mut objects = self.objects.iter().flatten();
+        let told = objects.find_map(|it| {
+            it["spec"]["template"]["metadata"]["annotations"]["olm.targetNamespaces"].as_str()
+        });
+        let asked = items(&inline["watchNamespaces"])
+            .iter()
+            .chain([&inline["watchNamespace"]])
+            .filter_map(|it| it.as_str())
+            .join(", ");
+        match told {
+            Some("") => "All namespaces".into(),
+            Some(listed) => listed.replace(',', ", "),
+            None => asked,
+        }
+    }
+
+    /// Those that are set, each under its label.
+    fn settings(&self) -> Vec<(&'static str, String)> {
+        let spec = &self.it.state.resource.spec;
+        let (fields, own) = (settings::read(spec, &Fields::default()), &spec.customization);
+        let field = |name| fields.get(name).to_owned();
+        let all = [
+            ("Replicas", field("replicas")),
+            ("Variables", field("env")),
+            ("Node selector", field("node_selector")),
+            ("Values", field("values")),
+            ("Other configuration", field("config")),
+            (
+                "Read from",
+                spec.config
+                    .iter()
+                    .flat_map(|it| &it.from)
+                    .map(|it| format!("{:?} {}", it.kind, it.name))
+                    .join("\n"),
+            ),
+            ("Images", field("images")),
+            ("Patches", field("patches")),
+            ("Further objects", own.objects.iter().map(|it| title(&json!(it))).join("\n")),
+            (
+                "Ignored fields",
+                own.ignore.iter().map(|it| format!("{}: {}", it.target, it.paths.join(", "))).join("\n"),
+            ),
+            (
+                "Integrations",
+                own.integrations
+                    .iter()
+                    .map(|it| {
+                        format!(
+                            "{}: {}",
+                            it.name,
+                            it.extension.iter().chain(&it.endpoint).chain(&it.secret).join(" ")
+                        )
+                    })
+                    .join("\n"),
+            ),
+        ];
+        all.into_iter().filter(|(_, value)| !value.is_empty()).collect()
+    }
+
+    fn model(&self) -> Option<&String> {
+        self.it.state.resource.labels().get(keys::MODEL)
+    }
+
+    fn is_leaving(&self) -> bool {
+        self.it.state.resource.metadata.deletion_timestamp.is_some()
     }
 
     fn warnings(&self) -> Vec<String> {
@@ -166,14 +262,12 @@ pub fn operand_rows(operands: &[Operand]) -> Vec<(String, String)> {
         .collect()
 }
 
-fn part<T>(result: anyhow::Result<Vec<T>>) -> Part<T> {
-    result.map_err(|error| explain(&error))
-}
-
-pub async fn one(State(console): Shared, Query(Named { name }): Query<Named>) -> Reply {
+pub async fn one(State(console): Shared, Input(Named { name }): Input<Named>) -> Reply {
     let cluster = &console.cluster;
-    let extension = extensions::get(cluster, &name).await?;
-    let (revisions, objects, operands, events, change_denial, removal_denial) = tokio::join!(
+    let extension = page::extension(cluster, &name).await?;
+    let state = extensions::State::from(extension.clone());
+    let (help, revisions, objects, operands, events, change_denial, removal_denial) = tokio::join!(
+        Help::with(cluster, &state),
         extensions::history(cluster, &name),
         extensions::installed_objects(cluster, &name),
         extensions::operands(cluster, &name, ""),
@@ -187,6 +281,7 @@ pub async fn one(State(console): Shared, Query(Named { name }): Query<Named>) ->
         objects: part(objects),
         operands: part(operands),
         events: part(events),
+        help,
         change_denial,
         removal_denial,
     })
@@ -198,7 +293,8 @@ pub struct Pause {
     paused: bool,
 }
 
-pub async fn pause(State(console): Shared, Form(Pause { name, paused }): Form<Pause>) -> Reply {
+pub async fn pause(State(console): Shared, Input(Pause { name, paused }): Input<Pause>) -> Reply {
+    page::extension(&console.cluster, &name).await?;
     extensions::set_paused(&console.cluster, &name, paused).await?;
     Ok(go_to("extension", &[("name", &name)]))
 }

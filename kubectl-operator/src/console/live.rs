@@ -8,22 +8,23 @@ use std::time::Duration;
 
 use askama::Template;
 use axum::Json;
-use axum::extract::{Query, State};
+use axum::extract::State;
 use futures::{StreamExt, stream};
-use olm_api::{ClusterCatalog, ClusterExtension};
+use olm_api::{ClusterCatalog, ClusterExtension, ClusterExtensionModel};
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::Shared;
-use super::page::{Name, Reply, show};
+use super::help::Help;
+use super::page::{self, Input, Name, Reply, go_to, show};
 use crate::connection::{Connection, explain};
 use crate::extensions::{Outcome, Progress, Tracker};
 
 const PATIENCE: Duration = Duration::from_secs(5);
 
 pub struct Activity {
-    /// Grows whenever an extension or a catalog changes.
+    /// Grows whenever an extension, a catalog or a model changes.
     changes: Arc<AtomicU64>,
     /// By extension and version. A tracker remembers how long a failure has lasted.
     trackers: Mutex<HashMap<(String, Option<String>), Tracker>>,
@@ -34,6 +35,7 @@ impl Activity {
         let changes = Arc::new(AtomicU64::new(0));
         let events =
             stream::select(cluster.changes::<ClusterExtension>(), cluster.changes::<ClusterCatalog>());
+        let events = stream::select(events, cluster.changes::<ClusterExtensionModel>());
         let counter = changes.clone();
         tokio::spawn(async move {
             let mut events = pin!(events);
@@ -73,6 +75,7 @@ struct Page<'a> {
     name: &'a str,
     removal: bool,
     progress: Progress,
+    help: Help,
 }
 
 impl Page<'_> {
@@ -88,7 +91,7 @@ impl Page<'_> {
     }
 }
 
-pub async fn progress(State(console): Shared, Query(awaited): Query<Awaited>) -> Reply {
+pub async fn progress(State(console): Shared, Input(awaited): Input<Awaited>) -> Reply {
     let Awaited { name, version, removal } = awaited;
     let (trackers, key) = (&console.activity.trackers, (name.to_string(), version));
     let known = trackers.lock().remove(&key);
@@ -97,5 +100,16 @@ pub async fn progress(State(console): Shared, Query(awaited): Query<Awaited>) ->
     if matches!(progress.outcome, Outcome::Working | Outcome::Failed) {
         trackers.lock().insert(key, tracker);
     }
-    show(&Page { name: &name, removal, progress })
+    let help = match progress.outcome {
+        Outcome::Failed => {
+            Help::with(&console.cluster, &page::extension(&console.cluster, &name).await?.into()).await
+        }
+        Outcome::Gone if !removal => {
+            return page::extension(&console.cluster, &name)
+                .await
+                .map(|_| go_to("extension", &[("name", &name)]));
+        }
+        _ => Help::default(),
+    };
+    show(&Page { name: &name, removal, progress, help })
 }

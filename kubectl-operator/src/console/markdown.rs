@@ -18,6 +18,8 @@ pub fn render(markdown: &str) -> String {
             Some(Event::Start(Tag::Heading { level: lower(level), id, classes, attrs }))
         }
         Event::End(TagEnd::Heading(level)) => Some(Event::End(TagEnd::Heading(lower(level)))),
+        Event::Html(html) => Some(Event::Html(with_placeholders(&html).into())),
+        Event::InlineHtml(html) => Some(Event::InlineHtml(with_placeholders(&html).into())),
         other => Some(other),
     });
     let mut raw = String::new();
@@ -31,6 +33,21 @@ pub fn render(markdown: &str) -> String {
     let rest =
         if shown.len() < markdown.len() { "<p><em>Only the first 64 KiB are shown.</em></p>" } else { "" };
     format!("{clean}{rest}")
+}
+
+/// Authors write `<namespace>` for what the reader is to fill in, and Markdown takes that for a tag.
+fn with_placeholders(html: &str) -> String {
+    const TAGS: &str = "a abbr b blockquote br button center code dd del details div dl dt em font form h1 h2 h3 h4 h5 h6 \
+        hr i iframe img input ins kbd li ol p pre s script small span strong style sub summary sup table tbody td tfoot \
+        th thead tr tt u ul";
+    let is_tag = |rest: &str| {
+        let name = rest.trim_start_matches('/').split(|c: char| c.is_whitespace() || "/>".contains(c)).next();
+        rest.starts_with("!--")
+            || name.is_some_and(|name| TAGS.split(' ').any(|tag| tag.eq_ignore_ascii_case(name)))
+    };
+    let mut parts = html.split('<');
+    let start = parts.next().unwrap_or_default().to_owned();
+    parts.fold(start, |done, rest| done + if is_tag(rest) { "<" } else { "&lt;" } + rest)
 }
 
 #[cfg(test)]
@@ -60,6 +77,17 @@ mod tests {
         ] {
             assert!(!render(markdown).contains(part), "{markdown} gave {}", render(markdown));
         }
+    }
+
+    #[test]
+    fn a_placeholder_stays_as_it_was_written() {
+        let html = render("Use <b>ns/<your-namespace></b>.\n\n<name>\nand <path>");
+        assert!(
+            ["<b>ns/&lt;your-namespace&gt;</b>", "&lt;name&gt;", "&lt;path&gt;"]
+                .iter()
+                .all(|it| html.contains(it)),
+            "{html}"
+        );
     }
 
     #[test]

@@ -3,19 +3,27 @@
 //! Every page lies directly below `/<secret>/` and takes its subject in the query, so all links are relative.
 
 mod access;
+mod actions;
 mod browse;
 mod catalogs;
+mod change;
+mod connections;
+mod editor;
+mod failure;
+mod form;
 mod graph;
 mod guard;
+mod help;
 mod install;
 mod installed;
 mod live;
 mod markdown;
+mod models;
 mod package;
 mod page;
 mod review;
+mod settings;
 mod uninstall;
-mod upgrade;
 
 use std::io::Write;
 use std::net::Ipv4Addr;
@@ -25,6 +33,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use axum::routing::{get, post};
 use axum::{Router, middleware};
+use http::StatusCode;
 use http::header::CONTENT_TYPE;
 use tempfile::NamedTempFile;
 use tokio::net::TcpListener;
@@ -72,7 +81,9 @@ impl Command {
         };
         let site = Router::new()
             .nest("/{secret}/", routes())
-            .fallback(page::not_found)
+            .fallback(async || {
+                (StatusCode::NOT_FOUND, "The console has no such page. Its address ends in a slash.")
+            })
             .layer(middleware::from_fn_with_state(guard.clone(), guard::check))
             .with_state(Arc::new(console));
 
@@ -94,18 +105,23 @@ fn routes() -> Router<Arc<Console>> {
         .route("/package", get(package::page))
         .route("/permissions", get(package::permissions))
         .route("/install", get(install::form).post(install::submit))
-        .route("/review-install", get(install::review))
-        .route("/upgrade", get(upgrade::form).post(upgrade::submit))
-        .route("/review-upgrade", get(upgrade::review))
+        .route("/change", get(change::form).post(change::submit))
         .route("/progress", get(live::progress))
         .route("/pulse", get(live::pulse))
         .route("/installed", get(installed::list))
+        .route("/outdated", get(installed::outdated))
+        .route("/connections", get(connections::page))
+        .route("/actions", get(actions::list).post(actions::start))
+        .route("/run", get(actions::run))
+        .route("/models", get(models::list))
+        .route("/model", get(models::one).post(models::change))
         .route("/extension", get(installed::one))
         .route("/pause", post(installed::pause))
         .route("/uninstall", get(uninstall::form).post(uninstall::submit))
         .route("/catalogs", get(catalogs::list))
         .route("/catalog", get(catalogs::form).post(catalogs::save))
-        .route("/remove-catalog", get(catalogs::confirm).post(catalogs::remove));
+        .route("/remove-catalog", get(catalogs::confirm).post(catalogs::remove))
+        .route("/{page}", get(page::not_found));
     ASSETS.into_iter().fold(pages, |routes, (path, media_type, text)| {
         routes.route(path, get(move || async move { ([(CONTENT_TYPE, media_type)], text) }))
     })

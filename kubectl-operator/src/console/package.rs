@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 use askama::Template;
-use axum::extract::{Query, State};
+use axum::extract::State;
 use itertools::Itertools;
 use olm_api::ClusterExtension;
 use olm_bundle::permissions;
@@ -12,9 +12,9 @@ use tokio::task::block_in_place;
 
 use super::access::denial;
 use super::browse::Emblem;
-use super::graph::Graph;
-use super::page::{Reply, given, link, show};
-use super::{Shared, markdown};
+use super::graph::{Graph, Path};
+use super::page::{Input, Reply, given, link, show};
+use super::{Shared, catalogs, markdown};
 use crate::connection::{Connection, text};
 use crate::extensions::{self, InstallRequest};
 use crate::packages;
@@ -28,7 +28,7 @@ pub struct Wanted {
     catalog: String,
     channel: String,
     version: String,
-    unfolded: bool,
+    unfolded: String,
 }
 
 impl Wanted {
@@ -37,6 +37,35 @@ impl Wanted {
         let (channel, version) = (given(&self.channel), given(&self.version));
         packages::describe(cluster, &self.name, &scope, channel.as_deref(), version.as_deref()).await
     }
+
+    /// The one channel that the whole page is about. Unless the user has picked it, it is one that has the picked or
+    /// the installed version.
+    fn channel_in<'a>(
+        &self,
+        package: &'a Description,
+        installed: Option<&extensions::State>,
+    ) -> Option<&'a Channel> {
+        let named = |name: &String| package.channels.iter().find(|it| it.name == *name);
+        let version = given(&self.version).or_else(|| installed?.version.clone());
+        let followed = installed.into_iter().flat_map(|it| &it.channels).filter_map(named).collect_vec();
+        let likely =
+            || followed.iter().copied().chain(named(&package.default_channel)).chain(&package.channels);
+        let has_it = |channel: &&Channel| version.as_ref().is_some_and(|it| channel.versions.contains(it));
+        let of_its_own = followed
+            .iter()
+            .copied()
+            .find(has_it)
+            .or(followed.first().copied().filter(|_| self.version.is_empty()));
+        named(&self.channel).or(of_its_own).or_else(|| likely().find(has_it)).or_else(|| likely().next())
+    }
+}
+
+/// The version that Install takes from a channel, which the cluster or other extensions may make an older one.
+async fn taken(planner: &Planner, package: &Description, channel: &Channel) -> Option<String> {
+    let (catalog, channels) = (Some(package.catalog.clone()), vec![channel.name.clone()]);
+    let request =
+        InstallRequest { package: package.name.clone(), catalog, channels, ..InstallRequest::default() };
+    Some(planner.destination(&request.resource().ok()?).await.ok()?.release.version.to_string())
 }
 
 struct Api {
@@ -59,6 +88,8 @@ struct Page<'a> {
     graph: Option<Graph>,
     apis: Vec<Api>,
     installed: Option<extensions::State>,
+    /// Whether that is from this catalog.
+    is_its_own: bool,
     denial: Option<String>,
 }
 
@@ -69,11 +100,17 @@ impl Page<'_> {
     }
 
     fn install(&self) -> String {
-        let (Description { name, catalog, .. }, Wanted { channel, version, .. }) =
-            (self.package, self.wanted);
+        let Description { name, catalog, default_channel, .. } = self.package;
+        let channel =
+            self.channel.map(|it| &it.name).filter(|it| *it != default_channel).map_or("", String::as_str);
         link(
             "install",
-            &[("package", name), ("catalog", catalog), ("channel", channel), ("version", version)],
+            &[
+                ("package", name),
+                ("catalog", catalog),
+                ("channel", channel),
+                ("version", &self.wanted.version),
+            ],
         )
     }
 
@@ -101,6 +138,7 @@ impl Page<'_> {
         let facts = [
             ("Package", self.package.name.clone()),
             ("Version", shown.version.clone()),
+            ("Channel", self.channel.map(|it| it.name.clone()).unwrap_or_default()),
             ("App version", self.package.app_version()),
             ("Catalog", self.package.catalog.clone()),
             ("Also in", self.package.also_in.join(", ")),
@@ -117,21 +155,40 @@ impl Page<'_> {
     }
 }
 
-pub async fn page(State(console): Shared, Query(wanted): Query<Wanted>) -> Reply {
+pub async fn page(State(console): Shared, Input(wanted): Input<Wanted>) -> Reply {
     let cluster = &console.cluster;
-    let (package, extensions, denial) = tokio::join!(
+    let (served, package, planner, denial) = tokio::join!(
+        catalogs::served(cluster, &wanted.catalog),
         wanted.describe(cluster),
-        extensions::list(cluster, ""),
+        Planner::new(cluster),
         denial::<ClusterExtension>(cluster, &["create"], ""),
     );
-    let (package, extensions) = (package?, extensions.unwrap_or_default());
+    // Browsing takes no right to list extensions.
+    let (mut package, planner) = (served.and(Ok(package))??, planner.ok());
+    let members = planner.iter().flat_map(|it| it.seen.members.values());
+    let extension = members.map(|it| &*it.extension).find(|it| it.spec.package() == package.name);
+    let extension = extension.cloned().map(extensions::State::from);
     let installed =
-        extensions.into_iter().find(|it| it.spec.package() == package.name).map(extensions::State::from);
-    let followed = installed.iter().flat_map(|it| &it.channels);
-    let mut names = [&wanted.channel].into_iter().chain(followed).chain([&package.default_channel]);
-    let channel = names.find_map(|name| package.channels.iter().find(|it| it.name == *name));
-    let channel = channel.or(package.channels.first());
-    let version = installed.as_ref().and_then(|it| it.version.as_deref());
+        extension.as_ref().filter(|it| it.catalog.as_ref().is_none_or(|it| *it == package.catalog));
+    let version = installed.and_then(|it| it.version.as_deref());
+    let name = wanted.channel_in(&package, installed).map(|it| it.name.clone()).unwrap_or_default();
+    if let Some(channel) =
+        package.channels.iter().find(|it| it.name == name).filter(|_| wanted.version.is_empty())
+    {
+        let chosen = match (version.filter(|it| channel.versions.iter().any(|own| own == it)), &planner) {
+            (Some(version), _) => Some(version.to_owned()),
+            (None, Some(planner)) if extension.is_none() => taken(planner, &package, channel).await,
+            _ => None,
+        };
+        let preferred = || Some(package.parsed.preferred(std::slice::from_ref(&name))?.version.to_string());
+        if let Some(version) = chosen.or_else(preferred).filter(|it| *it != package.shown.version) {
+            let (name, catalog) = (package.name.clone(), package.catalog.clone());
+            package = Wanted { name, catalog, version, ..Wanted::default() }.describe(cluster).await?;
+        }
+    }
+    let channel = package.channels.iter().find(|it| it.name == name);
+    let start = given(&wanted.version).or(version.map(Into::into));
+    let path = |channel| Path::new(&package.parsed, channel, start.as_ref()?);
     let title =
         if package.about.display_name.is_empty() { &package.name } else { &package.about.display_name };
     block_in_place(|| {
@@ -142,9 +199,10 @@ pub async fn page(State(console): Shared, Query(wanted): Query<Wanted>) -> Reply
             emblem: Emblem::new(&package.catalog, &package.name, title, true),
             description: markdown::render(package.about.description.trim()),
             channel,
-            graph: channel.map(|it| Graph::new(it, version, &package.shown.version, wanted.unfolded)),
+            graph: channel.map(|it| Graph::new(it, version, path(it), !wanted.unfolded.is_empty())),
             apis: apis(&package),
-            installed: installed.clone(),
+            is_its_own: installed.is_some(),
+            installed: extension.clone(),
             denial,
         })
     })
@@ -179,7 +237,7 @@ struct Permissions {
 }
 
 /// Catalogs don't list permissions, so this pulls the bundle. The page asks for it only when the user does.
-pub async fn permissions(State(console): Shared, Query(wanted): Query<Wanted>) -> Reply {
+pub async fn permissions(State(console): Shared, Input(wanted): Input<Wanted>) -> Reply {
     let (cluster, package) = (&console.cluster, wanted.describe(&console.cluster).await?);
     let objects = if package.shown.is_chart {
         let (version, catalog) = (Some(package.shown.version), Some(package.catalog));

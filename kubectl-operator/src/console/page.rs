@@ -1,12 +1,16 @@
-//! What all pages are made of: replies, failures, links, badges and choices.
+//! What all pages are made of: input, replies, links, badges and choices.
 
 use anyhow::{Error, ensure};
 use askama::Template;
+use axum::extract::{Form, FromRequest, Request};
 use axum::response::{Html, IntoResponse, Redirect, Response};
 use http::StatusCode;
+use olm_api::ClusterExtension;
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 
-use crate::connection::explain;
+use super::failure::{Failure, explain};
+use crate::connection::Connection;
 
 pub type Reply = Result<Response, Failure>;
 
@@ -52,7 +56,7 @@ impl TryFrom<String> for Name {
     fn try_from(name: String) -> Result<Self, Error> {
         let plain = name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.'));
         ensure!(
-            plain && name.starts_with(char::is_alphanumeric),
+            plain && name.len() <= 253 && name.starts_with(char::is_alphanumeric),
             "{name:?} is not a name: use lower-case letters, digits, '-' and '.'"
         );
         Ok(Self(name))
@@ -102,40 +106,35 @@ pub fn choices<V: ToString, L: ToString>(all: impl IntoIterator<Item = (V, L)>, 
     all.into_iter().map(choice).collect()
 }
 
-/// An error, as a page.
-#[derive(Template)]
-#[template(path = "failure.html")]
-pub struct Failure {
-    status: StatusCode,
-    title: &'static str,
-    message: String,
+/// A part of a page that takes permissions of its own, and that the page is useful without.
+pub type Part<T> = Result<Vec<T>, String>;
+
+pub fn part<T>(result: anyhow::Result<Vec<T>>) -> Part<T> {
+    result.map_err(|error| explain(&error))
 }
 
-impl<E: Into<Error>> From<E> for Failure {
-    fn from(error: E) -> Self {
-        let error = error.into();
-        let (status, title) = match error.chain().find_map(|cause| cause.downcast_ref::<kube::Error>()) {
-            Some(kube::Error::Api(refusal)) if matches!(refusal.code, 401 | 403) => {
-                (StatusCode::FORBIDDEN, "The cluster does not allow this")
-            }
-            Some(kube::Error::Service(_) | kube::Error::HyperError(_)) => {
-                (StatusCode::SERVICE_UNAVAILABLE, "The cluster does not answer")
-            }
-            Some(kube::Error::Api(refusal)) if refusal.code >= 500 => {
-                (StatusCode::SERVICE_UNAVAILABLE, "The cluster is in trouble")
-            }
-            _ => (StatusCode::UNPROCESSABLE_ENTITY, "That did not work"),
-        };
-        Self { status, title, message: explain(&error) }
+/// A query, or the form in a POST. What doesn't fit gets a page like any other error.
+pub struct Input<T>(pub T);
+
+impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for Input<T> {
+    type Rejection = Failure;
+
+    async fn from_request(request: Request, state: &S) -> Result<Self, Failure> {
+        Form::from_request(request, state)
+            .await
+            .map(|Form(input)| Self(input))
+            .map_err(|rejection| Failure::bad_request(Error::new(rejection).root_cause().to_string()))
     }
 }
 
-impl IntoResponse for Failure {
-    fn into_response(self) -> Response {
-        (self.status, Html(self.render().unwrap_or_default())).into_response()
-    }
+/// The extension that a page is about.
+pub async fn extension(cluster: &Connection, name: &str) -> Result<ClusterExtension, Failure> {
+    let name = Name::try_from(name.to_owned())?;
+    let missing =
+        || Failure::not_found(format!("There is no extension {}. It may have been uninstalled.", &*name));
+    cluster.api().get_opt(&name).await?.ok_or_else(missing)
 }
 
-pub async fn not_found() -> impl IntoResponse {
-    (StatusCode::NOT_FOUND, "The console has no such page. Its address ends in a slash.")
+pub async fn not_found() -> Failure {
+    Failure::not_found("The console has no such page.".into())
 }

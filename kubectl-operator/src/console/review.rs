@@ -1,66 +1,21 @@
-//! What installs and upgrades share: the fields of their forms, and the page that shows the plan.
+//! The page that shows a plan, and has it confirmed.
 
-use anyhow::{Context, Result};
+use anyhow::{Result, anyhow};
 use askama::Template;
 use itertools::Itertools;
 use olm_api::ClusterExtension;
-use olm_api::extension::Approval;
 use olm_plan::Action;
 use olm_plan::crd::CrdFinding;
-use serde::Serialize;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
-use super::page::{Badge, Choice, choices, link};
-use crate::connection::{explain, text};
+use super::failure::{explain, plainly};
+use super::form::Fields;
+use super::page::Badge;
 use crate::diff::ObjectChange;
-use crate::extensions::settings;
-use crate::packages::Description;
 use crate::planning::{self, Planner, Report};
 
-const APPROVALS: [(&str, &str); 3] = [
-    ("Automatic", "Automatic: upgrade as versions appear"),
-    ("OnPermissionChange", "Ask when an upgrade adds permissions"),
-    ("Manual", "Ask before every upgrade"),
-];
-
-/// The fields that both forms have.
-pub struct Settings {
-    pub channels: Vec<Choice>,
-    pub versions: Vec<String>,
-    pub version: String,
-    pub approvals: Vec<Choice>,
-    pub config: String,
-}
-
-impl Settings {
-    /// `unset` says what choosing no channel means.
-    pub fn new(package: &Description, unset: &str, [channel, version, approval, config]: [&str; 4]) -> Self {
-        let channels = package.channels.iter().map(|it| {
-            let label = if it.deprecation.is_some() { " (deprecated)" } else { "" };
-            (it.name.as_str(), format!("{}{label}", it.name))
-        });
-        Self {
-            channels: choices([("", unset.to_owned())].into_iter().chain(channels), channel),
-            versions: package.versions.iter().map(|it| it.version.clone()).collect(),
-            version: version.to_owned(),
-            approvals: choices(APPROVALS, approval),
-            config: config.to_owned(),
-        }
-    }
-}
-
-pub fn approval(field: &str) -> Result<Approval> {
-    if field.is_empty() {
-        return Ok(Approval::default());
-    }
-    serde_json::from_value(json!(field)).context("approval")
-}
-
-pub fn config(field: &str) -> Result<Map<String, Value>> {
-    let documents =
-        olm_fbc::documents(field.as_bytes(), olm_fbc::Limits::default()).context("configuration")?;
-    settings::read(documents.into_iter().map(|(_, document)| document))
-}
+/// The field with a digest of what the user has seen.
+const REVIEWED: &str = "reviewed";
 
 #[derive(Template)]
 #[template(path = "review.html")]
@@ -70,52 +25,64 @@ pub struct Review {
     pub verb: &'static str,
     /// The page that the fields are posted to.
     pub action: &'static str,
-    pub fields: Vec<(String, String)>,
-    /// Where to go in place of confirming.
+    pub fields: Fields,
+    /// Where to go in place of confirming, if not back to the form.
     pub back: Option<String>,
     pub denial: Option<String>,
     pub preview: Preview,
+    /// It is shown again, because it is no longer the plan that was confirmed.
+    pub is_outdated: bool,
 }
 
 pub struct Preview {
     /// The controller may reach what this machine can't, so a failure doesn't stop the change.
-    plan: Result<Report, String>,
+    pub plan: Result<Report, String>,
     yaml: Option<String>,
+    digest: String,
 }
 
 impl Preview {
+    /// It fails if the API server or the package would refuse the settings, which is for the form to say.
     pub async fn of(
         planner: &Planner,
         desired: &ClusterExtension,
         report: impl Future<Output = Result<Report>>,
-    ) -> Self {
+    ) -> Result<Self> {
+        olm_model::checked(json!(desired.spec)).map_err(|fault| anyhow!(fault))?;
         let (plan, manifests) = tokio::join!(report, planning::manifests(planner, desired));
+        if let Some(fault) = plan.as_ref().ok().and_then(|plan| plan.invalid_settings.clone()) {
+            return Err(anyhow!(fault));
+        }
         let yaml = |documents: Vec<Value>| {
             let texts: Vec<_> = documents.iter().map(serde_saphyr::to_string).try_collect().ok()?;
             Some(texts.join("---\n"))
         };
-        Self { plan: plan.map_err(|error| explain(&error)), yaml: manifests.ok().and_then(yaml) }
+        let versions = plan.as_ref().ok().map(|plan| (&plan.version, &plan.then));
+        let digest =
+            olm_model::digest(&(&desired.metadata.uid, desired.metadata.generation, &desired.spec, versions));
+        Ok(Self { plan: plan.map_err(|error| explain(&error)), yaml: manifests.ok().and_then(yaml), digest })
     }
 }
 
 impl Review {
+    /// Whether this very plan has been confirmed, and nothing stands in its way. Otherwise it is to be shown.
+    pub fn is_confirmed(&mut self) -> bool {
+        let reviewed = self.fields.take(REVIEWED);
+        self.is_outdated = reviewed.as_ref().is_some_and(|it| *it != self.preview.digest);
+        reviewed.is_some() && !self.is_outdated && self.obstacle().is_none()
+    }
+
     fn obstacle(&self) -> Option<&str> {
         let blocked = self.preview.plan.as_ref().is_ok_and(|plan| plan.refused);
         self.denial
             .as_deref()
             .or(blocked.then_some("The controller would refuse this: see the findings above."))
     }
-
-    fn back(&self) -> String {
-        let fields = self.fields.iter().map(|(name, value)| (name.as_str(), value.as_str())).collect_vec();
-        self.back.clone().unwrap_or_else(|| link(self.action, &fields))
-    }
 }
 
-/// A form's values, to be sent again.
-pub fn fields(form: &impl Serialize) -> Vec<(String, String)> {
-    let values = json!(form).as_object().cloned().unwrap_or_default();
-    values.into_iter().map(|(name, value)| (name, text(&value).to_owned())).collect()
+/// Whether the user has gone back from the plan to the form.
+pub fn went_back(fields: &mut Fields) -> bool {
+    fields.take("back").inspect(|_| drop(fields.take(REVIEWED))).is_some()
 }
 
 /// The CRD findings that stop the change, and the others, of which a real upgrade can have hundreds.

@@ -2,7 +2,8 @@
 
 use anyhow::Result;
 use askama::Template;
-use axum::extract::{Form, Query, State};
+use axum::extract::State;
+use axum::response::Response;
 use kube::ResourceExt;
 use olm_api::ClusterExtension;
 use olm_api::extension::DataPolicy;
@@ -10,8 +11,9 @@ use serde::Deserialize;
 
 use super::Shared;
 use super::access::denial;
+use super::failure::plainly;
 use super::installed::operand_rows;
-use super::page::{Name, Named, Reply, go_to, show, show_refused};
+use super::page::{self, Input, Name, Named, Reply, go_to, show, show_refused};
 use crate::connection::Connection;
 use crate::extensions;
 use crate::extensions::Removal;
@@ -25,6 +27,8 @@ struct Page {
     removal: Removal,
     operands: Vec<(String, String)>,
     obstacle: Option<String>,
+    /// What the user has chosen so far.
+    deletes_data: bool,
     error: Option<String>,
 }
 
@@ -40,11 +44,15 @@ async fn page(cluster: &Connection, extension: &ClusterExtension) -> Result<Page
         .then(|| format!("{name} is needed by {}, which must go first.", removal.needed_by.join(", ")));
     let obstacle = denial::<ClusterExtension>(cluster, &["patch", "delete"], &name).await.or(needed);
     let (uid, operands) = (extension.uid().unwrap_or_default(), operand_rows(&operands));
-    Ok(Page { name, uid, removal, operands, obstacle, error: None })
+    Ok(Page { name, uid, removal, operands, obstacle, deletes_data: false, error: None })
 }
 
-pub async fn form(State(console): Shared, Query(Named { name }): Query<Named>) -> Reply {
-    show(&page(&console.cluster, &extensions::get(&console.cluster, &name).await?).await?)
+pub async fn form(State(console): Shared, Input(Named { name }): Input<Named>) -> Reply {
+    let extension = page::extension(&console.cluster, &name).await?;
+    if extension.metadata.deletion_timestamp.is_some() {
+        return Ok(progress(&name));
+    }
+    show(&page(&console.cluster, &extension).await?)
 }
 
 #[derive(Deserialize)]
@@ -58,9 +66,12 @@ pub struct Fields {
     typed: String,
 }
 
-pub async fn submit(State(console): Shared, Form(fields): Form<Fields>) -> Reply {
+pub async fn submit(State(console): Shared, Input(fields): Input<Fields>) -> Reply {
     let (cluster, name) = (&console.cluster, &*fields.name);
-    let extension = extensions::get(cluster, name).await?;
+    let extension = page::extension(cluster, name).await?;
+    if extension.metadata.deletion_timestamp.is_some() {
+        return Ok(progress(name));
+    }
     let page = page(cluster, &extension).await?;
     let error = if page.uid != fields.uid {
         Some(format!("{name} has been installed anew since you opened this page. Check it again."))
@@ -72,10 +83,15 @@ pub async fn submit(State(console): Shared, Form(fields): Form<Fields>) -> Reply
         page.obstacle.clone()
     };
     if error.is_some() {
-        return show_refused(&Page { error, ..page });
+        return show_refused(&Page { error, deletes_data: fields.delete_data, ..page });
     }
     let data = if fields.delete_data { DataPolicy::Delete } else { DataPolicy::Keep };
     extensions::uninstall(cluster, &extension, data).await?;
     console.activity.restart(name);
-    Ok(go_to("progress", &[("name", name), ("removal", "true")]))
+    Ok(progress(name))
+}
+
+/// Once it has begun, there is nothing left to choose.
+fn progress(name: &str) -> Response {
+    go_to("progress", &[("name", name), ("removal", "true")])
 }

@@ -38,14 +38,8 @@ impl Edit {
                 put(inline, &["deploymentConfig", "env"], (!all.is_empty()).then(|| all.into()))
             }),
             Self::Replicas(name, count) => {
-                let target = ObjectFilter {
-                    kind: Some("Deployment".into()),
-                    name: name.clone(),
-                    ..Default::default()
-                };
-                let patch = |count| json!({"spec": {"replicas": count}}).to_string();
-                let new =
-                    count.map(|count| Patch { target: target.clone(), patch: patch(count), optional: false });
+                let (target, new) =
+                    (Self::scale(name.clone(), 0).target, count.map(|it| Self::scale(name.clone(), it)));
                 let is_meant = |it: &Patch| is_scale(it) && (it.target == target || name.is_none());
                 replace(patches, is_meant, new, "a number of replicas")
             }
@@ -67,6 +61,12 @@ impl Edit {
                 replace(patches, is_meant, new.clone(), &format!("a patch for {target}"))
             }
         }
+    }
+
+    /// The patch that sets the replicas of one Deployment, or of all.
+    pub fn scale(name: Option<String>, count: u32) -> Patch {
+        let target = ObjectFilter { kind: Some("Deployment".into()), name, ..Default::default() };
+        Patch { target, patch: json!({"spec": {"replicas": count}}).to_string(), optional: false }
     }
 
     /// From `KEY=VALUE`. The value is text, unless it is a plain number or boolean, or YAML in quotes or brackets.
@@ -144,13 +144,18 @@ impl Edit {
     }
 
     /// From documents that are each an entry of `spec.patches`, a list of those, or part of an object with its kind.
+    pub fn patch_list(documents: Vec<Value>) -> Result<Vec<Patch>> {
+        let each =
+            documents.iter().flat_map(|it| it.as_array().map_or(std::slice::from_ref(it), Vec::as_slice));
+        let check =
+            |patch: Patch| olm_bundle::check_patch(&patch.patch).map(|()| patch).map_err(anyhow::Error::msg);
+        each.map(|document| check(read_patch(document)?)).collect()
+    }
+
+    /// The same, as an edit for each target.
     pub fn patches(documents: Vec<Value>) -> Result<Vec<Self>> {
         let mut edits: Vec<Self> = Vec::new();
-        for document in
-            documents.iter().flat_map(|it| it.as_array().map_or(std::slice::from_ref(it), Vec::as_slice))
-        {
-            let patch = read_patch(document)?;
-            olm_bundle::check_patch(&patch.patch).map_err(anyhow::Error::msg)?;
+        for patch in Self::patch_list(documents)? {
             match edits
                 .iter_mut()
                 .find(|it| matches!(it, Self::Patches(target, _) if *target == patch.target))
@@ -188,7 +193,7 @@ fn read_patch(document: &Value) -> Result<Patch> {
 }
 
 /// Whether a patch does nothing but set replicas, in the form that `--replicas` writes.
-fn is_scale(patch: &Patch) -> bool {
+pub fn is_scale(patch: &Patch) -> bool {
     let parsed = patch.patch.parse::<Value>().unwrap_or_default();
     parsed == json!({"spec": {"replicas": parsed["spec"]["replicas"]}})
 }

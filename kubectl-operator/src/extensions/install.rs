@@ -28,6 +28,8 @@ pub struct InstallRequest {
     /// By default, the one that the package suggests, or else named after the extension.
     pub namespace: Option<String>,
     pub version: Option<String>,
+    /// Whether that is only where it starts, and no pin.
+    pub only_starts: bool,
     /// By default, the package's default channel, if that has the version.
     pub channels: Vec<String>,
     pub catalog: Option<String>,
@@ -66,7 +68,8 @@ impl InstallRequest {
         };
         spec.source.catalog = Some(CatalogFilter {
             package_name: self.package.clone(),
-            version: self.version.clone(),
+            version: self.version.clone().filter(|_| !self.only_starts),
+            starting_version: self.version.clone().filter(|_| self.only_starts),
             channels: self.channels.clone(),
             selector: selector.transpose()?,
             ..CatalogFilter::default()

@@ -1,12 +1,15 @@
 //! Finds the integration that two extensions can have, and what links all of them.
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use itertools::Itertools;
 use kube::ResourceExt;
-use olm_api::ClusterExtension;
 use olm_api::declarations::Declarations;
 use olm_api::extension::Integration;
-use olm_plan::Family;
+use olm_api::{ClusterExtension, keys};
+use olm_plan::{Family, Reads};
+
+use super::Edit;
+use crate::planning::Planner;
 
 /// One of the two extensions, as `EXTENSION[:NAME]`.
 #[derive(Clone, Debug)]
@@ -48,7 +51,7 @@ pub fn matches(consumer: (&Side, &Declarations), provider: (&Side, &Declarations
 }
 
 /// The one of those ways, or an error that says what to name.
-pub fn only(
+fn only(
     mut found: Vec<Integration>,
     consumer: &str,
     (provider, offered): (&str, &Declarations),
@@ -64,10 +67,49 @@ pub fn only(
     ) {
         (Some(only), _) => Ok(only),
         (None, none) if none.is_empty() => {
-            bail!("{provider} declares no endpoint: name one of its Secrets with --secret")
+            bail!("{provider} declares no endpoint: name one of its Secrets, as with --secret")
         }
         (None, some) => bail!("no endpoint of {provider} suits {consumer} as asked: it has {some}"),
     }
+}
+
+/// The edit that gives `current`, the consumer, a provider's endpoint, or else its `secret`.
+pub fn connect(
+    planner: &Planner,
+    current: &ClusterExtension,
+    (consumer, provider): (&Side, &Side),
+    secret: Option<String>,
+    env: &[(String, String)],
+) -> Result<Edit> {
+    let mut integration = if secret.is_some() {
+        ensure!(provider.name.is_none(), "name an endpoint or a Secret, and not both");
+        let name = consumer.name.clone().unwrap_or_else(|| provider.extension.replace('.', "-"));
+        Integration { name, extension: Some(provider.extension.clone()), secret, ..Integration::default() }
+    } else {
+        let [needs, offers] =
+            [consumer, provider].map(|it| declarations(&planner.family(&keys::label_value(&it.extension))));
+        let found = matches((consumer, &needs), (provider, &offers));
+        ensure!(
+            !found.is_empty()
+                || offers.requires.is_empty()
+                || matches((provider, &offers), (consumer, &needs)).is_empty(),
+            "{} is the one that provides, so name it second",
+            consumer.extension
+        );
+        only(found, &consumer.extension, (&provider.extension, &offers))?
+    };
+    if let Some(known) = current.spec.customization.integrations.iter().find(|it| it.name == integration.name)
+    {
+        ensure!(
+            known.extension == integration.extension,
+            "{} has an integration {:?} with another provider: undo that, or give this one another name",
+            consumer.extension,
+            known.name
+        );
+        integration.env.clone_from(&known.env);
+    }
+    integration.env.extend(env.iter().cloned());
+    Ok(Edit::Integration(integration.name.clone(), Some(integration)))
 }
 
 /// What one extension needs of another.

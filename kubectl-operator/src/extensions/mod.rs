@@ -19,7 +19,7 @@ use olm_api::{ClusterExtension, ClusterObjectSet, keys};
 use olm_plan::Family;
 
 pub use self::compatibility::{Incompatibility, incompatibilities};
-pub use self::edits::Edit;
+pub use self::edits::{Edit, is_scale};
 pub use self::install::InstallRequest;
 pub use self::pods::{Run, last_lines, pods, workloads};
 pub use self::progress::{Outcome, Progress, Tracker};
@@ -30,7 +30,7 @@ pub use self::state::{
 };
 pub use self::upgrade::{Move, approval, upgrade};
 pub use self::writes::{
-    apply, change, ensure_namespace, install, is_dependency, replace_spec, set_paused, uninstall,
+    change, ensure_namespace, install, is_dependency, replace_spec, set_paused, uninstall,
 };
 use crate::connection::{self, Connection, unless_uninstalled};
 use crate::packages::suggestion;

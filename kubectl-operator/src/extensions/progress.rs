@@ -11,6 +11,7 @@ use olm_api::{ClusterExtension, ClusterObjectSet, Revision};
 use olm_cluster::Target;
 use olm_plan::fate::Ownership;
 use olm_plan::readiness;
+use olm_resolve::Version;
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -76,7 +77,7 @@ impl Spells {
 struct Trouble(String, Duration);
 
 impl Tracker {
-    /// With `version`, being Ready at another is not enough.
+    /// With `version`, being Ready at an older one is not enough.
     pub fn new(name: &str, version: Option<&str>) -> Self {
         Self { name: name.to_owned(), version: version.map(str::to_owned), spells: Spells::default() }
     }
@@ -89,7 +90,12 @@ impl Tracker {
         let (extension, status) = (&state.resource, state.resource.status.clone().unwrap_or_default());
         let message = state.problem.clone().filter(|_| is_current(extension)).unwrap_or_default();
         let mut progress = Progress { message, version: state.version.clone(), ..Progress::default() };
-        let arrived = self.version.is_none() || self.version == state.version;
+        // Upgrades that nothing holds may pass the version between two polls.
+        let [awaited, installed] =
+            [&self.version, &state.version].map(|it| it.as_ref()?.parse::<Version>().ok());
+        let arrived = self.version.is_none()
+            || self.version == state.version
+            || awaited.is_some() && installed > awaited;
         if state.ready && arrived && extension.metadata.deletion_timestamp.is_none() {
             return Ok(Progress { outcome: Outcome::Ready, ..progress });
         }

@@ -8,11 +8,11 @@ use olm_resolve::{Hold, SpecRange, Version};
 
 use crate::planning::{Planner, Report};
 
-/// A changed extension, to be [applied](super::apply).
+/// A changed extension, to be [written](super::replace_spec).
 #[derive(Clone, Debug)]
 pub struct Move {
     pub extension: ClusterExtension,
-    /// Where it ends.
+    /// Where it ends, or empty if that is left to the controller.
     pub version: String,
     /// What the user might expect of it, and it doesn't do.
     pub caveats: Vec<String>,
@@ -25,7 +25,8 @@ impl Move {
 
     /// What the controller would make of it.
     pub async fn report(&self, planner: &Planner) -> Result<Report> {
-        let mut report = planner.report(&self.extension, Some(&self.version)).await?;
+        let mut report =
+            planner.report(&self.extension, Some(self.version.as_str()).filter(|it| !it.is_empty())).await?;
         report.notes.extend(self.caveats.iter().cloned());
         Ok(report)
     }

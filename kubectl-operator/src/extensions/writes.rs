@@ -8,7 +8,6 @@ use olm_api::extension::DataPolicy;
 use olm_api::{ClusterExtension, keys};
 use serde_json::{Value, json};
 
-use super::Move;
 use crate::connection::{Connection, MANAGER, unless_uninstalled};
 use crate::terminal::note;
 
@@ -49,16 +48,6 @@ pub async fn ensure_namespace(cluster: &Connection, name: &str) -> Result<()> {
         created.with_context(|| format!("cannot create namespace {name}"))?;
     }
     Ok(())
-}
-
-/// Writes the fields that a move changes, and leaves the others to whoever manages them.
-pub async fn apply(
-    cluster: &Connection,
-    current: &ClusterExtension,
-    Move { extension, .. }: &Move,
-) -> Result<()> {
-    let spec = difference(&json!(current.spec), json!(extension.spec));
-    change(cluster, &current.name_any(), json!({"metadata": {"uid": current.uid()}, "spec": spec})).await
 }
 
 /// Gives the extension the spec of `desired`, unless someone has changed it since it was `read`. A merge patch

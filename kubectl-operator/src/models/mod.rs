@@ -5,11 +5,12 @@ pub mod members;
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail, ensure};
 use kube::ResourceExt;
 use kube::api::{Patch, PatchParams};
 use olm_api::ClusterExtensionModel;
-use olm_api::model::ReleaseSummary;
+use olm_api::conditions::{self, Condition, READY};
+use olm_api::model::{ReleaseSummary, StageApproval, StageState, StageStatus};
 use olm_model::{Content, Fleet, Refusal};
 use olm_resolve::World;
 use serde_json::{Value, json};
@@ -34,6 +35,47 @@ pub async fn get(cluster: &Connection, name: &str) -> Result<ClusterExtensionMod
 /// The newest first.
 pub fn releases(model: &ClusterExtensionModel) -> &[ReleaseSummary] {
     model.status.as_ref().map_or(&[], |status| &status.releases)
+}
+
+/// A condition, unless it is about an earlier spec.
+pub fn condition<'a>(model: &'a ClusterExtensionModel, type_: &str) -> Option<&'a Condition> {
+    let found = conditions::find(&model.status.as_ref()?.conditions, type_);
+    found.filter(|it| it.observed_generation == model.metadata.generation)
+}
+
+pub fn message(model: &ClusterExtensionModel) -> &str {
+    condition(model, READY)
+        .map_or("No hub has acted on it yet: is the chart's models.enabled set?", |it| &it.message)
+}
+
+pub fn stages(model: &ClusterExtensionModel) -> &[StageStatus] {
+    model.status.as_ref().map_or(&[], |status| &status.stages)
+}
+
+/// Approves the newest release, if that is `release`, for a stage or else for the one that waits. Says what it did.
+pub async fn approve(
+    hub: &Connection,
+    model: &ClusterExtensionModel,
+    stage: Option<String>,
+    release: Option<i64>,
+) -> Result<String> {
+    let newest = releases(model).first().context("the model has no release yet")?;
+    ensure!(
+        release.is_none_or(|it| it == newest.number),
+        "release {} is the newest: {}",
+        newest.number,
+        newest.cause
+    );
+    let mut waiting =
+        model.status.iter().flat_map(|it| &it.stages).filter(|it| it.state == StageState::AwaitingApproval);
+    let stage = stage.or_else(|| Some(waiting.next()?.name.clone()));
+    let stage = stage.context("no stage waits for approval: name one to approve it ahead of its turn")?;
+    match model.spec.stages.iter().find(|it| it.name == stage) {
+        None => bail!("the model has no stage {stage:?}"),
+        Some(found) => ensure!(found.approval == StageApproval::Manual, "stage {stage} needs no approval"),
+    }
+    change(hub, model, json!({"approved": {&stage: newest.number}})).await?;
+    Ok(format!("Release {} is approved for stage {stage}: {}", newest.number, newest.cause))
 }
 
 /// Sends a merge patch on the spec.

@@ -1,6 +1,7 @@
 //! All that a catalog says about a package, for people.
 
 use std::cmp::Reverse;
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use futures::TryStreamExt;
@@ -27,12 +28,15 @@ pub struct Description {
     pub channels: Vec<Channel>,
     /// Newest first.
     pub versions: Vec<Listed>,
-    /// The version that was asked for, or the newest of the channel.
+    /// The version that was asked for, or the one that the channel prefers.
     pub shown: Listed,
     /// What that version says about itself.
     pub about: DisplayMetadata,
     /// The schema of the values that its publisher declares, or null.
     pub values: serde_json::Value,
+    /// The package as resolution reads it.
+    #[serde(skip)]
+    pub parsed: Arc<olm_resolve::Package>,
 }
 
 impl Description {
@@ -114,7 +118,7 @@ fn words(rule: &Rule) -> String {
     }
 }
 
-/// Describes a package at one version: by default, the newest of `channel` or of the default channel.
+/// Describes a package at one version: by default, the one that `channel` or the default channel prefers.
 pub async fn describe(
     cluster: &Connection,
     name: &str,
@@ -127,9 +131,8 @@ pub async fn describe(
     let parsed = olm_resolve::Package::new(&catalog.name_any(), &package);
     let releases = parsed.releases().sorted_by_key(|release| Reverse(&release.version)).collect_vec();
     let channels = Channel::all(&package);
-    let listed = |release: &&std::sync::Arc<Release>| {
-        Some(Listed::new(&package, package.bundle(&release.name)?, release))
-    };
+    let listed =
+        |release: &&Arc<Release>| Some(Listed::new(&package, package.bundle(&release.name)?, release));
     let versions = releases.iter().filter_map(listed).collect_vec();
 
     let preferred = channels.iter().find(|it| it.name == channel.unwrap_or(&package.default_channel));
@@ -137,9 +140,10 @@ pub async fn describe(
         let near = || suggestion(channel, channels.iter().map(|it| it.name.clone()));
         preferred.with_context(|| format!("package {name:?} has no channel {channel:?}{}", near()))?;
     }
-    let wanted = version
-        .map(|it| it.trim_start_matches('v'))
-        .or(preferred.and_then(|it| Some(it.versions.first()?.as_str())));
+    let best = parsed
+        .preferred(&Vec::from_iter(preferred.map(|it| it.name.clone())))
+        .map(|it| it.version.to_string());
+    let wanted = version.map(|it| it.trim_start_matches('v')).or(best.as_deref());
     let shown = versions.iter().find(|it| wanted.is_none_or(|wanted| it.version == wanted));
     let shown = shown.with_context(|| {
         format!("package {name:?} has no version {}", wanted.unwrap_or("that can be read"))
@@ -160,6 +164,7 @@ pub async fn describe(
         shown: shown.clone(),
         channels,
         versions,
+        parsed: parsed.into(),
     })
 }
 

@@ -16,9 +16,7 @@ use olm_fbc::Summary;
 use serde::Serialize;
 
 pub use self::description::{Description, about, describe};
-#[cfg(test)]
-pub use self::graph::Edge;
-pub use self::graph::{Channel, EdgeKind};
+pub use self::graph::{Channel, Edge, EdgeKind};
 pub use self::placement::Suggestion;
 use crate::catalogs;
 use crate::catalogs::is_serving;

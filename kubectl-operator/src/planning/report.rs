@@ -28,6 +28,9 @@ pub struct Report {
     pub refused: bool,
     /// Why, apart from the CRD findings.
     pub refusals: Vec<String>,
+    /// The one of them that other settings would mend.
+    #[serde(skip)]
+    pub invalid_settings: Option<String>,
     pub not_checked: Vec<String>,
     /// An upgrade that stays held back.
     pub held: Option<AvailableUpgrade>,
@@ -54,7 +57,7 @@ impl Planner {
                 awaited.inspect(|version| preview.insist_on(version));
                 report.fill_in(preview);
             }
-            Err(stop) if stop.is_refusal() => report.add(Finding::Stopped(stop.to_string())),
+            Err(stop) if stop.is_refusal() => report.add(stop.into()),
             Err(stop) if stop.is_lack_of_access() => {
                 report.add(Finding::NotChecked { what: "its content", because: stop.to_string() });
             }
@@ -85,6 +88,7 @@ impl Report {
                 self.refusals
                     .extend(missing.iter().map(|line| format!("ServiceAccount {account} lacks: {line}")));
             }
+            Finding::Settings(fault) => self.refusals.push(self.invalid_settings.insert(fault).clone()),
             other => self.refusals.push(other.to_string()),
         }
     }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::Value;
 
 use super::roles::{RoleRef, is_aggregated, roles, rules};
-use super::wording::{lines, place};
+use super::wording::{Danger, place, rated_lines};
 use super::{GROUP, Rule};
 use crate::fields::{entries, items, name, text};
 use crate::object::{group, namespace};
@@ -15,7 +15,7 @@ pub fn granted<'a>(objects: impl IntoIterator<Item = &'a Value>) -> Vec<String> 
     added([], objects)
 }
 
-/// What `new` grants and `old` doesn't, as short lines.
+/// What `new` grants and `old` doesn't, as short lines, the most dangerous first.
 ///
 /// The extension's own ServiceAccounts count as one holder, so renaming a role or an account adds nothing.
 pub fn added<'a>(
@@ -36,13 +36,16 @@ pub fn added<'a>(
             .unseen
             .iter()
             .filter(|it| !had_everything && !before.iter().any(|old| old.unseen.contains(*it)));
-        let unseen = unseen.map(|what| format!("{what} {}", place(scope.as_deref())));
-        added.extend(unseen.chain(lines(&beyond, scope.as_deref())).map(|line| match holder {
-            Holder::Extension => line,
-            Holder::Other(holder) => format!("for {holder}: {line}"),
-        }));
+        let unseen = unseen.map(|what| (Danger::Escalates, format!("{what} {}", place(scope.as_deref()))));
+        added.extend(unseen.chain(rated_lines(&beyond, scope.as_deref())).map(
+            |(danger, line)| match holder {
+                Holder::Extension => (danger, line),
+                Holder::Other(holder) => (danger, format!("for {holder}: {line}")),
+            },
+        ));
     }
-    added
+    added.sort_by_key(|(danger, _)| *danger);
+    added.into_iter().map(|(_, line)| line).collect()
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]

@@ -237,7 +237,7 @@ fn accept<T>(
 ) -> Result<Option<T>, Stop> {
     match findings.unless_inaccessible(what, result) {
         Err(stop) if stop.is_refusal() => {
-            findings.all.push(Finding::Stopped(stop.to_string()));
+            findings.all.push(stop.into());
             Ok(None)
         }
         result => result,

@@ -8,7 +8,6 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 use olm_api::ClusterExtensionModel;
-use olm_api::model::{StageApproval, StageState};
 use serde_json::json;
 
 use super::wait::Wait;
@@ -129,7 +128,7 @@ impl Command {
             Self::Plan(plan) => plan.run(hub).await,
             Self::Render(render) => render.run(hub).await,
             Self::Approve { model, stage, release, wait } => {
-                approve(hub, &get(&model).await?, stage, release).await?;
+                out!("{}", models::approve(hub, &get(&model).await?, stage, release).await?);
                 follow(hub, &model, wait).await
             }
             Self::Pause(model) => {
@@ -160,32 +159,6 @@ impl Command {
 
 async fn follow(hub: &Connection, Name { name }: &Name, wait: Wait) -> Result<()> {
     if wait.no_wait { Ok(()) } else { show::follow(hub, name, wait.timeout).await }
-}
-
-async fn approve(
-    hub: &Connection,
-    model: &ClusterExtensionModel,
-    stage: Option<String>,
-    release: Option<i64>,
-) -> Result<()> {
-    let newest = models::releases(model).first().context("the model has no release yet")?;
-    ensure!(
-        release.is_none_or(|it| it == newest.number),
-        "release {} is the newest: {}",
-        newest.number,
-        newest.cause
-    );
-    let mut waiting =
-        model.status.iter().flat_map(|it| &it.stages).filter(|it| it.state == StageState::AwaitingApproval);
-    let stage = stage.or_else(|| Some(waiting.next()?.name.clone()));
-    let stage = stage.context("no stage waits for approval: name one to approve it ahead of its turn")?;
-    match model.spec.stages.iter().find(|it| it.name == stage) {
-        None => bail!("the model has no stage {stage:?}"),
-        Some(found) => ensure!(found.approval == StageApproval::Manual, "stage {stage} needs no approval"),
-    }
-    models::change(hub, model, json!({"approved": {&stage: newest.number}})).await?;
-    out!("Release {} is approved for stage {stage}: {}", newest.number, newest.cause);
-    Ok(())
 }
 
 impl Rollback {

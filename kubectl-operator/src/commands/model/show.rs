@@ -10,30 +10,15 @@ use futures::StreamExt;
 use itertools::Itertools;
 use kube::ResourceExt;
 use olm_api::ClusterExtensionModel;
-use olm_api::conditions::{self, Condition, READY, RELEASED, STALLED};
+use olm_api::conditions::{READY, RELEASED, STALLED};
 use olm_api::model::{
     ClusterExtensionModelStatus, ClusterGroup, Counts, ReleaseSummary, StageState, StageStatus,
 };
 use serde_json::{Value, json};
 
 use crate::connection::{Connection, explain};
-use crate::models;
+use crate::models::{self, condition, message, stages};
 use crate::terminal::{Exit, Row, Status, age, brief, document, fields, or_none, out, section, table};
-
-/// A condition, unless it is about an earlier spec.
-fn condition<'a>(model: &'a ClusterExtensionModel, type_: &str) -> Option<&'a Condition> {
-    let found = conditions::find(&model.status.as_ref()?.conditions, type_);
-    found.filter(|it| it.observed_generation == model.metadata.generation)
-}
-
-fn message(model: &ClusterExtensionModel) -> &str {
-    condition(model, READY)
-        .map_or("No hub has acted on it yet: is the chart's models.enabled set?", |it| &it.message)
-}
-
-fn stages(model: &ClusterExtensionModel) -> &[StageStatus] {
-    model.status.as_ref().map_or(&[], |status| &status.stages)
-}
 
 fn number(number: Option<i64>) -> String {
     or_none(number.map(|it| it.to_string()))

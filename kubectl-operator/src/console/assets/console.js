@@ -30,7 +30,10 @@ function update(selector, page) {
     sent.set(region.id, fresh.outerHTML);
     const controls = () => all("a, button, summary", region);
     const focused = controls().findIndex((control) => control === document.activeElement);
+    // A log follows its end, unless the user has scrolled up.
+    const places = all(".log pre", region).map((log) => (log.scrollTop + log.clientHeight < log.scrollHeight - 4 ? log.scrollTop : null));
     region.replaceChildren(...fresh.childNodes);
+    all(".log pre", region).forEach((log, index) => (log.scrollTop = places[index] ?? log.scrollHeight));
     region.toggleAttribute("data-busy", fresh.hasAttribute("data-busy"));
     controls()[focused]?.focus({ preventScroll: true });
   }
@@ -92,19 +95,15 @@ async function stayCurrent() {
     if (!now.trouble && all("[data-outage]").length) await retry();
     const due = recovered || now.changes !== seen || Date.now() - refreshed > STALE_MS || all("[data-busy]").length;
     if (now.trouble || !due || !all("[data-live]").length) continue;
-    const reply = await load(location.href).catch(() => null);
+    const address = location.href;
+    const reply = await load(address).catch(() => null);
+    // A search has moved on meanwhile.
+    if (address !== location.href) continue;
     if (reply?.ok) update("[data-live]", reply.page);
     // What the page was about is gone.
-    else if (reply && !all("[data-outage]", reply.page).length) showFailure(reply.page);
+    else if (reply && !all("[data-outage]", reply.page).length) all("main")[0].replaceChildren(...all("main > *", reply.page));
     [seen, refreshed] = [reply?.ok ? now.changes : undefined, Date.now()];
   }
-}
-
-/** Puts the error in the first live region, until that can be read again. @param {Document} page */
-function showFailure(page) {
-  const region = all("[data-live]")[0];
-  sent.delete(region.id);
-  region.replaceChildren(...all("#detail", page));
 }
 
 /** @param {HTMLDetailsElement} details */
@@ -151,6 +150,7 @@ window.addEventListener("pageshow", () => {
 });
 document.addEventListener("DOMContentLoaded", () => {
   all("[data-live]").forEach((region) => sent.set(region.id, region.outerHTML));
+  all(".log pre").forEach((log) => (log.scrollTop = log.scrollHeight));
   const filters = document.getElementById("filters");
   if (filters instanceof HTMLFormElement) searchAsYouType(filters);
   stayCurrent();
