@@ -173,6 +173,11 @@ impl Bundle {
         self
     }
 
+    /// Gives it a `metadata/extension.yaml`.
+    pub fn declares(self, declared: Value) -> Self {
+        self.file("metadata/extension.yaml", declared.to_string())
+    }
+
     /// Adds a property to its blob in the catalog.
     pub fn property(mut self, kind: &str, value: Value) -> Self {
         self.properties.push(json!({"type": kind, "value": value}));

@@ -1475,6 +1475,13 @@ spec:
                                         The requirements are ANDed.
                                       type: object
                                   type: object
+                                startingVersion:
+                                  description: The version of the first install, if
+                                    the range admits it. Upgrades go on from there,
+                                    under upgrade.approval.
+                                  maxLength: 64
+                                  pattern: ^\d+\.\d+\.\d+([-+][0-9A-Za-z.+-]+)?$
+                                  type: string
                                 upgradeConstraintPolicy:
                                   default: CatalogProvided
                                   description: |-
@@ -2981,6 +2988,12 @@ spec:
                               only "value". The requirements are ANDed.
                             type: object
                         type: object
+                      startingVersion:
+                        description: The version of the first install, if the range
+                          admits it. Upgrades go on from there, under upgrade.approval.
+                        maxLength: 64
+                        pattern: ^\d+\.\d+\.\d+([-+][0-9A-Za-z.+-]+)?$
+                        type: string
                       upgradeConstraintPolicy:
                         default: CatalogProvided
                         description: |-

@@ -42,7 +42,9 @@ fn main() -> ExitCode {
 }
 
 fn run(cli: Cli) -> anyhow::Result<()> {
-    let runtime = tokio::runtime::Runtime::new()?;
+    // The console plans on worker threads, which get the stack that a command has on the main thread.
+    let runtime =
+        tokio::runtime::Builder::new_multi_thread().thread_stack_size(8 << 20).enable_all().build()?;
     let result = runtime.block_on(cli.run());
     // A route that lost the race may still be waiting for DNS.
     runtime.shutdown_background();

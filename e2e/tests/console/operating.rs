@@ -8,10 +8,6 @@ use crate::fixtures::shared;
 /// Text from a package that would be markup if it weren't escaped.
 const MARKUP: &str = "<b id=injected>bold</b>";
 
-fn declaring(package: &str, declared: Value) -> Bundle {
-    Bundle::new(package, "1.0.0").file("metadata/extension.yaml", declared.to_string())
-}
-
 #[test]
 #[ignore = "needs chromium and chromedriver"]
 fn a_values_schema_becomes_fields_beside_those_for_images_and_patches() {
@@ -23,8 +19,7 @@ fn a_values_schema_becomes_fields_beside_those_for_images_and_patches() {
     let patches = [json!({"target": {"kind": "Deployment"}, "set": {"/spec/replicas": "values.copies"}})];
     world.publish(
         "looms",
-        &[declaring(
-            "loom",
+        &[Bundle::new("loom", "1.0.0").declares(
             json!({"values": {"schema": {"type": "object", "properties": properties}, "patches": patches}}),
         )],
     );
@@ -89,7 +84,7 @@ fn an_action_is_run_with_a_form_and_followed_to_its_outputs() {
         "parameters": {"type": "object", "properties": {"days": {"type": "integer", "default": 7, "maximum": 30}}},
         "job": {"template": {"spec": {"containers": [{"name": "main", "image": "registry.invalid/a"}]}}},
     });
-    world.publish("scribes", &[declaring("scribe", json!({"actions": [backup]}))]);
+    world.publish("scribes", &[Bundle::new("scribe", "1.0.0").declares(json!({"actions": [backup]}))]);
     world.reaches(&world.install("scribes", "scribe", json!({})), "1.0.0");
     let browser = Browser::take();
     browser.open(&console.url("extension?name=scribe"));
@@ -114,11 +109,11 @@ fn an_action_is_run_with_a_form_and_followed_to_its_outputs() {
 fn an_integration_is_made_drawn_and_undone() {
     let ((world, console), diner) = (shared(), format!("{EXTENSIONS}/diner"));
     let login = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "login"}, "stringData": {"password": "p"}});
-    let provider =
-        declaring("dairy", json!({"provides": [{"name": "milk", "interface": "sql", "secret": "login"}]}))
-            .object(login);
-    let consumer =
-        declaring("diner", json!({"requires": [{"name": "db", "interface": "sql", "optional": true}]}));
+    let provider = Bundle::new("dairy", "1.0.0")
+        .declares(json!({"provides": [{"name": "milk", "interface": "sql", "secret": "login"}]}))
+        .object(login);
+    let consumer = Bundle::new("diner", "1.0.0")
+        .declares(json!({"requires": [{"name": "db", "interface": "sql", "optional": true}]}));
     world.publish("dairies", &[provider, consumer.requires("dairy", ">=1.0.0")]);
     world.reaches(&world.install("dairies", "diner", json!({})), "1.0.0");
     let browser = Browser::take();

@@ -96,7 +96,7 @@ fn data_that_is_being_deleted_is_not_offered_to_be_kept() {
 fn dangerous_permissions_come_first() {
     let (world, console) = shared();
     let rule = |resource, verb| json!({"apiGroups": [""], "resources": [resource], "verbs": [verb]});
-    let rules = [rule("nodes", "get"), rule("pods", "patch"), rule("secrets", "watch")];
+    let rules = [rule("nodes", "list"), rule("pods", "patch"), rule("secrets", "watch")];
     let permissions = json!([{"serviceAccountName": "thief", "rules": rules}]);
     world.publish(
         "thieves",
@@ -104,6 +104,6 @@ fn dangerous_permissions_come_first() {
             .csv_spec(json!({"install": {"spec": {"clusterPermissions": permissions}}}))],
     );
     let page = console.get("permissions?name=thief").send().text();
-    let places = ["watch secrets", "patch pods", "get nodes"].map(|line| page.find(line).expect(line));
+    let places = ["watch secrets", "patch pods", "list nodes"].map(|line| page.find(line).expect(line));
     assert!(places.is_sorted(), "{page}");
 }

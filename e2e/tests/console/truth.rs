@@ -157,7 +157,7 @@ fn browse_fills_when_a_catalog_arrives_and_marks_only_the_one_that_is_installed_
     browser.sees("1.0.0 · twin-too");
     let marked =
         "Array.from(document.querySelectorAll('.card:has(.good) .meta :first-child'), it => it.textContent)";
-    assert_eq!(browser.eval(marked), json!(["1.0.0 · twin"]));
+    assert_eq!(browser.eval(marked), json!(["1.1.0 · twin"]));
     browser.fits_a_phone();
     browser.open(&console.url("package?name=twin&catalog=twin-too"));
     browser.sees("In use from catalog twin");

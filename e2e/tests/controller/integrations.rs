@@ -5,12 +5,9 @@ use olm_e2e::{Bundle, OBJECT_SETS, Value, World, json, stays, until};
 
 use crate::{fixtures::*, manifests::*};
 
-fn declaring(package: &str, declared: Value) -> Bundle {
-    Bundle::new(package, "1.0.0").file("metadata/extension.yaml", declared.to_string())
-}
-
 fn provider(package: &str) -> Bundle {
-    declaring(package, json!({"provides": [{"name": "sql", "interface": "postgresql", "secret": "login"}]}))
+    Bundle::new(package, "1.0.0")
+        .declares(json!({"provides": [{"name": "sql", "interface": "postgresql", "secret": "login"}]}))
 }
 
 fn set_password(world: &World, namespace: &str, password: &str) {
@@ -119,7 +116,8 @@ fn what_does_not_fit_is_named_and_nothing_is_copied() {
     let world = World::shared();
     installed(world, &[provider("spring")], json!({}));
     set_password(world, "spring", "water");
-    let needy = declaring("thirsty", json!({"requires": [{"name": "db", "interface": "redis"}]}));
+    let needy =
+        Bundle::new("thirsty", "1.0.0").declares(json!({"requires": [{"name": "db", "interface": "redis"}]}));
     let extension = start(world, &[needy], json!({}));
     world.wait_says(&extension, "Ready", "it waits for the integration \"db\", with the interface redis");
     for (integration, cause) in [

@@ -6,10 +6,6 @@ use olm_e2e::{Bundle, Value, json};
 
 use crate::fixtures::*;
 
-fn declaring(package: &str, declared: Value) -> Bundle {
-    Bundle::new(package, "1.0.0").file("metadata/extension.yaml", declared.to_string())
-}
-
 #[test]
 fn an_action_is_listed_run_and_exits_with_its_result() {
     let days = json!({"type": "integer", "default": 7, "maximum": 30, "description": "How long to keep it"});
@@ -18,7 +14,7 @@ fn an_action_is_listed_run_and_exits_with_its_result() {
         "parameters": {"type": "object", "properties": {"days": days}},
         "job": {"template": {"spec": {"containers": [{"name": "main", "image": "registry.invalid/a"}]}}},
     });
-    let (world, plugin) = offering(&[declaring("clerk", json!({"actions": [backup]}))]);
+    let (world, plugin) = offering(&[Bundle::new("clerk", "1.0.0").declares(json!({"actions": [backup]}))]);
     plugin.ok(&words("install clerk"));
     says(
         &plugin.ok(&words("actions clerk")),
@@ -49,10 +45,11 @@ fn an_integration_is_found_made_drawn_and_undone() {
     let endpoint = |name, interface| json!({"name": name, "interface": interface, "secret": "login"});
     let requires = |optional| json!({"requires": [{"name": "db", "interface": "sql", "optional": optional}]});
     let (world, plugin) = offering(&[
-        declaring("cellar", json!({"provides": [endpoint("web", "http"), endpoint("main", "sql")]}))
+        Bundle::new("cellar", "1.0.0")
+            .declares(json!({"provides": [endpoint("web", "http"), endpoint("main", "sql")]}))
             .object(login),
-        declaring("tavern", requires(true)),
-        declaring("inn", requires(false)).requires("cellar", ">=1.0.0"),
+        Bundle::new("tavern", "1.0.0").declares(requires(true)),
+        Bundle::new("inn", "1.0.0").declares(requires(false)).requires("cellar", ">=1.0.0"),
     ]);
     ["install cellar", "install tavern"].iter().for_each(|line| drop(plugin.ok(&words(line))));
     says(&plugin.fails(&words("integrate cellar tavern")), &["cellar is the one that provides"]);

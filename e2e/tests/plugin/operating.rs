@@ -53,7 +53,7 @@ fn configure_previews_sets_and_unsets_and_a_rollback_restores() {
 
 #[test]
 fn describe_validate_and_render_know_a_publishers_values() {
-    let (world, plugin) = offering(&[Bundle::new("knob", "1.0.0")]);
+    let (world, plugin) = offering(&[Bundle::new("lever", "1.0.0")]);
     let push = |tag: &str, values: &str| {
         let bundle = Bundle::new("lever", "1.0.0").file("metadata/extension.yaml", values);
         world.registry.push(&format!("bundles/lever:{tag}"), &bundle.image()).pinned

@@ -78,11 +78,11 @@ fn a_package_of_plain_manifests_is_previewed_too() {
 
 #[test]
 fn settings_are_read_from_a_file_as_people_save_it() {
-    let ((_, plugin), directory) = (offering(&[Bundle::new("knob", "1.0.0")]), scratch_dir("config"));
+    let ((_, plugin), directory) = (offering(&[Bundle::new("toggle", "1.0.0")]), scratch_dir("config"));
     let file = directory.path().join("settings.yml");
     let run = |content: &str| {
         fs::write(&file, content).expect("it is writable");
-        plugin.run(&["install", "knob", "-o", "yaml", "--config", &file.to_string_lossy()])
+        plugin.run(&["install", "toggle", "-o", "yaml", "--config", &file.to_string_lossy()])
     };
     says(
         &run("\u{feff}# Mine\r\n---\r\ndeploymentConfig:\r\n  nodeSelector: {disk: ssd}\r\n---\r\n").stdout,

@@ -732,6 +732,13 @@ spec:
                               requirements are ANDed.
                             type: object
                         type: object
+                      startingVersion:
+                        description: >-
+                          The version of the first install, if the range admits it. Upgrades go on from
+                          there, under upgrade.approval.
+                        maxLength: 64
+                        pattern: ^\d+\.\d+\.\d+([-+][0-9A-Za-z.+-]+)?$
+                        type: string
                       upgradeConstraintPolicy:
                         default: CatalogProvided
                         description: |-

@@ -32,7 +32,9 @@ function update(selector, page) {
     const focused = controls().findIndex((control) => control === document.activeElement);
     // A log follows its end, unless the user has scrolled up.
     const places = all(".log pre", region).map((log) => (log.scrollTop + log.clientHeight < log.scrollHeight - 4 ? log.scrollTop : null));
+    const chosen = fresh instanceof HTMLSelectElement ? fresh.value : "";
     region.replaceChildren(...fresh.childNodes);
+    if (region instanceof HTMLSelectElement) region.value = chosen;
     all(".log pre", region).forEach((log, index) => (log.scrollTop = places[index] ?? log.scrollHeight));
     region.toggleAttribute("data-busy", fresh.hasAttribute("data-busy"));
     controls()[focused]?.focus({ preventScroll: true });
