@@ -54,6 +54,17 @@ pub struct ClusterCatalogSpec {
     pub packages: Option<PackageFilter>,
 }
 
+impl ClusterCatalog {
+    /// Whether it serves only the extensions whose selector gives its name.
+    pub fn is_opt_in(&self) -> bool {
+        self.metadata
+            .labels
+            .as_ref()
+            .and_then(|labels| labels.get(crate::keys::OPT_IN))
+            .is_some_and(|it| it == "true")
+    }
+}
+
 /// Who must have signed an image.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]

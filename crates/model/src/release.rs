@@ -35,22 +35,20 @@ impl Release {
         let mut summary = ReleaseSummary {
             number,
             created_at: conditions::now(),
-            cause: "the first release".into(),
+            cause: String::new(),
             request: request_digest(spec),
             repeats: spec.rollback_to,
             pins: content.pins.clone(),
             catalogs: content.catalogs.iter().map(|(name, it)| (name.clone(), address(&it.source))).collect(),
         };
-        if let Some(number) = spec.rollback_to {
-            summary.cause = format!("a rollback to release {number}");
-        } else if let Some(before) = before {
-            let changes = changes(&before.summary.pins, &summary.pins);
-            summary.cause = match changes.is_empty() {
-                false => shorten(&changes.join(", "), 512),
-                true if before.content.secrets != content.secrets => "a change to a Secret".into(),
-                true => "a change of settings".into(),
-            };
-        }
+        let changes = changes(before.map_or(&BTreeMap::new(), |it| &it.summary.pins), &summary.pins);
+        summary.cause = match (spec.rollback_to, before) {
+            (Some(number), _) => format!("a rollback to release {number}"),
+            _ if !changes.is_empty() => shorten(&changes.join(", "), 512),
+            (_, Some(before)) if before.content.secrets != content.secrets => "a change to a Secret".into(),
+            (_, Some(_)) => "a change of settings".into(),
+            (_, None) => "the first release".into(),
+        };
         Self { summary, content }
     }
 

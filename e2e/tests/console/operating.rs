@@ -1,6 +1,6 @@
 //! Values, actions, integrations and models, in a real browser.
 
-use olm_e2e::{Bundle, Chart, ChartRepository, EXTENSIONS, Value, json, model_extension};
+use olm_e2e::{Bundle, Chart, ChartRepository, EXTENSIONS, json, model_extension};
 
 use crate::browser::Browser;
 use crate::fixtures::shared;
@@ -63,7 +63,9 @@ fn a_charts_values_are_edited_beside_its_defaults() {
     let repository = ChartRepository::new(&[Chart::new("torch", "1.0.0")]);
     world.serve_charts("torches", &repository, json!({}));
     let browser = Browser::take();
-    browser.open(&console.url("install?package=torch&catalog=torches"));
+    browser.open(&console.url("package?name=torch&catalog=torches"));
+    assert!(!browser.text("main").contains("It adds no APIs"), "an index doesn't say");
+    browser.click("Install");
     assert!(browser.text("#defaults").contains("copies"));
     browser.fits_a_phone();
     browser.fill("values", "copies: 4");
@@ -149,10 +151,17 @@ fn a_models_stage_is_approved_and_its_clusters_are_shown_by_extension() {
     browser.open(&console.url("models"));
     browser.click("herd");
     browser.sees("0 of 1 Ready on release 1");
+    browser.sees("flock 1.0.0 is added");
     assert_eq!(console.post("model", "name=herd&stage=only&release=7").send().status, 422);
     browser.click("Approve release 1");
     browser.sees("1 of 1 Ready on release 1");
     let table = browser.text("#clusters table");
     assert!(["flock", "(local)", "1.0.0"].iter().all(|part| table.contains(part)), "{table}");
     browser.fits_a_phone();
+
+    // The model's copy of the catalog repeats nothing in a search, unless it is asked for.
+    let search = |more: &[&str]| world.plugin().ok(&[&["search", "flock"], more].concat());
+    assert!(
+        !search(&[]).contains("herd.flocks") && search(&["--catalog", "herd.flocks"]).contains("herd.flocks")
+    );
 }

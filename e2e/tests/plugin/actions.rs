@@ -2,7 +2,7 @@
 
 use std::thread::scope;
 
-use olm_e2e::{Bundle, Value, json};
+use olm_e2e::{Bundle, json};
 
 use crate::fixtures::*;
 

@@ -31,7 +31,7 @@ impl Catalogs {
     pub async fn search(&self, cluster: &Connection, text: &str) -> Result<Vec<Hit>> {
         let hits = packages::search(cluster, text, &self.scope()).await?;
         hits.warnings.iter().for_each(|warning| note!("warning: {warning}"));
-        Ok(hits.packages)
+        Ok(hits.packages.into_iter().filter(|hit| !hit.is_repeat).collect())
     }
 
     /// Words for finding nothing, with the names that are close to the text.
@@ -156,7 +156,7 @@ impl ListAvailable {
         self.list.print(&rows.try_concat().await?, "No packages found.")
     }
 
-    async fn rows(&self, cluster: &Connection, Hit { catalog, summary }: &Hit) -> Result<Vec<Available>> {
+    async fn rows(&self, cluster: &Connection, Hit { catalog, summary, .. }: &Hit) -> Result<Vec<Available>> {
         let heads = summary.channels.iter().map(|channel| Available {
             package: summary.name.clone(),
             catalog: catalog.clone(),

@@ -74,7 +74,7 @@ impl FromHelm {
             name == release || name == format!("{namespace}/{release}")
         };
         for name in &self.named {
-            let mut specs = planner.seen.members.iter().map(|(_, it)| &it.extension.spec);
+            let mut specs = planner.seen.members.values().map(|it| &it.extension.spec);
             let is_done =
                 specs.any(|it| it.release_name().is_some_and(|release| means(name, &it.namespace, release)));
             match records.iter().filter(|it| means(name, &it.namespace, &it.name)).count() {

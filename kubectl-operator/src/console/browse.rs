@@ -78,7 +78,7 @@ pub struct Filter {
 
 impl Filter {
     fn admits(&self, hit: &Hit, installed: bool) -> bool {
-        (self.catalog.is_empty() || self.catalog == hit.catalog)
+        (self.catalog.is_empty() && (installed || !hit.is_repeat) || self.catalog == hit.catalog)
             && (self.category.is_empty() || hit.summary.categories.contains(&self.category))
             && self.state != if installed { "available" } else { "installed" }
     }
@@ -128,7 +128,7 @@ struct Card {
 }
 
 impl Card {
-    fn new(Hit { catalog, summary }: &Hit, installed: bool) -> Self {
+    fn new(Hit { catalog, summary, .. }: &Hit, installed: bool) -> Self {
         let title =
             brief(if summary.display_name.is_empty() { &summary.name } else { &summary.display_name }, 80);
         let channel = summary.channels.iter().find(|it| it.name == summary.default_channel);

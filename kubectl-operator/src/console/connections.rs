@@ -16,9 +16,9 @@ use crate::extensions::integrations::{Link, Side, declarations, links, matches};
 use crate::planning::Planner;
 use crate::terminal::brief;
 
-const WIDTH: usize = 190;
+const WIDTH: usize = 216;
 const HEIGHT: usize = 48;
-const COLUMN: usize = WIDTH + 90;
+const COLUMN: usize = WIDTH + 72;
 const ROW: usize = HEIGHT + 22;
 
 struct Node {
@@ -68,7 +68,7 @@ fn nodes(all: &BTreeMap<String, Extension>, links: &[Link]) -> Vec<Node> {
     let linked = links.iter().flat_map(|it| [&it.from, &it.to]).unique().collect_vec();
     let (mut places, mut filled) = (columns(&linked, links), HashMap::<usize, usize>::new());
     // Those without a link come last, and take the same room.
-    let width = places.values().map(|it| it + 1).max().unwrap_or(0).max(3);
+    let width = places.values().map(|it| it + 1).max().unwrap_or(3);
     let lone = all.keys().filter(|name| !places.contains_key(name)).collect_vec();
     let top = places.values().counts().into_values().max().unwrap_or(0);
     places.extend(lone.iter().enumerate().map(|(index, name)| (*name, index % width)));

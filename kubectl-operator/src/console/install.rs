@@ -73,6 +73,7 @@ struct Page {
 }
 
 async fn page(cluster: &Connection, mut fields: Fields, error: Option<String>) -> Result<Page, Failure> {
+    fields.given("package").ok_or_else(|| Failure::not_found("Pick a package under Browse first.".into()))?;
     catalogs::served(cluster, fields.get("catalog")).await?;
     let (scope, name) =
         (Scope { catalog: fields.given("catalog"), ..Scope::default() }, fields.get("package"));

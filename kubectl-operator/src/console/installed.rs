@@ -6,6 +6,7 @@ use itertools::Itertools;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::ResourceExt;
 use olm_api::conditions::Condition;
+use olm_api::extension::Integration;
 use olm_api::extension::{Approval, AvailableUpgrade, ClusterExtensionStatus};
 use olm_api::labels::Selector;
 use olm_api::revision::Standing;
@@ -193,16 +194,10 @@ impl One {
             ),
             (
                 "Integrations",
-                own.integrations
-                    .iter()
-                    .map(|it| {
-                        format!(
-                            "{}: {}",
-                            it.name,
-                            it.extension.iter().chain(&it.endpoint).chain(&it.secret).join(" ")
-                        )
-                    })
-                    .join("\n"),
+                own.integrations.iter().map(integration).join(
+                    "
+",
+                ),
             ),
         ];
         all.into_iter().filter(|(_, value)| !value.is_empty()).collect()
@@ -260,6 +255,14 @@ pub fn operand_rows(operands: &[Operand]) -> Vec<(String, String)> {
         .map(row)
         .chain(rest.map(|it| ("…".into(), format!("and {it} more"))))
         .collect()
+}
+
+fn integration(Integration { name, extension, endpoint, secret, .. }: &Integration) -> String {
+    let what = endpoint
+        .iter()
+        .map(|it| format!("endpoint {it}"))
+        .chain(secret.iter().map(|it| format!("Secret {it}")));
+    format!("{name}: {}", what.chain(extension.clone()).join(" of "))
 }
 
 pub async fn one(State(console): Shared, Input(Named { name }): Input<Named>) -> Reply {

@@ -163,10 +163,6 @@ fn is_default(value: &Value) -> bool {
     }
 }
 
-fn is_opt_in(catalog: &ClusterCatalog) -> bool {
-    catalog.labels().get(keys::OPT_IN).is_some_and(|value| value == "true")
-}
-
 impl Conversion {
     fn catalog(
         &mut self,
@@ -184,7 +180,7 @@ impl Conversion {
         let mut note = |words: String| self.notes.push(format!("{}: {words}", title(source)));
         let has_image =
             |it: &&ClusterCatalog| it.spec.source.image.as_ref().is_some_and(|it| it.ref_ == image);
-        if let Some(same) = known().filter(has_image).find(|it| !is_global || !is_opt_in(it)) {
+        if let Some(same) = known().filter(has_image).find(|it| !is_global || !it.is_opt_in()) {
             note(format!("catalog {} has its image already, and keeps its own settings", same.name_any()));
             return Ok(same.name_any());
         }
@@ -439,7 +435,12 @@ mod tests {
         };
         let conversion = converted(&[source("team"), source("olm"), subscription(json!({}))]);
         let summary = |it: &ClusterCatalog| {
-            json!([it.name_any(), is_opt_in(it), it.spec.priority, json!(it.spec.source.image)["pullSecret"]])
+            json!([
+                it.name_any(),
+                it.is_opt_in(),
+                it.spec.priority,
+                json!(it.spec.source.image)["pullSecret"]
+            ])
         };
         assert_eq!(
             conversion.catalogs.iter().map(summary).collect_vec(),

@@ -5,6 +5,7 @@ mod graph;
 mod placement;
 
 use std::cmp::Reverse;
+use std::collections::HashSet;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use futures::future::join_all;
@@ -37,6 +38,9 @@ pub struct Hit {
     pub catalog: String,
     #[serde(flatten)]
     pub summary: Summary,
+    /// It is from an opt-in catalog, such as a model's copy, and an ordinary one has the package too.
+    #[serde(skip)]
+    pub is_repeat: bool,
 }
 
 #[derive(Clone, Debug, Default, Serialize)]
@@ -47,7 +51,7 @@ pub struct Hits {
     pub warnings: Vec<String>,
 }
 
-/// The served catalogs in scope, highest priority first.
+/// The served catalogs in scope, highest priority first, and those that are opt-in last.
 pub async fn served(cluster: &Connection, scope: &Scope) -> Result<Vec<ClusterCatalog>> {
     let mut catalogs = match &scope.catalog {
         Some(name) => vec![catalogs::get(cluster, name).await?],
@@ -62,7 +66,7 @@ pub async fn served(cluster: &Connection, scope: &Scope) -> Result<Vec<ClusterCa
     let names = catalogs.iter().map(ResourceExt::name_any).join(", ");
     catalogs.retain(is_serving);
     ensure!(!catalogs.is_empty(), "not being served: {names}; `kubectl operator catalog list` says why");
-    catalogs.sort_by_key(|catalog| Reverse(catalog.spec.priority));
+    catalogs.sort_by_key(|catalog| (catalog.is_opt_in(), Reverse(catalog.spec.priority)));
     Ok(catalogs)
 }
 
@@ -73,12 +77,17 @@ pub async fn search(cluster: &Connection, text: &str, scope: &Scope) -> Result<H
     if let Some(Err(error)) = answers.first().filter(|_| answers.iter().all(Result::is_err)) {
         bail!("{error}");
     }
-    let mut hits = Hits::default();
-    for (catalog, answer) in catalogs.iter().map(ResourceExt::name_any).zip(answers) {
+    let (mut hits, mut ordinary) = (Hits::default(), HashSet::new());
+    for (catalog, answer) in catalogs.iter().zip(answers) {
+        let (is_opt_in, catalog) = (catalog.is_opt_in(), catalog.name_any());
         match answer {
-            Ok(found) => hits
-                .packages
-                .extend(found.into_iter().map(|summary| Hit { catalog: catalog.clone(), summary })),
+            Ok(found) => hits.packages.extend(found.into_iter().map(|summary| {
+                if !is_opt_in {
+                    ordinary.insert(summary.name.clone());
+                }
+                let is_repeat = is_opt_in && ordinary.contains(&summary.name);
+                Hit { catalog: catalog.clone(), summary, is_repeat }
+            })),
             Err(error) => hits.warnings.push(format!("catalog {catalog:?} was not searched: {error}")),
         }
     }

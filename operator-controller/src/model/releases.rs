@@ -1,6 +1,7 @@
 //! Makes a model's releases, and keeps each in an immutable Secret.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::io::Read;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -77,8 +78,8 @@ impl Releases {
     ) -> Result<(Vec<ReleaseSummary>, Option<Refusal>), Error> {
         let mut summaries = model.status.as_ref().map(|it| it.releases.clone()).unwrap_or_default();
         for summary in &summaries {
-            if !self.stored.contains_key(&summary.number) {
-                self.stored.insert(summary.number, load(&target(model, summary.number, hub), hub).await?);
+            if let Entry::Vacant(entry) = self.stored.entry(summary.number) {
+                entry.insert(load(&target(model, summary.number, hub), hub).await?);
             }
         }
         let newest = summaries.first().and_then(|it| self.get(it.number));

@@ -53,6 +53,19 @@ impl Truth {
     }
 }
 
+fn check_limits(truths: &[Truth], stage_of: &[usize], when: &str) {
+    for stage in 0..3 {
+        let own = || truths.iter().zip(stage_of).filter(|it| *it.1 == stage).map(|it| it.0);
+        let changing = own().filter(|it| it.busy > 0 && !it.was_lost).count();
+        assert!(changing <= CONCURRENT[stage], "{when}: {changing} at once in stage {stage}");
+        let harmed = own().filter(|it| it.release == Some(BAD)).count();
+        assert!(
+            harmed <= [CONCURRENT[0], 0, 0][stage],
+            "{when}: {harmed} got the bad release in stage {stage}"
+        );
+    }
+}
+
 fn simulate(seed: u64) {
     let stages = json!([
         {"name": "a", "soak": "4m", "maxConcurrent": 3},
@@ -123,19 +136,7 @@ fn simulate(seed: u64) {
             };
             truth.tell(&mut cluster.report);
         }
-        for stage in 0..3 {
-            let own = || truths.iter().zip(&stage_of).filter(|it| *it.1 == stage).map(|it| it.0);
-            let changing = own().filter(|it| it.busy > 0 && !it.was_lost).count();
-            assert!(
-                changing <= CONCURRENT[stage],
-                "seed {seed}: {changing} at once in stage {stage}, in minute {minute}"
-            );
-            let harmed = own().filter(|it| it.release == Some(BAD)).count();
-            assert!(
-                harmed <= [CONCURRENT[0], 0, 0][stage],
-                "seed {seed}: {harmed} got the bad release in stage {stage}"
-            );
-        }
+        check_limits(&truths, &stage_of, &format!("seed {seed}, minute {minute}"));
         if !is_stormy && story.ready().0 == "Succeeded" {
             return assert!(
                 truths.iter().all(|it| it.release == Some(4) && it.ready_since.is_some()),

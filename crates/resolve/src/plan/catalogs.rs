@@ -63,8 +63,8 @@ fn selects(selector: &Selector, catalog: &ClusterCatalog) -> bool {
         Expression::Equal(key, _) | Expression::In(key, _) => key == keys::METADATA_NAME,
         _ => false,
     };
-    let is_opt_in = catalog.labels().get(keys::OPT_IN).is_some_and(|value| value == "true");
-    selector.matches(catalog.labels()) && (!is_opt_in || selector.clone().into_iter().any(is_by_name))
+    selector.matches(catalog.labels())
+        && (!catalog.is_opt_in() || selector.clone().into_iter().any(is_by_name))
 }
 
 pub(super) struct Catalogs<'a> {

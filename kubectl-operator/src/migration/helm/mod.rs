@@ -51,7 +51,7 @@ impl Move {
                 .and_then(|it| it.rsplit_once('/'))
                 .is_some_and(|it| it.0 == record.title())
         };
-        if let Some(extension) = planner.seen.members.iter().map(|(_, it)| &*it.extension).find(is_heir) {
+        if let Some(extension) = planner.seen.members.values().map(|it| &*it.extension).find(is_heir) {
             let name = extension.name_any();
             ensure!(
                 extension.annotations()[TAKEN_FROM] == origin,
