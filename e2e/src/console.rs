@@ -1,5 +1,7 @@
 //! The web console, started as a user starts it.
 
+use std::process::Command;
+
 use tempfile::TempDir;
 
 use crate::{Plugin, Process, Request, scratch_dir};
@@ -14,11 +16,19 @@ pub struct Console {
 }
 
 impl Plugin {
-    /// Starts the console, and waits for its address.
+    /// Starts the console.
     pub fn console(&self) -> Console {
+        Console::start(self.command(&[]))
+    }
+}
+
+impl Console {
+    /// Starts it with the plugin's command, and waits for its address.
+    pub fn start(mut plugin: Command) -> Self {
+        plugin.args(["console", "--no-open"]);
         let directory = scratch_dir("console");
         let log = directory.path().join("console.log");
-        let process = Process::spawn(self.command(&["console", "--no-open"]), &log);
+        let process = Process::spawn(plugin, &log);
         process.show_log_on_failure();
         let address = || {
             let log = process.log();
@@ -26,11 +36,9 @@ impl Plugin {
             line.strip_suffix('\n').map(str::to_owned)
         };
         process.wait_until("the console's address", || address().is_some());
-        Console { address: address().unwrap_or_default(), process, _directory: directory }
+        Self { address: address().unwrap_or_default(), process, _directory: directory }
     }
-}
 
-impl Console {
     /// `http://127.0.0.1:<port>`.
     pub fn origin(&self) -> &str {
         self.address.rsplitn(3, '/').last().unwrap_or_default()

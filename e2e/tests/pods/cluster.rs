@@ -7,7 +7,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use olm_e2e::{Image, Value, condition, json, scratch_dir, tools::find, until_within};
+use olm_e2e::{Console, Image, Value, condition, json, scratch_dir, tools::find, until_within};
 
 /// Longer than the chart's lease, which a replica that is killed cannot release.
 const PATIENCE: Duration = Duration::from_secs(240);
@@ -46,6 +46,12 @@ pub fn plugin(line: &str) -> String {
     let output = Command::new(olm_e2e::tools::binary("kubectl-operator")).args(line.split(' ')).output();
     let output = output.expect("the plugin starts");
     String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned()
+}
+
+/// A page of the console.
+pub fn page(path: &str) -> String {
+    let console = Console::start(Command::new(olm_e2e::tools::binary("kubectl-operator")));
+    console.get(path).send().text()
 }
 
 /// Null if it cannot be had.

@@ -35,6 +35,12 @@ fn a_backup_writes_a_file_that_the_plugin_downloads_and_an_upgrade_waits_for_it(
         "{said}"
     );
     assert_eq!(std::fs::read_to_string(folder.path().join("dump.json")).unwrap(), r#"{"target":"$(PATH)"}"#);
+
+    let first = kubectl(&format!(
+        "get extensionactions -n {name} --sort-by .metadata.creationTimestamp -o jsonpath={{.items[0].metadata.name}}"
+    ));
+    let page = page(&format!("run?name={name}&run={first}"));
+    assert!(page.contains("copying to local"), "{page}");
 }
 
 #[test]

@@ -136,6 +136,9 @@ fn a_crash_loop_is_reported_with_its_exit_code_and_image_and_without_its_log() {
     }
 
     // Whoever may read the log is shown it.
+    for path in ["extension", "progress"] {
+        until(path, || page(&format!("{path}?name={name}")).contains("tls.crt"));
+    }
     for command in ["logs", "why", "resume --timeout 2s"] {
         until(command, || plugin(&format!("{command} {name}")).contains("tls.crt"));
     }

@@ -55,16 +55,11 @@ impl Help {
                 "If it doesn't come up, return to what ran before, or try something else.",
                 vec![(format!("Roll back to {}", installed.version), back), configure],
             )
-        } else if state.version.is_none() {
+        } else {
             let uninstall = ("Uninstall".to_owned(), link("uninstall", &[("name", name)]));
             (
                 "It goes on by itself once the cause is gone. Or try other settings, or another version.",
-                vec![configure, uninstall],
-            )
-        } else {
-            (
-                "It goes on by itself once the cause is gone. Or try other settings, or another version.",
-                vec![configure],
+                [configure].into_iter().chain(state.version.is_none().then_some(uninstall)).collect(),
             )
         };
         let logs = logs.unwrap_or_default().into_iter().filter(|(_, lines)| !lines.is_empty());
