@@ -52,18 +52,18 @@ pub fn run(options: &Options) -> Result<Report> {
     let inflate = match &options.catalog {
         Some(directory) => bench.ingest("catalog", Layer::new().tree("configs", directory), Goal::None)?,
         None => {
-            bench.ingest("of YAML", generated(Format::Yaml), goal(Goal::AtMost(7.0)))?;
-            bench.ingest("of JSON", generated(Format::Json), goal(Goal::AtMost(2.0)))?
+            bench.ingest("of YAML", generated(Format::Yaml), goal(Goal::AtMost(5.0)))?;
+            bench.ingest("of JSON", generated(Format::Json), goal(Goal::AtMost(1.0)))?
         }
     };
     let package = bench.typical_package()?;
     bench.serve([
-        ("`all`", "all", 2, goal(Goal::AtLeast(0.9))),
-        ("One package", &package, 16, goal(Goal::AtLeast(0.7))),
+        ("`all`", "all", 2, goal(Goal::AtLeast(1.2))),
+        ("One package", &package, 16, goal(Goal::AtLeast(0.9))),
     ])?;
     let peak = bench.world.catalogd.peak_bytes();
-    bench.restart(&package, inflate, goal(Goal::AtMost(0.8)))?;
-    bench.report.memory("Peak memory", peak.max(bench.world.catalogd.peak_bytes()), goal(Goal::AtMost(40.0)));
+    bench.restart(&package, inflate, goal(Goal::AtMost(0.3)))?;
+    bench.report.memory("Peak memory", peak.max(bench.world.catalogd.peak_bytes()), goal(Goal::AtMost(32.0)));
     Ok(bench.report)
 }
 
