@@ -26,7 +26,7 @@ fn install_brings_the_namespace_and_the_dependencies_and_keeps_to_the_default_ch
     plugin.wait_says(&words("get loom"), "Installed loom.v1.0.0");
     assert_eq!(plugin.json(&words("get loom -o json"))["kind"], "ClusterExtension");
     says(&plugin.ok(&words("why spindle")), &["only because others need it", "Needed by:\n  loom"]);
-    says(&plugin.ok(&words("why loom")), &["2.0.0: it is in channel alpha"]);
+    says(&plugin.ok(&words("why loom")), &["Held back:\n  2.0.0 is only in channel alpha"]);
     for again in ["install loom", "install loom --dry-run"] {
         says(&plugin.fails(&words(again)), &["exists already"]);
     }

@@ -43,7 +43,7 @@ impl Why {
             .chain(status.available_upgrade.iter().map(|it| format!("{}: {}", it.version, it.message)))
             .chain(status.failed_upgrade.iter().map(|it| it.message.clone()))
             .chain(status.passed_over.iter().map(|it| format!("{}: {}", it.version, it.message)))
-            .chain(newest.map(|it| format!("{}: {}", it.version, it.message)))
+            .chain(newest.map(why_not))
             .collect();
         if holds.is_empty() {
             out!("\nNothing holds it back.");
@@ -53,5 +53,13 @@ impl Why {
             logs::last_words(cluster, name).await.lines().for_each(|line| out!("{line}"));
         }
         Ok(())
+    }
+}
+
+/// Names the version once, as some causes start with it.
+fn why_not(Newest { version, message, .. }: &Newest) -> String {
+    match message.split([' ', ':']).next() {
+        Some(first) if first == version => message.clone(),
+        _ => format!("{version}: {message}"),
     }
 }
