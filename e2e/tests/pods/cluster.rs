@@ -48,10 +48,8 @@ pub fn plugin(line: &str) -> String {
     String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned()
 }
 
-/// A page of the console.
-pub fn page(path: &str) -> String {
-    let console = Console::start(Command::new(olm_e2e::tools::binary("kubectl-operator")));
-    console.get(path).send().text()
+pub fn console() -> Console {
+    Console::start(Command::new(olm_e2e::tools::binary("kubectl-operator")))
 }
 
 /// Null if it cannot be had.

@@ -39,7 +39,7 @@ fn a_backup_writes_a_file_that_the_plugin_downloads_and_an_upgrade_waits_for_it(
     let first = kubectl(&format!(
         "get extensionactions -n {name} --sort-by .metadata.creationTimestamp -o jsonpath={{.items[0].metadata.name}}"
     ));
-    let page = page(&format!("run?name={name}&run={first}"));
+    let page = console().get(&format!("run?name={name}&run={first}")).send().text();
     assert!(page.contains("copying to local"), "{page}");
 }
 

@@ -135,9 +135,10 @@ fn a_crash_loop_is_reported_with_its_exit_code_and_image_and_without_its_log() {
         assert!(shown.is_object() && !shown.to_string().contains("tls.crt"), "{shown}");
     }
 
-    // Whoever may read the log is shown it.
+    // Whoever may read the log is shown it. The progress page first waits out the crashes of a slow start.
+    let console = console();
     for path in ["extension", "progress"] {
-        until(path, || page(&format!("{path}?name={name}")).contains("tls.crt"));
+        until(path, || console.get(&format!("{path}?name={name}")).send().text().contains("tls.crt"));
     }
     for command in ["logs", "why", "resume --timeout 2s"] {
         until(command, || plugin(&format!("{command} {name}")).contains("tls.crt"));
