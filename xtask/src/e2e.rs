@@ -22,7 +22,9 @@ pub struct Options {
 pub fn run(options: &Options) -> Result<()> {
     tools::ensure()?;
     // The others need the label webhook, which the last one disturbs.
-    for selection in [&["--skip", "catalogd::"], &["--skip=scenarios::", "--skip=charts::"]] {
+    for selection in
+        [&["--skip=catalogd::"][..], &["--skip=scenarios::", "--skip=charts::", "--skip=operations::"]]
+    {
         let mut command = cargo::command();
         command.env("OLM_E2E_REGISTRY", &options.registry).env("OLM_E2E_NAMESPACE", &options.namespace);
         command.env("OLM_E2E_PUSH_REGISTRY", options.push_registry.as_ref().unwrap_or(&options.registry));

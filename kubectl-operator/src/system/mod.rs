@@ -14,6 +14,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::connection::{Connection, MANAGER, items, text, title};
+use olm_bundle::fields::items_mut;
 use olm_cluster::{Apis, Kind, kinds};
 use olm_plan::readiness::trouble;
 
@@ -85,18 +86,11 @@ impl Setup {
         for deployment in objects.iter_mut().filter(|object| object["kind"] == "Deployment") {
             deployment["metadata"]["annotations"][INSTALLED_BY] = VERSION.into();
             let pod = &mut deployment["spec"]["template"]["spec"];
-            let container = &mut pod["containers"][0];
-            let parts = text(&container["image"])
-                .rsplit_once('/')
-                .and_then(|(registry, rest)| Some((registry, rest.split_once(':')?)));
-            let (registry, (program, tag)) = parts.context("the embedded manifest has no image")?;
-            let image = format!(
-                "{}/{program}:{}",
-                self.registry.as_deref().unwrap_or(registry).trim_end_matches('/'),
-                self.tag.as_deref().unwrap_or(tag)
-            );
-            container["image"] = image.into();
+            for container in items_mut(pod, "/containers") {
+                container["image"] = self.image(text(&container["image"]))?.into();
+            }
             if self.pull_ca.is_some() {
+                let container = &mut pod["containers"][0];
                 let flag = format!("--pull-cas-dir=/var/{PULL_CAS}");
                 match items(&container["args"]).iter().map(text).find(|arg| arg.starts_with("--pull-cas-dir"))
                 {
@@ -117,6 +111,14 @@ impl Setup {
             objects.insert(1, json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"ca.crt": pem}}));
         }
         Ok(objects)
+    }
+
+    fn image(&self, embedded: &str) -> Result<String> {
+        let parts =
+            embedded.rsplit_once('/').and_then(|(registry, rest)| Some((registry, rest.split_once(':')?)));
+        let (registry, (program, tag)) = parts.context("the embedded manifest has no image")?;
+        let registry = self.registry.as_deref().unwrap_or(registry).trim_end_matches('/');
+        Ok(format!("{registry}/{program}:{}", self.tag.as_deref().unwrap_or(tag)))
     }
 }
 
@@ -257,4 +259,20 @@ pub async fn servers(cluster: &Connection) -> Result<Vec<Server>> {
         servers.push(Server { name, image, ready, wanted, problem, is_failing });
     }
     Ok(servers)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_container_gets_the_registry_and_the_tag() {
+        let setup = Setup { registry: Some("r.test/olm/".into()), tag: Some("7".into()), ..Setup::default() };
+        let objects = setup.objects().unwrap();
+        let containers = objects.iter().flat_map(|it| items(&it["spec"]["template"]["spec"]["containers"]));
+        assert_eq!(
+            containers.map(|it| text(&it["image"])).collect::<Vec<_>>(),
+            ["r.test/olm/catalogd:7", "r.test/olm/operator-controller:7", "r.test/olm/operator-controller:7"]
+        );
+    }
 }
