@@ -94,8 +94,10 @@ impl Cluster {
     /// Deletes an object, and waits until it is gone.
     #[track_caller]
     pub fn remove(&self, path: &str) {
+        let uid = self.get(path)["metadata"]["uid"].take();
         self.delete(path);
-        self.wait_gone(path);
+        // A controller may put another in its place between two looks.
+        self.wait_until(path, "deletion", |it| it.is_null() || it["metadata"]["uid"] != uid);
     }
 
     /// Waits until the object, which is null while it is missing, satisfies `holds`, and gives it.
