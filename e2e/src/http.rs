@@ -1,6 +1,6 @@
 //! Blocking HTTP, on one background runtime that outlives every test.
 
-use std::{fs, sync::LazyLock, time::Duration};
+use std::{fs, sync::LazyLock, thread::sleep, time::Duration};
 
 use bytes::Bytes;
 use reqwest::{Certificate, Client, Method, RequestBuilder, header::HeaderMap};
@@ -70,12 +70,17 @@ impl Request {
         Self(self.0.json(body))
     }
 
-    /// Sends it and reads the whole reply, whatever its status.
+    /// Sends it and reads the whole reply, whatever its status. A 429 is waited out for a while, since
+    /// tests that run side by side share one address, and so its ration.
     #[track_caller]
     pub fn send(self) -> Reply {
-        match self.try_send() {
-            Ok(reply) => reply,
-            Err(error) => panic!("{}", olm_service::chain(&error)),
+        let mut retries = 0..10;
+        loop {
+            match Self(self.0.try_clone().expect("the body is in memory")).try_send() {
+                Ok(reply) if reply.status == 429 && retries.next().is_some() => sleep(Duration::from_secs(1)),
+                Ok(reply) => return reply,
+                Err(error) => panic!("{}", olm_service::chain(&error)),
+            }
         }
     }
 

@@ -197,7 +197,7 @@ fn a_namespace_that_joins_costs_only_its_own_requests_and_one_that_refuses_holds
     world.wait_until(&extension, "a warning", |it| {
         it["status"]["warnings"].to_string().contains("camp-c is not watched")
     });
-    assert!(roles(world, "camp-a").is_empty());
+    until("the role to leave with its namespace", || roles(world, "camp-a").is_empty());
     let writes = world
         .requests_by("operator-controller")
         .into_iter()
